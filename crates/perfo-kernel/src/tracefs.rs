@@ -1,0 +1,157 @@
+//! tracefs: the kernel's list of tracepoints, their formats, and the files that control tracing.
+
+use std::fs;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+/// Why tracefs could not be used.
+#[derive(Debug, thiserror::Error)]
+pub enum TracefsError {
+    /// No tracefs is mounted.
+    #[error("tracefs is not mounted; as root, run: mount -t tracefs nodev /sys/kernel/tracing")]
+    NotMounted,
+    /// The user may not use the file.
+    #[error("no permission to use {0}; run as root, or as a member of the group that owns tracefs")]
+    Denied(PathBuf),
+    /// The kernel has no such event.
+    #[error("this kernel has no tracepoint {0}")]
+    UnknownEvent(String),
+    /// Any other failure.
+    #[error("{path}: {cause}")]
+    Io {
+        /// The file that failed.
+        path: PathBuf,
+        /// How it failed.
+        cause: io::Error,
+    },
+}
+
+impl TracefsError {
+    fn new(path: PathBuf, cause: io::Error) -> Self {
+        match cause.kind() {
+            io::ErrorKind::PermissionDenied => Self::Denied(path),
+            _ => Self::Io { path, cause },
+        }
+    }
+
+    fn is_missing_file(&self) -> bool {
+        use io::ErrorKind::{NotADirectory, NotFound};
+        matches!(self, Self::Io { cause, .. } if matches!(cause.kind(), NotFound | NotADirectory))
+    }
+}
+
+type Result<T> = std::result::Result<T, TracefsError>;
+
+/// A mounted tracefs.
+#[derive(Debug, Clone)]
+pub struct Tracefs {
+    root: PathBuf,
+}
+
+impl Tracefs {
+    /// Finds the mount. `TRACEFS_PATH` names another directory, as it does for perf.
+    pub fn find() -> Result<Self> {
+        if let Some(root) = std::env::var_os("TRACEFS_PATH") {
+            return Ok(Self::at(root));
+        }
+        let usual = ["/sys/kernel/tracing", "/sys/kernel/debug/tracing"].map(PathBuf::from);
+        let elsewhere = std::iter::once_with(|| fs::read_to_string("/proc/mounts").unwrap_or_default())
+            .flat_map(|mounts| mounts.lines().filter_map(tracefs_mount_point).collect::<Vec<_>>());
+        let mut denied = None;
+        for root in usual.into_iter().chain(elsewhere) {
+            match fs::metadata(root.join("events")) {
+                Ok(_) => return Ok(Self { root }),
+                Err(error) if error.kind() == io::ErrorKind::PermissionDenied => denied = denied.or(Some(root)),
+                Err(_) => {}
+            }
+        }
+        Err(denied.map_or(TracefsError::NotMounted, TracefsError::Denied))
+    }
+
+    /// The tracefs, or a copy of one, in the directory `root`.
+    pub fn at(root: impl Into<PathBuf>) -> Self {
+        Self { root: root.into() }
+    }
+
+    /// The mount point.
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// The groups of events (`sched`, `syscalls`, ...), sorted.
+    pub fn systems(&self) -> Result<Vec<String>> {
+        self.directories("events")
+    }
+
+    /// The events of one group that can be opened, sorted; none if there is no such group.
+    pub fn events(&self, system: &str) -> Result<Vec<String>> {
+        let mut names = match self.directories(&format!("events/{system}")) {
+            Err(error) if error.is_missing_file() => Vec::new(),
+            names => names?,
+        };
+        // Most of the tracer's own record types have a format but no id.
+        if system == "ftrace" {
+            names.retain(|name| self.root.join(format!("events/ftrace/{name}/id")).exists());
+        }
+        Ok(names)
+    }
+
+    /// The number that `perf_event_attr.config` takes for this event.
+    pub fn id(&self, system: &str, name: &str) -> Result<u64> {
+        let text = self.event_file(system, name, "id")?;
+        text.trim().parse().map_err(|_| TracefsError::UnknownEvent(format!("{system}:{name}")))
+    }
+
+    /// The text that describes this event's fields and how to print them.
+    pub fn format(&self, system: &str, name: &str) -> Result<String> {
+        self.event_file(system, name, "format")
+    }
+
+    /// The contents of `file`, a path under the mount point.
+    pub fn read(&self, file: &str) -> Result<String> {
+        let path = self.root.join(file);
+        let bytes = fs::read(&path).map_err(|cause| TracefsError::new(path, cause))?;
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    /// Replaces the setting in `file`.
+    pub fn write(&self, file: &str, text: &str) -> Result<()> {
+        self.write_with(fs::OpenOptions::new().write(true).truncate(true), file, text)
+    }
+
+    /// Adds to the list in `file`.
+    pub fn append(&self, file: &str, text: &str) -> Result<()> {
+        self.write_with(fs::OpenOptions::new().append(true), file, text)
+    }
+
+    fn write_with(&self, options: &fs::OpenOptions, file: &str, text: &str) -> Result<()> {
+        let path = self.root.join(file);
+        let written = options.open(&path).and_then(|mut file| file.write_all(text.as_bytes()));
+        written.map_err(|cause| TracefsError::new(path, cause))
+    }
+
+    fn event_file(&self, system: &str, name: &str, file: &str) -> Result<String> {
+        match self.read(&format!("events/{system}/{name}/{file}")) {
+            Err(error) if error.is_missing_file() => Err(TracefsError::UnknownEvent(format!("{system}:{name}"))),
+            text => text,
+        }
+    }
+
+    fn directories(&self, parent: &str) -> Result<Vec<String>> {
+        let path = self.root.join(parent);
+        let entries = fs::read_dir(&path).map_err(|cause| TracefsError::new(path, cause))?;
+        let mut names: Vec<String> = entries
+            .flatten()
+            .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+            .filter_map(|entry| entry.file_name().into_string().ok())
+            .collect();
+        names.sort_unstable();
+        Ok(names)
+    }
+}
+
+fn tracefs_mount_point(line: &str) -> Option<PathBuf> {
+    let mut words = line.split(' ').skip(1);
+    let point = words.next()?;
+    (words.next()? == "tracefs").then(|| point.into())
+}
