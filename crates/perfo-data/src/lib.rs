@@ -1,1 +1,23 @@
-//! The perf.data format.
+//! The perf.data format: attributes, records and header features, read in blocks and written.
+//!
+//! Nothing here gives meaning to an address or puts records in order.
+
+mod attr;
+mod build_id;
+mod cursor;
+mod error;
+mod event;
+pub mod features;
+mod header;
+mod read;
+mod record;
+
+pub use attr::{Attr, AttrFlags, BranchSampleType, ReadFormat, SampleType};
+pub use build_id::{BuildId, BuildIdEntry, NotABuildId};
+pub use cursor::{Cursor, Endian, TooShort, Words, until_nul};
+pub use error::{Damage, Error};
+pub use event::{Event, Layout};
+pub use features::Features;
+pub use header::Header;
+pub use read::{Block, Extent, Reader};
+pub use record::*;

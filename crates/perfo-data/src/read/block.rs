@@ -1,0 +1,59 @@
+//! Runs of whole records: the unit in which recordings are read and shared among threads.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+use crate::{Endian, Records};
+
+/// Whole records, uncompressed, in the order in which they were written.
+#[derive(Debug, Default)]
+pub struct Block {
+    /// Longer than the records when it is reused, so that it is zeroed only once.
+    pub(super) buffer: Vec<u8>,
+    pub(super) len: usize,
+    /// How many bytes come before it: in an uncompressed file, its offset.
+    pub position: u64,
+    /// Where it can be read again, if it lies in a file as it is.
+    pub extent: Option<Extent>,
+}
+
+impl Block {
+    /// A block of `records` that come from no file.
+    pub fn new(records: Vec<u8>, position: u64) -> Self {
+        Self { len: records.len(), buffer: records, position, extent: None }
+    }
+
+    /// The bytes of its records.
+    pub fn bytes(&self) -> &[u8] {
+        &self.buffer[..self.len]
+    }
+
+    /// Its records.
+    pub fn records(&self, endian: Endian) -> Records<'_> {
+        Records::new(self.bytes(), endian)
+    }
+
+    /// The unused part of the buffer, grown to at least `size` bytes.
+    pub(super) fn room(&mut self, size: usize) -> &mut [u8] {
+        if self.buffer.len() < self.len + size {
+            self.buffer.resize(self.len + size, 0);
+        }
+        &mut self.buffer[self.len..self.len + size]
+    }
+}
+
+/// The place of a block in a file.
+#[derive(Clone, Debug)]
+pub struct Extent {
+    pub(super) file: Arc<File>,
+    pub(super) offset: u64,
+}
+
+impl Extent {
+    /// Fills `bytes` from the start of the block. Any number of threads may do so at once.
+    pub fn read(&self, bytes: &mut [u8]) -> io::Result<()> {
+        self.file.read_exact_at(bytes, self.offset)
+    }
+}

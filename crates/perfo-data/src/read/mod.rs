@@ -1,0 +1,179 @@
+//! Reads a file, a directory or a pipe, block by block.
+
+mod block;
+mod file_header;
+mod framer;
+mod inflate;
+mod source;
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::io::{self, Read, Seek};
+use std::path::Path;
+use std::sync::Arc;
+
+pub use block::{Block, Extent};
+use file_header::{PREAMBLE_SIZE, Sections, preamble};
+use source::{Source, Step};
+
+use crate::{Damage, Error, Header, RecordKind};
+
+/// How far into a stream to look for the records that describe it.
+const DESCRIPTION_LIMIT: usize = 64 << 20;
+
+/// Gives the records of a recording in the order in which they were written, decompressed.
+///
+/// Damage never fails a read that has begun: the blocks end there, and [`damage`](Self::damage) says why.
+pub struct Reader {
+    header: Header,
+    sources: VecDeque<Source>,
+    /// Blocks that were read to learn the header.
+    ahead: VecDeque<Block>,
+    position: u64,
+    size: Option<u64>,
+    has_rounds: bool,
+    damage: Vec<Damage>,
+}
+
+impl Reader {
+    /// Opens a file, a named pipe, or a directory as `record --threads` and `--kcore` write it.
+    pub fn open(path: &Path) -> Result<Self, Error> {
+        if !path.is_dir() {
+            return Self::from_file(File::open(path)?);
+        }
+        let main = path.join("data");
+        if !main.is_file() {
+            return Err(Error::Foreign);
+        }
+        let mut reader = Self::from_file(File::open(main)?)?;
+        for part in (0..).map(|number| path.join(format!("data.{number}"))).take_while(|part| part.is_file()) {
+            let file = File::open(part)?;
+            reader.size = Some(reader.size.unwrap_or(0) + file.metadata()?.len());
+            reader.sources.push_back(Source::file(Arc::new(file), 0, None));
+            reader.has_rounds = false;
+        }
+        Ok(reader)
+    }
+
+    /// Reads an open file or pipe, such as standard input.
+    pub fn from_file(mut file: File) -> Result<Self, Error> {
+        let mut start = Vec::new();
+        (&file).take(PREAMBLE_SIZE).read_to_end(&mut start)?;
+        let (endian, header_size) = preamble(&start)?;
+        let mut header = Header::default();
+        header.endian = endian;
+        let is_stream = header_size == PREAMBLE_SIZE;
+
+        if !file.metadata()?.is_file() {
+            if is_stream {
+                return Self::start(header, Source::stream(Box::new(file), PREAMBLE_SIZE), None, Vec::new());
+            }
+            // `cat perf.data |`: the names of the events come last, so all of it has to be kept somewhere.
+            let mut copy = tempfile::tempfile()?;
+            io::copy(&mut start.chain(file), &mut copy)?;
+            copy.rewind()?;
+            file = copy;
+        }
+
+        let (length, mut damage) = (file.metadata()?.len(), Vec::new());
+        if !is_stream {
+            header = Sections { file: &file, length, endian }.header(header_size, &mut damage)?;
+        }
+        let data = header.data.clone().unwrap_or(PREAMBLE_SIZE..PREAMBLE_SIZE);
+        let source = Source::file(Arc::new(file), data.start, (!data.is_empty()).then_some(data.end));
+        Self::start(header, source, Some(length), damage)
+    }
+
+    fn start(header: Header, source: Source, size: Option<u64>, damage: Vec<Damage>) -> Result<Self, Error> {
+        let position = source.offset();
+        let sources = VecDeque::from([source]);
+        let mut reader = Self { header, sources, ahead: VecDeque::new(), position, size, has_rounds: true, damage };
+        reader.read_description()?;
+        if reader.header.events.is_empty() {
+            return Err(if reader.damage.is_empty() { Error::Damaged("it has no events") } else { Error::CutHeader });
+        }
+        reader.header.name_events();
+        Ok(reader)
+    }
+
+    /// Reads up to the first sample or round: streams and unfinished files describe themselves in records.
+    fn read_description(&mut self) -> Result<(), Error> {
+        use RecordKind as K;
+        let mut held = 0;
+        while held < DESCRIPTION_LIMIT {
+            let mut block = Block::default();
+            if !self.read_from_sources(&mut block)? {
+                break;
+            }
+            let mut records = block.records(self.header.endian);
+            let begun = records.any(|record| matches!(record.kind, K::SAMPLE | K::FINISHED_ROUND | K::STAT_ROUND));
+            block.buffer.truncate(block.len);
+            block.buffer.shrink_to_fit();
+            held += block.len;
+            self.ahead.push_back(block);
+            if begun {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// The description of the recording. Records that add to it count once their block has been read.
+    pub fn header(&self) -> &Header {
+        &self.header
+    }
+
+    /// The bytes on disk; none for a pipe.
+    pub fn size(&self) -> Option<u64> {
+        self.size
+    }
+
+    /// Whether the end of a round says anything about later records. Between the files of a directory it does not.
+    pub fn has_rounds(&self) -> bool {
+        self.has_rounds
+    }
+
+    /// What has been found wrong so far.
+    pub fn damage(&self) -> &[Damage] {
+        &self.damage
+    }
+
+    /// Replaces the contents of `block` with the next records. False at the end.
+    pub fn read_block(&mut self, block: &mut Block) -> Result<bool, Error> {
+        match self.ahead.pop_front() {
+            Some(next) => *block = next,
+            None => return self.read_from_sources(block),
+        }
+        Ok(true)
+    }
+
+    fn read_from_sources(&mut self, block: &mut Block) -> Result<bool, Error> {
+        while let Some(source) = self.sources.front_mut() {
+            match source.fill(block, self.header.endian)? {
+                Step::Block { plain } => {
+                    block.position = self.position;
+                    self.position += block.len as u64;
+                    if !plain {
+                        self.absorb_description(block);
+                    }
+                    return Ok(true);
+                }
+                Step::End(damage) => {
+                    // A recorder that is killed usually stops inside a record, which is no news.
+                    let expected = matches!(damage, Some(Damage::Cut(_))) && self.damage.contains(&Damage::Unfinished);
+                    self.damage.extend(damage.filter(|_| !expected));
+                    self.sources.pop_front();
+                }
+            }
+        }
+        Ok(false)
+    }
+
+    fn absorb_description(&mut self, block: &Block) {
+        for record in block.records(self.header.endian).filter(|record| !record.kind.is_kernel()) {
+            if self.header.absorb(&record).is_err() && !self.damage.contains(&Damage::BadFeatures) {
+                self.damage.push(Damage::BadFeatures);
+            }
+        }
+    }
+}
