@@ -1,0 +1,82 @@
+//! Arranges events into groups that the kernel accepts.
+
+use crate::syntax::Item;
+use crate::{Catalog, Error, EventSpec, Group, PmuClass};
+
+/// Splits what `item` became into one group for each hardware PMU, and applies the modifiers.
+pub(crate) fn by_pmu(item: &Item<'_>, events: Vec<EventSpec>) -> Vec<Group> {
+    // Software events fit anywhere, so they stay with the first core PMU, or else with each other.
+    let host = events.iter().find(|event| matches!(event.class, PmuClass::Core | PmuClass::Other));
+    let host = host.map(|event| event.pmu.clone()).unwrap_or_default();
+    let mut groups: Vec<(Option<String>, Group)> = Vec::new();
+    for event in events {
+        let stays = event.class == PmuClass::Software || event.modifiers.keep_group || item.modifiers.keep_group;
+        let pmu = (item.braced && event.tool().is_none()).then(|| if stays { &host } else { &event.pmu }.clone());
+        match pmu.as_ref().and_then(|_| groups.iter_mut().find(|(known, _)| *known == pmu)) {
+            Some((_, group)) => group.events.push(event),
+            None => groups.push((pmu, Group { name: item.name.map(str::to_owned), events: vec![event] })),
+        }
+    }
+    for (_, group) in &mut groups {
+        for (index, event) in group.events.iter_mut().enumerate() {
+            event.modifiers = event.modifiers.within(item.modifiers, index == 0);
+            event.modifiers.apply(&mut event.attr);
+        }
+    }
+    groups.into_iter().map(|(_, group)| group).collect()
+}
+
+/// The pseudo-encoding of Intel's fixed counter of pipeline slots.
+const SLOTS: u64 = 0x0400;
+
+fn is_intel_core(event: &EventSpec) -> bool {
+    matches!(event.pmu.as_str(), "cpu" | "cpu_core") && event.attr.kind == perfo_data::Attr::RAW
+}
+
+fn is_slots(event: &EventSpec) -> bool {
+    is_intel_core(event) && event.attr.config == SLOTS
+}
+
+/// Whether `event` is one of the fractions of `slots` that Intel's PERF_METRICS register holds.
+fn is_topdown(event: &EventSpec) -> bool {
+    is_intel_core(event) && event.attr.config & !0x0700 == 0x8000
+}
+
+/// The kernel reads Intel's `topdown-*` events only in a group that `slots` leads. This gathers the
+/// loose ones into one group, and puts `slots` first wherever it is needed.
+pub(crate) fn lead_topdown_with_slots(catalog: &Catalog, groups: Vec<Group>) -> Result<Vec<Group>, Error> {
+    let needs_slots = |event: &EventSpec| {
+        is_topdown(event) && catalog.pmu(&event.pmu).is_some_and(|pmu| pmu.driver_event("slots").is_some())
+    };
+    if !groups.iter().flat_map(|group| &group.events).any(needs_slots) {
+        return Ok(groups);
+    }
+    let mut arranged: Vec<Group> = Vec::new();
+    let mut gathering = None;
+    for group in groups {
+        let is_loose = matches!(&group.events[..], [only] if is_topdown(only) || is_slots(only));
+        match gathering.and_then(|index| arranged.get_mut(index)) {
+            Some(Group { events, .. }) if is_loose => events.extend(group.events),
+            _ => {
+                if is_loose || (gathering.is_none() && group.events.iter().any(is_slots)) {
+                    gathering = Some(arranged.len());
+                }
+                arranged.push(group);
+            }
+        }
+    }
+    for Group { events, .. } in &mut arranged {
+        let Some(topdown) = events.iter().find(|event| is_topdown(event)) else { continue };
+        if let Some(index) = events.iter().position(is_slots) {
+            events[..=index].rotate_right(1);
+            continue;
+        }
+        let (modifiers, text) = (topdown.modifiers, if topdown.pmu == "cpu" { "slots" } else { "cpu_core/slots/" });
+        for mut slots in catalog.parse(text)?.into_iter().flat_map(|group| group.events) {
+            slots.modifiers = modifiers;
+            modifiers.apply(&mut slots.attr);
+            events.insert(0, slots);
+        }
+    }
+    Ok(arranged)
+}
