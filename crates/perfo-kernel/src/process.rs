@@ -1,0 +1,187 @@
+//! Running tasks, as /proc describes them.
+
+use std::ffi::CString;
+use std::fmt::Display;
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader};
+use std::os::unix::fs::MetadataExt;
+
+/// One thread.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Task {
+    /// Its process.
+    pub pid: u32,
+    /// The thread itself.
+    pub tid: u32,
+}
+
+/// What `/proc/TID/stat` says of a thread.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Description {
+    /// Its name, of at most 15 bytes.
+    pub name: Vec<u8>,
+    /// The parent of its process.
+    pub parent: u32,
+    /// It has ended, and waits to be reaped.
+    pub ended: bool,
+}
+
+impl Task {
+    /// The thread `tid`, if it exists.
+    pub fn of_thread(tid: u32) -> Option<Self> {
+        Some(Self { pid: status_field(tid, "Tgid")?.parse().ok()?, tid })
+    }
+
+    /// Its name, parent and state; none if it is gone.
+    pub fn describe(self) -> Option<Description> {
+        parse_stat(&fs::read(format!("/proc/{}/task/{}/stat", self.pid, self.tid)).ok()?)
+    }
+
+    /// Whether it still runs.
+    pub fn is_alive(self) -> bool {
+        self.describe().is_some_and(|task| !task.ended)
+    }
+
+    /// The real id of its user.
+    pub fn owner(self) -> Option<u32> {
+        status_field(self.tid, "Uid")?.split('\t').next()?.parse().ok()
+    }
+
+    /// The device and inode of each of its namespaces, in the order of a `NAMESPACES` record. Zeros if unknown.
+    pub fn namespaces(self) -> [(u64, u64); 7] {
+        ["net", "uts", "ipc", "pid", "user", "mnt", "cgroup"].map(|kind| {
+            fs::metadata(format!("/proc/{}/ns/{kind}", self.tid)).map_or((0, 0), |link| (link.dev(), link.ino()))
+        })
+    }
+}
+
+fn parse_stat(text: &[u8]) -> Option<Description> {
+    // The name may hold any byte, parentheses too.
+    let (open, close) = (text.iter().position(|&byte| byte == b'(')?, text.iter().rposition(|&byte| byte == b')')?);
+    let mut fields = str::from_utf8(&text[close + 1..]).ok()?.split_whitespace();
+    let (state, parent) = (fields.next()?, fields.next()?.parse().ok()?);
+    let name = text.get(open + 1..close)?.iter().copied().take(15).collect();
+    Some(Description { name, parent, ended: matches!(state, "Z" | "X") })
+}
+
+/// The value of one line of `/proc/TASK/status`.
+pub fn status_field(task: impl Display, name: &str) -> Option<String> {
+    let text = fs::read(format!("/proc/{task}/status")).ok()?;
+    let text = String::from_utf8_lossy(&text);
+    text.lines().find_map(|line| Some(line.strip_prefix(name)?.strip_prefix(':')?.trim().to_owned()))
+}
+
+fn numbered_entries(directory: &str) -> Vec<u32> {
+    let entries = fs::read_dir(directory).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+}
+
+/// The id of every process that we can see.
+pub fn processes() -> Vec<u32> {
+    numbered_entries("/proc")
+}
+
+/// The threads of a process, the first one first; none if it is gone.
+pub fn threads(pid: u32) -> Vec<Task> {
+    numbered_entries(&format!("/proc/{pid}/task")).into_iter().map(|tid| Task { pid, tid }).collect()
+}
+
+/// The id of the user who has this name or number.
+#[expect(unsafe_code, reason = "only the C library knows every source of user names")]
+pub fn user_id(user: &str) -> Option<u32> {
+    let name = CString::new(user).ok()?;
+    let (mut strings, mut found) = (vec![0; 16 << 10], std::ptr::null_mut());
+    // SAFETY: zeros are a valid `passwd`; every pointer is to live memory of the size given.
+    let entry = unsafe {
+        let mut entry: libc::passwd = std::mem::zeroed();
+        libc::getpwnam_r(name.as_ptr(), &raw mut entry, strings.as_mut_ptr(), strings.len(), &raw mut found);
+        entry
+    };
+    if found.is_null() { user.parse().ok() } else { Some(entry.pw_uid) }
+}
+
+/// One line of `/proc/PID/maps`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Mapping {
+    /// The first address.
+    pub start: u64,
+    /// The address after the last.
+    pub end: u64,
+    /// `PROT_*`.
+    pub protection: u32,
+    /// `MAP_SHARED` or `MAP_PRIVATE`.
+    pub flags: u32,
+    /// The file offset of `start`.
+    pub offset: u64,
+    /// The major and minor numbers of the file's device.
+    pub device: (u32, u32),
+    /// The file's inode.
+    pub inode: u64,
+    /// The file, a name such as `[stack]`, or nothing.
+    pub path: Vec<u8>,
+}
+
+impl Mapping {
+    /// Whether it may hold code.
+    pub fn is_executable(&self) -> bool {
+        self.protection & libc::PROT_EXEC as u32 != 0
+    }
+
+    fn parse(line: &[u8]) -> Option<Self> {
+        let mut fields = line.splitn(6, |&byte| byte == b' ');
+        let mut next = || str::from_utf8(fields.next()?).ok();
+        let hex = |text| u64::from_str_radix(text, 16).ok();
+        let (start, end) = next()?.split_once('-')?;
+        let (access, offset) = (next()?, hex(next()?)?);
+        let (major, minor) = next()?.split_once(':')?;
+        let inode = next()?.parse().ok()?;
+        let bits = [('r', libc::PROT_READ), ('w', libc::PROT_WRITE), ('x', libc::PROT_EXEC)];
+        Some(Self {
+            start: hex(start)?,
+            end: hex(end)?,
+            protection: bits.iter().filter(|(letter, _)| access.contains(*letter)).map(|&(_, bit)| bit as u32).sum(),
+            flags: if access.ends_with('s') { libc::MAP_SHARED } else { libc::MAP_PRIVATE } as u32,
+            offset,
+            device: (hex(major)? as u32, hex(minor)? as u32),
+            inode,
+            path: fields.next().unwrap_or_default().trim_ascii_start().to_vec(),
+        })
+    }
+}
+
+/// The mappings of a thread's process, read as they are asked for, since there may be very many.
+pub fn mappings(task: Task) -> io::Result<impl Iterator<Item = Mapping>> {
+    let file = File::open(format!("/proc/{}/task/{}/maps", task.pid, task.tid))?;
+    Ok(BufReader::new(file).split(b'\n').map_while(Result::ok).filter_map(|line| Mapping::parse(&line)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_may_hold_parentheses_and_spaces() {
+        let task = parse_stat(b"12 (a) Z (b) S 7 12 0").unwrap();
+        assert_eq!(task, Description { name: b"a) Z (b".to_vec(), parent: 7, ended: false });
+    }
+
+    #[test]
+    fn a_path_may_hold_spaces_or_be_absent() {
+        let file = Mapping::parse(b"7f00-8f00 r-xp 00002000 fe:01 42      /my app (deleted)").unwrap();
+        assert_eq!((file.protection, file.offset, file.device, file.inode), (5, 0x2000, (0xfe, 1), 42));
+        assert_eq!(file.path, b"/my app (deleted)");
+        assert_eq!(Mapping::parse(b"1000-2000 rw-s 00000000 00:00 0").unwrap().path, b"");
+    }
+
+    #[test]
+    fn this_function_lies_in_an_executable_mapping_of_this_process() {
+        let address = this_function_lies_in_an_executable_mapping_of_this_process as fn() as usize as u64;
+        let mut all = mappings(Task::of_thread(std::process::id()).unwrap()).unwrap();
+        assert!(all.find(|map| (map.start..map.end).contains(&address)).unwrap().is_executable());
+    }
+
+    #[test]
+    fn users_are_found_by_name_and_by_number() {
+        assert_eq!((user_id("root"), user_id("4321"), user_id("no such user")), (Some(0), Some(4321), None));
+    }
+}
