@@ -1,10 +1,19 @@
 //! The running kernel. Every system call that needs `unsafe` is made here, behind a safe interface.
 
 pub mod cgroup;
+pub mod clock;
 mod cpu_model;
 mod cpu_set;
+pub mod event;
+pub mod limits;
+pub mod poll;
+pub mod process;
+pub mod ring;
+pub mod scheduling;
+pub mod signals;
 pub mod sysfs;
 pub mod tracefs;
+pub mod workload;
 
 pub use cpu_model::CpuModel;
 pub use cpu_set::{BadCpuList, CpuSet};

@@ -153,7 +153,9 @@ impl Ring {
     fn bytes(&self, start: usize, length: usize) -> &[u8] {
         // SAFETY: the range is cut to the mapping. The kernel leaves finished records alone until the tail passes
         // them or, in a ring that it overwrites, until output resumes.
-        unsafe { std::slice::from_raw_parts(self.base.add(page_size() + start).as_ptr(), length.min(self.size - start)) }
+        unsafe {
+            std::slice::from_raw_parts(self.base.add(page_size() + start).as_ptr(), length.min(self.size - start))
+        }
     }
 }
 
