@@ -4,6 +4,8 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use perfo_tracepoint::{Abi, Format, TracingData};
+
 /// Why tracefs could not be used.
 #[derive(Debug, thiserror::Error)]
 pub enum TracefsError {
@@ -16,6 +18,9 @@ pub enum TracefsError {
     /// The kernel has no such event.
     #[error("this kernel has no tracepoint {0}")]
     UnknownEvent(String),
+    /// A format file is not understood.
+    #[error(transparent)]
+    Format(#[from] perfo_tracepoint::Error),
     /// Any other failure.
     #[error("{path}: {cause}")]
     Io {
@@ -105,6 +110,36 @@ impl Tracefs {
     /// The text that describes this event's fields and how to print them.
     pub fn format(&self, system: &str, name: &str) -> Result<String> {
         self.event_file(system, name, "format")
+    }
+
+    /// This event's format, parsed.
+    pub fn parsed_format(&self, system: &str, name: &str) -> Result<Format> {
+        Ok(Format::parse(system, &self.format(system, name)?, Abi::NATIVE)?)
+    }
+
+    /// What a recording must carry for its tracepoints to be read elsewhere. Each event is given by its id and its
+    /// name; a name of the form `SYSTEM:NAME[:MODIFIERS]` saves a search for the id.
+    pub fn tracing_data<'a>(&self, events: impl IntoIterator<Item = (u64, &'a str)>) -> Result<TracingData> {
+        // Without the kernel's strings, which may be secret, the few fields that point to them show as addresses.
+        let strings = self.read("printk_formats").unwrap_or_default();
+        let mut data = TracingData::new(Abi::NATIVE, rustix::param::page_size() as u32, strings);
+        data.header_page = self.read("events/header_page")?;
+        data.header_event = self.read("events/header_event")?;
+        for (id, name) in events {
+            let mut words = name.split([':', '/']);
+            let named = words.next().zip(words.next()).and_then(|(system, name)| self.parsed_format(system, name).ok());
+            data.add(named.filter(|format| format.id == id).map_or_else(|| self.format_by_id(id), Ok)?);
+        }
+        Ok(data)
+    }
+
+    fn format_by_id(&self, id: u64) -> Result<Format> {
+        for system in self.systems()? {
+            if let Some(name) = self.events(&system)?.iter().find(|name| self.id(&system, name).ok() == Some(id)) {
+                return self.parsed_format(&system, name);
+            }
+        }
+        Err(TracefsError::UnknownEvent(format!("with the id {id}")))
     }
 
     /// The contents of `file`, a path under the mount point.
