@@ -1,0 +1,366 @@
+//! One module of a recording, and the questions that can be asked of it.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use perfo_data::BuildId;
+
+use crate::dwarf::Dwarf;
+use crate::elf::{self, Elf, plt};
+use crate::library::Context;
+use crate::symbols::{Entry, Table, Text};
+use crate::{Architecture, Binding, Kind, LoadedSection, Origin, Problem, SourceFrame, kernel};
+
+/// A module whose files are read when first needed. See the [crate's introduction](crate) for what an offset is.
+pub struct Binary {
+    id: u32,
+    origin: Origin,
+    context: Arc<Context>,
+    image: OnceLock<Result<Image, Problem>>,
+    symbols: OnceLock<Result<Symbols, Problem>>,
+    stubs: OnceLock<Option<Table>>,
+    debug_file: OnceLock<Option<Arc<Elf>>>,
+    debug_frame: OnceLock<Option<Vec<u8>>>,
+    dwarf: OnceLock<Option<Dwarf>>,
+}
+
+struct Image {
+    elf: Arc<Elf>,
+    placement: Placement,
+}
+
+struct Symbols {
+    table: Table,
+    placement: Placement,
+    /// Whether it holds only the exported names.
+    stripped: bool,
+}
+
+/// How offsets relate to the addresses in a file or table.
+#[derive(Clone, Copy)]
+enum Placement {
+    /// Through the image's program headers.
+    Segments,
+    /// An offset is the address plus this, wrapping.
+    Shifted(u64),
+}
+
+/// A function or variable.
+#[derive(Clone, Copy)]
+pub struct Symbol<'a> {
+    /// Its number within the binary. Numbers are small and stable.
+    pub index: u32,
+    /// The offset of its first byte.
+    pub start: u64,
+    /// Its length in bytes.
+    pub size: u64,
+    /// How widely it is visible.
+    pub binding: Binding,
+    table: &'a Table,
+    index_in_table: u32,
+}
+
+impl<'a> Symbol<'a> {
+    /// The name as it is shown: demangled at the first call, unless the settings say not to.
+    pub fn name(&self) -> &'a str {
+        self.table.name(self.index_in_table)
+    }
+
+    /// The name as the linker knew it.
+    pub fn raw_name(&self) -> &'a [u8] {
+        self.table.raw_name(self.index_in_table)
+    }
+}
+
+impl Binary {
+    pub(crate) fn new(origin: Origin, context: Arc<Context>) -> Self {
+        static NEXT_ID: AtomicU32 = AtomicU32::new(0);
+        Self {
+            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
+            origin,
+            context,
+            image: OnceLock::new(),
+            symbols: OnceLock::new(),
+            stubs: OnceLock::new(),
+            debug_file: OnceLock::new(),
+            debug_frame: OnceLock::new(),
+            dwarf: OnceLock::new(),
+        }
+    }
+
+    /// A small number that no other binary in this process has, for use as a cache key.
+    pub fn id(&self) -> u32 {
+        self.id
+    }
+
+    /// What the recording says of it.
+    pub fn origin(&self) -> &Origin {
+        &self.origin
+    }
+
+    /// Loads the symbols now, so that a later question need not wait.
+    pub fn preload(&self) {
+        self.loaded_symbols();
+    }
+
+    /// Likewise for [`Self::source_frames`].
+    pub fn preload_source(&self) {
+        self.dwarf();
+    }
+
+    /// The symbol that holds `offset`.
+    pub fn symbol(&self, offset: u64) -> Option<Symbol<'_>> {
+        let symbols = self.loaded_symbols()?;
+        let address = self.to_address(symbols.placement, offset)?;
+        let in_stubs = || {
+            self.image()?.elf.code_section_at(address).filter(|section| plt::is_stub_section(section))?;
+            Some(symbols.table.len() + self.stubs()?.find(address)?)
+        };
+        let stub = matches!(symbols.placement, Placement::Segments).then(in_stubs).flatten();
+        self.symbol_at_index(stub.or_else(|| symbols.table.find(address))?)
+    }
+
+    /// The symbol with this [`Symbol::index`].
+    pub fn symbol_at_index(&self, index: u32) -> Option<Symbol<'_>> {
+        let symbols = self.loaded_symbols()?;
+        let (table, index_in_table) = match index.checked_sub(symbols.table.len()) {
+            Some(stub) => (self.stubs()?, stub),
+            None => (&symbols.table, index),
+        };
+        let entry = table.entry(index_in_table)?;
+        let start = self.to_offset(symbols.placement, entry.start)?;
+        Some(Symbol { index, start, size: entry.size.into(), binding: entry.binding, table, index_in_table })
+    }
+
+    /// The first symbol with this linker name, even one that [`Self::symbol`] passes over for an alias.
+    pub fn symbol_named(&self, raw_name: &str) -> Option<Symbol<'_>> {
+        self.symbol_at_index(self.loaded_symbols()?.table.named(raw_name.as_bytes())?)
+    }
+
+    /// Every symbol that [`Self::symbol`] can return.
+    pub fn symbols(&self) -> impl Iterator<Item = Symbol<'_>> {
+        let indexes = self.loaded_symbols().into_iter().flat_map(|Symbols { table, .. }| {
+            table.chosen().chain(self.stubs().into_iter().flat_map(Table::chosen).map(|stub| stub + table.len()))
+        });
+        indexes.filter_map(|index| self.symbol_at_index(index))
+    }
+
+    /// Why offsets in this binary may have no symbol.
+    pub fn problem(&self) -> Option<Problem> {
+        self.loaded_symbols();
+        match self.symbols.get()? {
+            Ok(symbols) => symbols.stripped.then_some(Problem::Stripped),
+            Err(problem) => Some(problem.clone()),
+        }
+    }
+
+    /// Why there is no ELF file to take code, source lines and unwind tables from.
+    pub fn file_problem(&self) -> Option<&Problem> {
+        self.found_image().as_ref().err()
+    }
+
+    /// The source position of `offset` in each function that is inlined there, innermost first, and last in the
+    /// function that holds them. Empty without debug information.
+    pub fn source_frames(&self, offset: u64) -> Vec<SourceFrame> {
+        self.dwarf().zip(self.address_of(offset)).map(|(dwarf, address)| dwarf.frames(address)).unwrap_or_default()
+    }
+
+    /// The names of the functions that are inlined at `offset`, innermost first. Cheaper than
+    /// [`Self::source_frames`], because it reads no line table.
+    pub fn inlined(&self, offset: u64) -> Vec<Arc<str>> {
+        self.dwarf().zip(self.address_of(offset)).map(|(dwarf, address)| dwarf.inlined(address)).unwrap_or_default()
+    }
+
+    /// The address that the ELF file, and so a disassembler, gives to `offset`.
+    pub fn address_of(&self, offset: u64) -> Option<u64> {
+        self.to_address(self.image()?.placement, offset)
+    }
+
+    /// The inverse of [`Self::address_of`].
+    pub fn offset_of(&self, address: u64) -> Option<u64> {
+        self.to_offset(self.image()?.placement, address)
+    }
+
+    /// The bytes from `offset` to the end of its segment.
+    pub fn code(&self, offset: u64) -> Option<&[u8]> {
+        self.loaded_from(self.address_of(offset)?)
+    }
+
+    /// The bytes from an ELF address to the end of its segment.
+    pub fn loaded_from(&self, address: u64) -> Option<&[u8]> {
+        self.image()?.elf.loaded_from(address)
+    }
+
+    /// The ELF file that stands for this binary, which may be a copy in the cache.
+    pub fn file(&self) -> Option<&Path> {
+        Some(&self.image()?.elf.path)
+    }
+
+    /// The file that holds its DWARF.
+    pub fn debug_file(&self) -> Option<&Path> {
+        Some(&self.file_with_dwarf()?.path)
+    }
+
+    /// The recorded build-id, or else the file's.
+    pub fn build_id(&self) -> Option<BuildId> {
+        self.origin.build_id.or_else(|| self.image()?.elf.build_id.as_deref().and_then(BuildId::new))
+    }
+
+    /// The instruction set of its ELF file.
+    pub fn architecture(&self) -> Option<Architecture> {
+        Some(self.image()?.elf.architecture)
+    }
+
+    /// The section `name` of its ELF file, as it is stored.
+    pub fn section(&self, name: &str) -> Option<LoadedSection<'_>> {
+        let elf = &self.image()?.elf;
+        match elf.section(name) {
+            Some(section) => Some(LoadedSection { address: section.address, bytes: elf.stored(section)? }),
+            None => {
+                let address = elf.eh_frame_header.filter(|_| name == ".eh_frame_hdr")?;
+                Some(LoadedSection { address, bytes: elf.loaded_from(address)? })
+            }
+        }
+    }
+
+    /// `.debug_frame`, from the binary or its debug file.
+    pub fn debug_frame(&self) -> Option<&[u8]> {
+        let read = |elf: &Elf| {
+            elf.contents(elf.section(".debug_frame").or(elf.section(".zdebug_frame"))?).map(Cow::into_owned)
+        };
+        self.debug_frame.get_or_init(|| read(&self.image()?.elf).or_else(|| read(self.file_with_dwarf()?))).as_deref()
+    }
+
+    fn to_address(&self, placement: Placement, offset: u64) -> Option<u64> {
+        match placement {
+            Placement::Segments => self.image()?.elf.address_of(offset),
+            Placement::Shifted(shift) => Some(offset.wrapping_sub(shift)),
+        }
+    }
+
+    fn to_offset(&self, placement: Placement, address: u64) -> Option<u64> {
+        match placement {
+            Placement::Segments => self.image()?.elf.offset_of(address),
+            Placement::Shifted(shift) => Some(address.wrapping_add(shift)),
+        }
+    }
+
+    fn demangles(&self) -> bool {
+        match self.origin.kind {
+            Kind::File | Kind::Vdso | Kind::Jit { .. } => self.context.search.demangle,
+            Kind::Kernel { .. } | Kind::Module { .. } | Kind::Generated { .. } => self.context.search.demangle_kernel,
+        }
+    }
+
+    fn image(&self) -> Option<&Image> {
+        self.found_image().as_ref().ok()
+    }
+
+    fn found_image(&self) -> &Result<Image, Problem> {
+        self.image.get_or_init(|| {
+            let (context, origin) = (&self.context, &self.origin);
+            let (elf, placement) = match &origin.kind {
+                Kind::File => (context.find_file(origin)?, Placement::Segments),
+                Kind::Vdso => (context.find_vdso(origin)?, Placement::Segments),
+                Kind::Module { .. }
+                    if origin.build_id.is_none()
+                        && context.search.symfs.is_none()
+                        && !context.provenance.is_this_kernel() =>
+                {
+                    return Err(Problem::ForeignKernel);
+                }
+                Kind::Module { start } => (context.find_file(origin)?, Placement::Shifted(*start)),
+                Kind::Kernel { reference } => {
+                    let elf = context.find_vmlinux(origin)?;
+                    let shift = kernel::displacement(&elf::symbols::table(&[&elf], false), reference.as_ref());
+                    (elf, Placement::Shifted(shift))
+                }
+                Kind::Jit { .. } | Kind::Generated { .. } => return Err(Problem::Missing),
+            };
+            Ok(Image { elf: Arc::new(elf), placement })
+        })
+    }
+
+    fn loaded_symbols(&self) -> Option<&Symbols> {
+        self.symbols.get_or_init(|| self.load_symbols()).as_ref().ok()
+    }
+
+    fn load_symbols(&self) -> Result<Symbols, Problem> {
+        let (context, origin) = (&self.context, &self.origin);
+        let listed = |table, shift| Symbols { table, placement: Placement::Shifted(shift), stripped: false };
+        match &origin.kind {
+            Kind::File | Kind::Vdso => self.symbols_of_image(),
+            Kind::Jit { pid } => Ok(listed(context.perf_map(*pid)?, 0)),
+            Kind::Generated { start, size } => {
+                let name = Text::nul_terminated(origin.path.as_os_str().as_bytes().to_vec().into());
+                Ok(listed(Table::nested(vec![Entry::new(*start, *size, 0, 0)], vec![name], false), 0))
+            }
+            Kind::Kernel { .. } if context.search.vmlinux.is_some() && context.search.kallsyms.is_none() => {
+                self.symbols_of_image()
+            }
+            Kind::Kernel { reference } => match context.kernel_from_kallsyms(origin) {
+                Ok(table) => {
+                    let shift = kernel::displacement(&table, reference.as_ref());
+                    Ok(listed(table, shift))
+                }
+                Err(problem) if context.search.kallsyms.is_some() => Err(problem),
+                Err(problem) => self.symbols_of_image().or(Err(problem)),
+            },
+            Kind::Module { start } => {
+                let from_kallsyms =
+                    || context.module_from_kallsyms(origin, *start).map(|(table, shift)| listed(table, shift));
+                match context.search.kallsyms {
+                    Some(_) => from_kallsyms().map_or_else(|| self.symbols_of_image(), Ok),
+                    None => self.symbols_of_image().or_else(|problem| from_kallsyms().ok_or(problem)),
+                }
+            }
+        }
+    }
+
+    fn symbols_of_image(&self) -> Result<Symbols, Problem> {
+        let Image { elf, placement } = self.found_image().as_ref().map_err(Problem::clone)?;
+        let separate = || {
+            self.context
+                .find_debug_file(elf, &self.origin.path, Elf::has_symbol_table)
+                .or_else(|| elf.mini_debug_info())
+        };
+        let separate = if elf.has_symbol_table() { None } else { separate() };
+        let files: Vec<&Elf> = separate.iter().chain([&**elf]).collect();
+        let stripped = !files.iter().any(|file| file.has_symbol_table());
+        Ok(Symbols { table: elf::symbols::table(&files, self.demangles()), placement: *placement, stripped })
+    }
+
+    fn stubs(&self) -> Option<&Table> {
+        let load = || {
+            let symbols = self.loaded_symbols().filter(|symbols| matches!(symbols.placement, Placement::Segments))?;
+            Some(plt::table(&self.image()?.elf, &symbols.table, self.demangles()))
+        };
+        self.stubs.get_or_init(load).as_ref()
+    }
+
+    fn file_with_dwarf(&self) -> Option<&Arc<Elf>> {
+        let find = || {
+            let elf = &self.image()?.elf;
+            if elf.has_dwarf() {
+                return Some(Arc::clone(elf));
+            }
+            self.context.find_debug_file(elf, &self.origin.path, Elf::has_dwarf).map(Arc::new)
+        };
+        self.debug_file.get_or_init(find).as_ref()
+    }
+
+    fn dwarf(&self) -> Option<&Dwarf> {
+        let load = || Dwarf::load(self.file_with_dwarf()?, &self.origin.path, &self.context, self.demangles());
+        self.dwarf.get_or_init(load).as_ref()
+    }
+}
+
+impl fmt::Debug for Binary {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_tuple("Binary").field(&self.origin).finish()
+    }
+}

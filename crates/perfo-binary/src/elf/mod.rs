@@ -1,0 +1,309 @@
+//! An ELF file's layout, in one form for every class and byte order.
+
+pub(crate) mod plt;
+pub(crate) mod symbols;
+
+use std::borrow::Cow;
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use object::elf::{self, FileHeader32, FileHeader64};
+use object::read::elf::{CompressionHeader, FileHeader, NoteIterator, ProgramHeader, SectionHeader};
+use object::{Endian, Endianness};
+use perfo_data::BuildId;
+
+use crate::Problem;
+use crate::bytes::{self, Bytes};
+
+/// The instruction set of a binary.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Architecture {
+    /// 64-bit x86.
+    X86_64,
+    /// 32-bit x86.
+    X86,
+    /// 64-bit Arm.
+    Aarch64,
+    /// 32-bit Arm.
+    Arm,
+    /// Any other, by its ELF machine number.
+    Other(u16),
+}
+
+/// The contents of a section and the ELF address at which it is loaded.
+#[derive(Clone, Copy)]
+pub struct LoadedSection<'a> {
+    /// The address of its first byte.
+    pub address: u64,
+    /// Its contents.
+    pub bytes: &'a [u8],
+}
+
+pub(crate) struct Section {
+    pub(crate) name: String,
+    pub(crate) kind: elf::SectionType,
+    pub(crate) flags: elf::SectionFlags,
+    pub(crate) address: u64,
+    pub(crate) offset: u64,
+    pub(crate) size: u64,
+    align: u64,
+}
+
+impl Section {
+    pub(crate) fn addresses(&self) -> Range<u64> {
+        self.address..self.address.saturating_add(self.size)
+    }
+
+    pub(crate) fn is_code(&self) -> bool {
+        self.flags.contains(elf::SHF_ALLOC) && self.flags.contains(elf::SHF_EXECINSTR)
+    }
+}
+
+struct Segment {
+    address: u64,
+    offset: u64,
+    file_size: u64,
+    memory_size: u64,
+    align: u64,
+}
+
+pub(crate) struct Elf {
+    pub(crate) path: PathBuf,
+    pub(crate) bytes: Bytes,
+    pub(crate) endian: Endianness,
+    pub(crate) is_64: bool,
+    /// An object file, as kernel modules are.
+    pub(crate) relocatable: bool,
+    pub(crate) architecture: Architecture,
+    pub(crate) sections: Vec<Section>,
+    pub(crate) build_id: Option<Vec<u8>>,
+    /// The address of `.eh_frame_hdr`, which is known even without section headers.
+    pub(crate) eh_frame_header: Option<u64>,
+    segments: Vec<Segment>,
+}
+
+/// Calls a function that is generic over [`FileHeader`] with the type that fits a file.
+macro_rules! by_class {
+    ($is_64:expr, $($function:ident)::+($($argument:expr),*)) => {
+        if $is_64 {
+            $($function)::+::<object::elf::FileHeader64<object::Endianness>>($($argument),*)
+        } else {
+            $($function)::+::<object::elf::FileHeader32<object::Endianness>>($($argument),*)
+        }
+    };
+}
+pub(crate) use by_class;
+
+/// The build-id of an ELF file, which may be compressed as kernel modules are. `None` if it has none.
+pub fn build_id_of(file: &File) -> io::Result<Option<BuildId>> {
+    let elf =
+        Elf::parse(Path::new(""), Bytes::of(file)?.expanded()?).map_err(|_| io::Error::other("not an ELF file"))?;
+    Ok(elf.build_id.as_deref().and_then(BuildId::new))
+}
+
+/// The build-id among notes of this machine's byte order, such as `/sys/kernel/notes`.
+pub(crate) fn build_id_in_notes(notes: &[u8]) -> Option<BuildId> {
+    let endian = Endianness::default();
+    find_build_id(NoteIterator::<FileHeader32<Endianness>>::new(endian, 4, notes).ok()?, endian).and_then(BuildId::new)
+}
+
+fn find_build_id<H: FileHeader>(notes: NoteIterator<'_, H>, endian: H::Endian) -> Option<&[u8]> {
+    let mut notes = notes.map_while(Result::ok);
+    notes
+        .find(|note| note.name() == elf::ELF_NOTE_GNU && note.n_type(endian) == elf::NT_GNU_BUILD_ID)
+        .map(|it| it.desc())
+}
+
+impl Elf {
+    pub(crate) fn open(path: &Path) -> Result<Self, Problem> {
+        let bytes = Bytes::open(path).and_then(Bytes::expanded).map_err(|error| Problem::from_io(path, &error))?;
+        Self::parse(path, bytes)
+    }
+
+    pub(crate) fn parse(path: &Path, bytes: Bytes) -> Result<Self, Problem> {
+        let is_64 = FileHeader64::<Endianness>::parse(&*bytes).is_ok();
+        by_class!(is_64, Self::parse_class(path, &bytes)).map_err(|_| Problem::unreadable(path, "not a valid ELF file"))
+    }
+
+    fn parse_class<H: FileHeader<Endian = Endianness>>(path: &Path, bytes: &Bytes) -> object::Result<Self> {
+        let data = &**bytes;
+        let header = H::parse(data)?;
+        let endian = header.endian()?;
+        let programs = header.program_headers(endian, data)?;
+        // A program runs without section headers, so damaged ones count as none.
+        let table = header.sections(endian, data).unwrap_or_default();
+        let section_notes = table.iter().filter_map(|section| section.notes(endian, data).ok()?);
+        let segment_notes = programs.iter().filter_map(|segment| segment.notes(endian, data).ok()?);
+        let sections = table.iter().map(|section| Section {
+            name: String::from_utf8_lossy(table.section_name(endian, section).unwrap_or_default()).into_owned(),
+            kind: section.sh_type(endian),
+            flags: section.sh_flags(endian),
+            address: section.sh_addr(endian).into(),
+            offset: section.sh_offset(endian).into(),
+            size: section.sh_size(endian).into(),
+            align: section.sh_addralign(endian).into(),
+        });
+        let of_type = |kind| programs.iter().filter(move |segment| segment.p_type(endian) == kind);
+        let segments = of_type(elf::PT_LOAD).map(|segment| Segment {
+            address: segment.p_vaddr(endian).into(),
+            offset: segment.p_offset(endian).into(),
+            file_size: segment.p_filesz(endian).into(),
+            memory_size: segment.p_memsz(endian).into(),
+            align: segment.p_align(endian).into(),
+        });
+        let mut file = Self {
+            path: path.to_owned(),
+            bytes: bytes.clone(),
+            endian,
+            is_64: header.is_type_64(),
+            relocatable: header.e_type(endian) == elf::ET_REL,
+            architecture: match header.e_machine(endian) {
+                elf::EM_X86_64 => Architecture::X86_64,
+                elf::EM_386 => Architecture::X86,
+                elf::EM_AARCH64 => Architecture::Aarch64,
+                elf::EM_ARM => Architecture::Arm,
+                other => Architecture::Other(other.0),
+            },
+            sections: sections.collect(),
+            build_id: section_notes.chain(segment_notes).find_map(|notes| find_build_id(notes, endian)).map(Vec::from),
+            eh_frame_header: of_type(elf::PT_GNU_EH_FRAME).next().map(|segment| segment.p_vaddr(endian).into()),
+            segments: segments.collect(),
+        };
+        if file.relocatable {
+            file.lay_out_module();
+        } else if !file.has_code() {
+            file.restore_file_offsets();
+        }
+        Ok(file)
+    }
+
+    /// Places a module's lasting code as the kernel's loader does: in section order, from address zero.
+    /// Other sections are loaded elsewhere, and lose their claim to be loaded at all.
+    fn lay_out_module(&mut self) {
+        let mut next = 0u64;
+        for section in &mut self.sections {
+            if section.is_code() && !section.name.starts_with(".init") {
+                section.address = next.checked_next_multiple_of(section.align.max(1)).unwrap_or(next);
+                next = section.addresses().end;
+            } else if section.flags.contains(elf::SHF_ALLOC) {
+                section.flags = elf::SectionFlags(0);
+                section.address = u64::MAX / 2;
+            }
+        }
+    }
+
+    /// A debug file keeps the segments' addresses but not their offsets. Linkers put each segment at the first
+    /// offset after the last one that agrees with its address modulo the alignment.
+    fn restore_file_offsets(&mut self) {
+        let mut next = 0u64;
+        for segment in &mut self.segments {
+            segment.offset = next.saturating_add(segment.address.wrapping_sub(next) % segment.align.max(1));
+            segment.file_size = 0;
+            next = segment.offset.saturating_add(segment.memory_size);
+        }
+    }
+
+    /// False for a separate debug file.
+    pub(crate) fn has_code(&self) -> bool {
+        !self.sections.iter().any(|section| section.is_code() && section.kind == elf::SHT_NOBITS)
+    }
+
+    pub(crate) fn has_symbol_table(&self) -> bool {
+        self.sections.iter().any(|section| section.kind == elf::SHT_SYMTAB)
+    }
+
+    pub(crate) fn has_dwarf(&self) -> bool {
+        self.section(".debug_info").or_else(|| self.section(".zdebug_info")).is_some()
+    }
+
+    pub(crate) fn is_build(&self, recorded: &BuildId) -> bool {
+        self.build_id.as_deref().and_then(BuildId::new).is_some_and(|own| own.matches(recorded))
+    }
+
+    /// The section of this name, if its contents are in this file.
+    pub(crate) fn section(&self, name: &str) -> Option<&Section> {
+        self.sections.iter().find(|section| section.name == name && section.kind != elf::SHT_NOBITS)
+    }
+
+    /// A section's bytes as they are stored.
+    pub(crate) fn stored(&self, section: &Section) -> Option<&[u8]> {
+        bytes::slice(&self.bytes, section.offset, section.size).filter(|_| section.kind != elf::SHT_NOBITS)
+    }
+
+    /// A section's bytes, decompressed if need be.
+    pub(crate) fn contents(&self, section: &Section) -> Option<Cow<'_, [u8]>> {
+        let stored = self.stored(section)?;
+        let (format, size, compressed) = if section.flags.contains(elf::SHF_COMPRESSED) {
+            by_class!(self.is_64, compression_header(stored, self.endian))?
+        } else if section.name.starts_with(".zdebug") {
+            let (size, compressed) = stored.strip_prefix(b"ZLIB")?.split_first_chunk()?;
+            (elf::ELFCOMPRESS_ZLIB, u64::from_be_bytes(*size), compressed)
+        } else {
+            return Some(Cow::Borrowed(stored));
+        };
+        let mut out = bytes::output_buffer(compressed, size).ok()?;
+        match format {
+            elf::ELFCOMPRESS_ZLIB => libdeflater::Decompressor::new().zlib_decompress(compressed, &mut out).ok()?,
+            elf::ELFCOMPRESS_ZSTD => zstd::bulk::decompress_to_buffer(compressed, &mut out[..]).ok()?,
+            _ => return None,
+        };
+        Some(Cow::Owned(out))
+    }
+
+    /// The file name in `.gnu_debuglink` and the CRC-32 of that file.
+    pub(crate) fn debug_link(&self) -> Option<(&[u8], u32)> {
+        let link = self.stored(self.section(".gnu_debuglink")?)?;
+        Some((bytes::c_string(link), self.endian.read_u32(*link.last_chunk()?)))
+    }
+
+    /// The symbol-only ELF file that `.gnu_debugdata` holds.
+    pub(crate) fn mini_debug_info(&self) -> Option<Self> {
+        let compressed = Bytes::from(self.stored(self.section(".gnu_debugdata")?)?.to_vec());
+        Self::parse(&self.path, compressed.expanded().ok()?).ok()
+    }
+
+    /// The address at which a file offset is loaded. Offsets just past a segment's contents fall in its zeroed tail.
+    pub(crate) fn address_of(&self, offset: u64) -> Option<u64> {
+        let within = |size: fn(&Segment) -> u64| {
+            self.segments.iter().find_map(|segment| {
+                let distance = offset.checked_sub(segment.offset).filter(|&distance| distance < size(segment))?;
+                segment.address.checked_add(distance)
+            })
+        };
+        within(|segment| segment.file_size).or_else(|| within(|segment| segment.memory_size))
+    }
+
+    pub(crate) fn offset_of(&self, address: u64) -> Option<u64> {
+        let (segment, distance) = self.segment_at(address)?;
+        segment.offset.checked_add(distance)
+    }
+
+    fn segment_at(&self, address: u64) -> Option<(&Segment, u64)> {
+        self.segments.iter().find_map(|segment| {
+            Some((segment, address.checked_sub(segment.address).filter(|&distance| distance < segment.memory_size)?))
+        })
+    }
+
+    /// What is loaded from `address` to the end of its segment.
+    pub(crate) fn loaded_from(&self, address: u64) -> Option<&[u8]> {
+        let (whole, distance) = if self.relocatable {
+            let section = self.code_section_at(address)?;
+            (self.stored(section)?, address - section.address)
+        } else {
+            let (segment, distance) = self.segment_at(address)?;
+            (bytes::slice(&self.bytes, segment.offset, segment.file_size)?, distance)
+        };
+        whole.get(usize::try_from(distance).ok()?..).filter(|rest| !rest.is_empty())
+    }
+
+    pub(crate) fn code_section_at(&self, address: u64) -> Option<&Section> {
+        self.sections.iter().find(|section| section.is_code() && section.addresses().contains(&address))
+    }
+}
+
+fn compression_header<H: FileHeader>(stored: &[u8], endian: H::Endian) -> Option<(elf::CompressionType, u64, &[u8])> {
+    let (header, compressed) = object::pod::from_bytes::<H::CompressionHeader>(stored).ok()?;
+    Some((header.ch_type(endian), header.ch_size(endian).into(), compressed))
+}

@@ -1,0 +1,65 @@
+//! Gathers the symbols of ELF files.
+
+use object::read::elf::{FileHeader, Sym};
+use object::{Endianness, SymbolIndex, elf};
+
+use super::{Architecture, Elf, by_class};
+use crate::symbols::{Binding, Entry, Table, Text};
+
+/// One table of the full and the exported symbols of `files`, which all describe the same binary.
+pub(crate) fn table(files: &[&Elf], demangle: bool) -> Table {
+    let mut entries = Vec::new();
+    for kind in [elf::SHT_SYMTAB, elf::SHT_DYNSYM] {
+        for (text, file) in files.iter().enumerate() {
+            by_class!(file.is_64, gather(file, kind, text, &mut entries));
+        }
+    }
+    Table::nested(entries, files.iter().map(|file| Text::nul_terminated(file.bytes.clone())).collect(), demangle)
+}
+
+fn gather<H: FileHeader<Endian = Endianness>>(
+    file: &Elf,
+    kind: elf::SectionType,
+    text: usize,
+    entries: &mut Vec<Entry>,
+) -> Option<()> {
+    let (data, endian) = (&*file.bytes, file.endian);
+    let symbols = H::parse(data).ok()?.sections(endian, data).ok()?.symbols(endian, data, kind).ok()?;
+    let strings = usize::try_from(file.sections.get(symbols.string_section().0)?.offset).ok()?;
+    let holds_labels: Vec<bool> =
+        file.sections.iter().map(|it| it.name.contains("text") || it.name.contains("data")).collect();
+    entries.reserve(symbols.len());
+    let entry = |(index, symbol): (SymbolIndex, &H::Sym)| {
+        let section_index = symbols.symbol_section(endian, symbol, index).ok()??.0;
+        let section = file.sections.get(section_index).filter(|it| it.flags.contains(elf::SHF_ALLOC))?;
+        let name = strings.checked_add(symbol.st_name(endian) as usize).filter(|&name| name != strings)?;
+        let mut start: u64 = symbol.st_value(endian).into();
+        match symbol.st_type() {
+            // The lowest bit marks Thumb code.
+            elf::STT_FUNC if file.architecture == Architecture::Arm => start &= !1,
+            elf::STT_FUNC | elf::STT_GNU_IFUNC | elf::STT_OBJECT => {}
+            // On Arm and RISC-V, labels such as `$x` only tell code from data.
+            elf::STT_NOTYPE
+                if holds_labels[section_index]
+                    && matches!(symbol.st_visibility(), elf::STV_DEFAULT | elf::STV_PROTECTED)
+                    && data.get(name) != Some(&b'$') => {}
+            _ => return None,
+        }
+        if file.relocatable {
+            start = start.checked_add(section.address)?;
+        }
+        let stated: u64 = symbol.st_size(endian).into();
+        let size = if stated == 0 { section.addresses().end.saturating_sub(start) } else { stated };
+        let mut entry = Entry::new(start, size, text, name);
+        entry.open_ended = stated == 0;
+        entry.typed = symbol.st_type() != elf::STT_NOTYPE;
+        entry.binding = match symbol.st_bind() {
+            elf::STB_GLOBAL => Binding::Global,
+            elf::STB_WEAK => Binding::Weak,
+            _ => Binding::Local,
+        };
+        Some(entry)
+    };
+    entries.extend(symbols.enumerate().filter_map(entry));
+    Some(())
+}

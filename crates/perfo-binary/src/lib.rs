@@ -1,0 +1,34 @@
+//! What an address means: its symbol, its source lines and its code.
+//!
+//! A [`Library`] serves one recording. Given an [`Origin`], which is what the recording says about a module, it hands
+//! out a [`Binary`]. That costs nothing: files are found, checked against the recording and parsed at the first
+//! question that needs them, from any thread.
+//!
+//! A place in a binary is an *offset*: the position in the file for programs and libraries, and the run-time address
+//! for the kernel, its modules and generated code.
+
+mod binary;
+mod bytes;
+mod cache;
+mod demangle;
+mod dwarf;
+mod elf;
+mod jit;
+mod kernel;
+mod library;
+mod locate;
+mod origin;
+mod problem;
+pub mod running;
+mod symbols;
+
+pub use binary::{Binary, Symbol};
+pub use bytes::open_regular;
+pub use cache::{BuildIdCache, CacheEntry, Cached};
+pub use demangle::demangle;
+pub use dwarf::SourceFrame;
+pub use elf::{Architecture, LoadedSection, build_id_of};
+pub use library::{Library, Provenance, Search};
+pub use origin::{Inode, Kind, Origin};
+pub use problem::Problem;
+pub use symbols::Binding;

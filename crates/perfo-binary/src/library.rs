@@ -1,0 +1,124 @@
+//! The binaries of one recording, and the settings by which they are found.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::SystemTime;
+
+use foldhash::HashMap;
+
+use crate::kernel::KallsymsFiles;
+use crate::{Binary, BuildIdCache, Origin, running};
+
+/// Where to look for binaries, and how to spell their names.
+#[derive(Clone, Debug)]
+pub struct Search {
+    /// A directory that stands in for `/`. It also takes the place of the cache and of the running kernel.
+    pub symfs: Option<PathBuf>,
+    /// A copy of the recorded kernel's `/proc/kallsyms`.
+    pub kallsyms: Option<PathBuf>,
+    /// The recorded kernel's ELF image.
+    pub vmlinux: Option<PathBuf>,
+    /// Use no vmlinux that was not named.
+    pub ignore_vmlinux: bool,
+    /// The build-id cache, usually `~/.debug`.
+    pub build_id_dir: Option<PathBuf>,
+    /// Demangle the names of user code.
+    pub demangle: bool,
+    /// Demangle the names of kernel code.
+    pub demangle_kernel: bool,
+    /// Trust a perf map whoever owns it.
+    pub force: bool,
+}
+
+impl Default for Search {
+    fn default() -> Self {
+        Self {
+            symfs: None,
+            kallsyms: None,
+            vmlinux: None,
+            ignore_vmlinux: false,
+            build_id_dir: None,
+            demangle: true,
+            demangle_kernel: false,
+            force: false,
+        }
+    }
+}
+
+/// Where and when a recording was made. It decides what on this machine may stand for a module without a build-id.
+#[derive(Clone, Debug, Default)]
+pub struct Provenance {
+    /// The kernel's release, as `uname -r` prints it.
+    pub release: Option<String>,
+    /// The architecture, as `uname -m` prints it.
+    pub arch: Option<String>,
+    /// When the recording ended. A file that was modified later is not the one that ran.
+    pub recorded_at: Option<SystemTime>,
+}
+
+impl Provenance {
+    /// For samples that are being taken here and now.
+    pub fn live() -> Self {
+        Self { release: Some(running::release()), arch: Some(running::arch()), recorded_at: None }
+    }
+
+    pub(crate) fn is_this_kernel(&self) -> bool {
+        self.release == Some(running::release()) && self.arch.as_ref().is_none_or(|arch| *arch == running::arch())
+    }
+}
+
+/// What all the binaries of a library share.
+pub(crate) struct Context {
+    pub(crate) search: Search,
+    pub(crate) provenance: Provenance,
+    pub(crate) cache: Option<BuildIdCache>,
+    pub(crate) kallsyms: KallsymsFiles,
+}
+
+impl Context {
+    /// `path` below the directory that stands in for `/`.
+    pub(crate) fn rooted(&self, path: impl AsRef<Path>) -> PathBuf {
+        let path = path.as_ref();
+        match &self.search.symfs {
+            Some(root) => root.join(path.strip_prefix("/").unwrap_or(path)),
+            None => path.to_owned(),
+        }
+    }
+
+    /// Whether `/proc` and `/sys` may be consulted at all.
+    pub(crate) fn may_ask_running_kernel(&self) -> bool {
+        self.search.symfs.as_ref().is_none_or(|root| root == Path::new("/"))
+    }
+}
+
+/// Hands out the binaries of one recording, one for each distinct [`Origin`].
+pub struct Library {
+    context: Arc<Context>,
+    binaries: Mutex<HashMap<Origin, Arc<Binary>>>,
+}
+
+impl Library {
+    /// Opens nothing yet.
+    pub fn new(search: Search, provenance: Provenance) -> Self {
+        let cache = search.symfs.as_ref().map(|root| root.join(".debug")).or_else(|| search.build_id_dir.clone());
+        let context =
+            Context { search, provenance, cache: cache.map(BuildIdCache::new), kallsyms: KallsymsFiles::default() };
+        Self { context: Arc::new(context), binaries: Mutex::default() }
+    }
+
+    /// The binary for `origin`. Opens nothing yet.
+    pub fn binary(&self, origin: &Origin) -> Arc<Binary> {
+        let mut binaries = self.binaries.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(binary) = binaries.get(origin) {
+            return Arc::clone(binary);
+        }
+        let binary = Arc::new(Binary::new(origin.clone(), Arc::clone(&self.context)));
+        binaries.insert(origin.clone(), Arc::clone(&binary));
+        binary
+    }
+
+    /// The settings that it was made with.
+    pub fn search(&self) -> &Search {
+        &self.context.search
+    }
+}

@@ -1,0 +1,65 @@
+//! What a recording says about a module.
+
+use std::path::PathBuf;
+
+use perfo_data::BuildId;
+
+/// All that is known of a module before any file is opened. Equal origins share one [`Binary`](crate::Binary).
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Origin {
+    /// Where its names come from.
+    pub kind: Kind,
+    /// The path or the bracketed name, as recorded.
+    pub path: PathBuf,
+    /// With it, only a file of this build is used.
+    pub build_id: Option<BuildId>,
+    /// Without a build-id, this shows whether the file was replaced.
+    pub inode: Option<Inode>,
+}
+
+impl Origin {
+    /// An origin with neither build-id nor inode.
+    pub fn new(kind: Kind, path: impl Into<PathBuf>) -> Self {
+        Self { kind, path: path.into(), build_id: None, inode: None }
+    }
+}
+
+/// The kinds of module, each with its own source of names.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Kind {
+    /// A program or shared library.
+    File,
+    /// The library that the kernel maps into every process.
+    Vdso,
+    /// Code that a process generated and listed in a perf map.
+    Jit {
+        /// The process, as it knows itself.
+        pid: u32,
+    },
+    /// The kernel without its modules.
+    Kernel {
+        /// A symbol, usually `_text`, and its address at the time. It reveals where the kernel was loaded.
+        reference: Option<(String, u64)>,
+    },
+    /// A kernel module.
+    Module {
+        /// Where its text was loaded.
+        start: u64,
+    },
+    /// One function that the kernel generated, such as a BPF program. The origin's path is its name.
+    Generated {
+        /// Its address.
+        start: u64,
+        /// Its length in bytes.
+        size: u64,
+    },
+}
+
+/// The identity of a mapped file on its file system.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Inode {
+    /// The inode number.
+    pub number: u64,
+    /// Tells apart files that had the same number in turn. Zero if unknown.
+    pub generation: u64,
+}
