@@ -215,6 +215,11 @@ impl Binary {
         Some(self.image()?.elf.architecture)
     }
 
+    /// The ELF address at which a process that runs this file starts.
+    pub fn entry_point(&self) -> Option<u64> {
+        Some(self.image()?.elf.entry_point).filter(|&address| address != 0)
+    }
+
     /// The section `name` of its ELF file, as it is stored.
     pub fn section(&self, name: &str) -> Option<LoadedSection<'_>> {
         let elf = &self.image()?.elf;

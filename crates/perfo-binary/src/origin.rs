@@ -55,6 +55,13 @@ pub enum Kind {
     },
 }
 
+impl Kind {
+    /// Whether an ELF file is expected to be behind it.
+    pub fn is_file(&self) -> bool {
+        matches!(self, Self::File | Self::Vdso | Self::Module { .. })
+    }
+}
+
 /// The identity of a mapped file on its file system.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Inode {

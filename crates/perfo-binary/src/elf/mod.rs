@@ -81,6 +81,7 @@ pub(crate) struct Elf {
     pub(crate) build_id: Option<Vec<u8>>,
     /// The address of `.eh_frame_hdr`, which is known even without section headers.
     pub(crate) eh_frame_header: Option<u64>,
+    pub(crate) entry_point: u64,
     segments: Vec<Segment>,
 }
 
@@ -169,6 +170,7 @@ impl Elf {
             sections: sections.collect(),
             build_id: section_notes.chain(segment_notes).find_map(|notes| find_build_id(notes, endian)).map(Vec::from),
             eh_frame_header: of_type(elf::PT_GNU_EH_FRAME).next().map(|segment| segment.p_vaddr(endian).into()),
+            entry_point: header.e_entry(endian).into(),
             segments: segments.collect(),
         };
         if file.relocatable {

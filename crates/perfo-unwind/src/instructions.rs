@@ -1,0 +1,98 @@
+//! What a few bytes of machine code reveal where there is no table.
+
+use perfo_binary::{Architecture, Binary};
+
+use crate::machine::Machine;
+use crate::rule::{Rule, Simple};
+
+/// The dynamic loader's entry code, which has no table, is shorter than this.
+const ENTRY_CODE_SIZE: u64 = 128;
+
+/// Whether `code` is the `rt_sigreturn` call that signal handlers return to.
+pub(crate) fn is_signal_return(machine: &Machine, code: &[u8]) -> bool {
+    match machine.architecture {
+        // mov $15,%rax; syscall
+        Architecture::X86_64 => code.starts_with(&[0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05]),
+        // mov x8, #139; svc #0
+        Architecture::Aarch64 => code.starts_with(&[0x68, 0x11, 0x80, 0xd2, 0x01, 0, 0, 0xd4]),
+        _ => false,
+    }
+}
+
+/// Whether the ELF address is in the code that a process starts with.
+pub(crate) fn is_entry_code(binary: &Binary, address: u64) -> bool {
+    binary.entry_point().is_some_and(|entry| address.wrapping_sub(entry) < ENTRY_CODE_SIZE)
+}
+
+/// The rule for an interrupted instruction that is certain without a table: in a linker's stub, or at the very edge
+/// of a function.
+pub(crate) fn evident_rule(machine: &Machine, binary: &Binary, address: u64) -> Option<Rule> {
+    let code = binary.loaded_from(address)?;
+    let position_in = |name| {
+        let section = binary.section(name)?;
+        address.checked_sub(section.address).filter(|&position| position < section.bytes.len() as u64)
+    };
+    let in_lazy_stubs = position_in(".plt");
+    let in_stubs = [".plt.sec", ".plt.got", ".iplt"].into_iter().find_map(position_in).or(in_lazy_stubs).is_some();
+    let pushed = match (machine.architecture, code) {
+        // The first stub calls the dynamic linker, and pushes as it goes.
+        (Architecture::X86_64, [0xff, 0x35, ..]) if in_stubs => 8,
+        (Architecture::X86_64 | Architecture::Aarch64, _) if in_lazy_stubs.is_some_and(|position| position < 16) => 16,
+        // The jump to it, after the push of the stub's index.
+        (Architecture::X86_64, [0xe9, ..] | [0xf2, 0xe9, ..]) if in_lazy_stubs.is_some() => 8,
+        (Architecture::X86_64 | Architecture::Aarch64, _) if in_stubs => 0,
+        // ret; endbr64; push %rbp, then mov %rsp,%rbp
+        (Architecture::X86_64, [0xc3, ..] | [0xf3, 0x0f, 0x1e, 0xfa, ..] | [0x55, 0x48, 0x89, 0xe5, ..]) => 0,
+        // mov %rsp,%rbp, just after that push
+        (Architecture::X86_64, [0x48, 0x89, 0xe5, ..]) if binary.loaded_from(address.checked_sub(1)?)?[0] == 0x55 => 8,
+        // ret
+        (Architecture::Aarch64, [0xc0, 0x03, 0x5f, 0xd6, ..]) => 0,
+        _ => return None,
+    };
+    Some(Rule::Simple(Simple::at_entry(machine, pushed)))
+}
+
+/// The instruction that ends at a supposed return address.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Preceding {
+    /// A call to this offset of the same binary.
+    CallTo(u64),
+    IndirectCall,
+    NoCall,
+    /// The code is not at hand.
+    Unknown,
+}
+
+pub(crate) fn preceding(machine: &Machine, binary: &Binary, offset: u64) -> Preceding {
+    let Some(&before) = offset.checked_sub(8).and_then(|start| binary.code(start)?.first_chunk::<8>()) else {
+        return Preceding::Unknown;
+    };
+    let [.., opcode, a, b, c, d] = before;
+    let last = u32::from_le_bytes([a, b, c, d]);
+    let target = |distance: i64| Some(offset.wrapping_add_signed(distance)).filter(|&it| binary.code(it).is_some());
+    let (direct, is_indirect) = match machine.architecture {
+        // bl; blr and its authenticating forms
+        Architecture::Aarch64 => (
+            (last >> 26 == 0x25).then(|| i64::from(last.cast_signed() << 6 >> 4) - 4).and_then(target),
+            last & 0xfeff_f000 == 0xd63f_0000,
+        ),
+        _ => (
+            (opcode == 0xe8).then(|| i64::from(last.cast_signed())).and_then(target),
+            (1..7).any(|start| x86_indirect_call_length(&before[start..]) == Some(8 - start)),
+        ),
+    };
+    direct.map_or(if is_indirect { Preceding::IndirectCall } else { Preceding::NoCall }, Preceding::CallTo)
+}
+
+fn x86_indirect_call_length(code: &[u8]) -> Option<usize> {
+    let [0xff, operand, rest @ ..] = code else { return None };
+    let (mode, operation, base) = (operand >> 6, operand >> 3 & 7, operand & 7);
+    let is_indexed = mode != 3 && base == 4;
+    let displacement = match mode {
+        0 if base == 5 || (is_indexed && rest.first()? & 7 == 5) => 4,
+        1 => 1,
+        2 => 4,
+        _ => 0,
+    };
+    (operation == 2).then_some(2 + usize::from(is_indexed) + displacement)
+}

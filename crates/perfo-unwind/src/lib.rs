@@ -1,0 +1,108 @@
+//! Registers and a copy of the stack in, a call chain out.
+//!
+//! Each step follows the unwind table of the binary that the frame is in. Where there is none, as in generated code,
+//! a step is taken only if its result can be checked, and otherwise the chain ends with a reason: an [`End`].
+
+mod instructions;
+mod machine;
+mod rule;
+mod stack;
+mod tables;
+mod walk;
+
+pub use machine::Registers;
+pub use perfo_binary::Architecture;
+pub use walk::Unwinder;
+
+use perfo_binary::Binary;
+
+/// A thread's user-space state when it was sampled.
+#[derive(Clone, Copy)]
+pub struct Snapshot<'a> {
+    /// Its registers.
+    pub registers: &'a Registers,
+    /// Its stack, from the stack pointer up, as far as it was copied.
+    pub stack: &'a [u8],
+    /// The user part of the chain that the kernel made by following frame pointers, starting with the instruction
+    /// pointer. It extends a stack that is deeper than its copy. May be empty.
+    pub callchain: &'a [u64],
+}
+
+/// What a process had mapped when it was sampled.
+pub trait AddressSpace {
+    /// The code at `address`. `None` unless the address is in an executable mapping.
+    fn code_at(&self, address: u64) -> Option<Code<'_>>;
+}
+
+/// A place in executable memory.
+#[derive(Clone, Copy)]
+pub struct Code<'a> {
+    /// What is mapped there, if that is known.
+    pub binary: Option<&'a Binary>,
+    /// The offset in that binary.
+    pub offset: u64,
+}
+
+/// One link of a call chain.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Frame {
+    /// The next instruction to run, where a sample or a signal struck or a signal handler returns to.
+    InstructionPointer(u64),
+    /// The instruction after a call. It may belong to another line, or to another function.
+    ReturnAddress(u64),
+}
+
+impl Frame {
+    /// The address as the processor had it.
+    pub fn address(self) -> u64 {
+        let (Self::InstructionPointer(address) | Self::ReturnAddress(address)) = self;
+        address
+    }
+
+    /// An address inside the instruction that the frame is at.
+    pub fn lookup_address(self) -> u64 {
+        match self {
+            Self::InstructionPointer(address) => address,
+            Self::ReturnAddress(address) => address.wrapping_sub(1),
+        }
+    }
+}
+
+/// Why a call chain ends at its last frame.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum End {
+    /// It is the thread's entry point.
+    Complete,
+    /// Its caller lies beyond the copy of the stack.
+    StackCut,
+    /// Its binary is missing or has changed, and no frame pointer could be followed.
+    NoBinary,
+    /// Its code has no unwind table, and no frame pointer could be followed.
+    NoTable,
+    /// Its unwind table leads to something that is not a caller.
+    BadTable,
+    /// It is in no known executable mapping.
+    Unmapped,
+    /// The sample lacks a register that is needed.
+    NoRegisters,
+    /// Stacks of this architecture are not unwound.
+    Unsupported,
+}
+
+impl End {
+    /// The cause and its remedy, to follow the name of the binary that the last frame is in.
+    pub fn explanation(self) -> &'static str {
+        match self {
+            Self::Complete => "the thread starts there",
+            Self::StackCut => {
+                "the stack is deeper than its copy; record with `--call-graph dwarf,65528` or frame pointers"
+            }
+            Self::NoBinary => "the file is missing or has changed; add it with `perfo buildid-cache --add FILE`",
+            Self::NoTable => "the code has no unwind table; build it with one, or with frame pointers",
+            Self::BadTable => "its unwind table is wrong there, or it switches stacks",
+            Self::Unmapped => "the recording lacks the mapping; if records were lost, record with a larger -m",
+            Self::NoRegisters => "the recording lacks registers; record without --user-regs",
+            Self::Unsupported => "only x86 and arm64 stacks are unwound; record with `--call-graph fp`",
+        }
+    }
+}

@@ -1,0 +1,216 @@
+//! How to get from a frame's registers to its caller's.
+
+use gimli::{EndianSlice, EvaluationResult, LittleEndian, Location, Value};
+
+use crate::End;
+use crate::machine::{Machine, Registers};
+use crate::stack::Stack;
+
+/// arm64 preserves twelve registers across calls.
+const MOST_SAVED: usize = 12;
+
+/// Far more than any compiler or assembly author needs; a damaged expression may loop.
+const MOST_OPERATIONS: u32 = 256;
+
+/// What holds at one instruction.
+pub(crate) enum Rule {
+    Simple(Simple),
+    General(Box<General>),
+    /// The kernel's signal context is on the stack.
+    SignalReturn,
+    /// There is no caller.
+    Outermost,
+    /// No table covers the instruction.
+    Unknown,
+}
+
+/// The usual case. The frame's address, which is the caller's stack pointer, is a register plus a constant, and
+/// registers are saved at constant distances from it.
+#[derive(Clone, Copy)]
+pub(crate) struct Simple {
+    base: u8,
+    /// The register that holds the return address once the saved ones are restored.
+    returns_by: u8,
+    saved_count: u8,
+    offset: i32,
+    saved: [(u8, i16); MOST_SAVED],
+}
+
+/// Anything that DWARF can express.
+pub(crate) struct General {
+    pub(crate) frame_address: Source,
+    pub(crate) registers: Vec<(u8, Source)>,
+    pub(crate) returns_by: u8,
+    /// The caller was interrupted by a signal rather than making a call.
+    pub(crate) is_signal: bool,
+}
+
+/// Where a value is found.
+pub(crate) enum Source {
+    Lost,
+    /// A register of this frame plus a constant.
+    Register(u8, i64),
+    /// The frame's address plus a constant.
+    FromFrame(i64),
+    /// In memory at the frame's address plus a constant.
+    Saved(i64),
+    Computed(Box<[u8]>),
+    /// In memory at a computed address.
+    SavedAtComputed(Box<[u8]>),
+}
+
+impl Simple {
+    /// The state on entry to a function, after `pushed` more bytes have gone on the stack.
+    pub(crate) fn at_entry(machine: &Machine, pushed: i32) -> Self {
+        let mut rule = Self {
+            base: machine.stack_pointer,
+            returns_by: 0,
+            saved_count: 0,
+            offset: pushed,
+            saved: [(0, 0); MOST_SAVED],
+        };
+        rule.returns_by = machine.link_register.unwrap_or(machine.instruction_pointer);
+        if machine.link_register.is_none() {
+            rule.offset += i32::from(machine.word);
+            rule.saved[0] = (rule.returns_by, -i16::from(machine.word));
+            rule.saved_count = 1;
+        }
+        rule
+    }
+
+    fn saved(&self) -> &[(u8, i16)] {
+        &self.saved[..usize::from(self.saved_count)]
+    }
+
+    /// Where the frame pointer points, relative to the frame's address, if the function keeps a frame record.
+    pub(crate) fn frame_record(&self, machine: &Machine) -> Option<i64> {
+        let slot = |wanted| self.saved().iter().find(|(register, _)| *register == wanted).map(|it| i64::from(it.1));
+        let record = slot(machine.frame_pointer)?;
+        let is_pair = slot(self.returns_by)? == record + i64::from(machine.word);
+        // x86 code that merely saves the register first looks the same; arm64 code saves the pair only for a record.
+        let is_pointed_at = machine.link_register.is_some() || self.base == machine.frame_pointer;
+        (is_pair && is_pointed_at).then_some(record)
+    }
+
+    pub(crate) fn frame_address(&self, registers: &Registers) -> Option<u64> {
+        Some(registers.get(self.base)?.wrapping_add_signed(self.offset.into()))
+    }
+
+    /// Turns `registers` into the caller's and returns the return address. On failure they are unchanged.
+    pub(crate) fn apply(
+        &self,
+        machine: &Machine,
+        frame_address: u64,
+        registers: &mut Registers,
+        stack: &Stack<'_>,
+    ) -> Result<u64, End> {
+        let slot = |distance: i16| frame_address.wrapping_add_signed(distance.into());
+        // In an epilogue a table still names slots that were popped, and so hold what the register holds.
+        let is_live = |distance: i16| slot(distance) >= stack.start;
+        let return_address = match self.saved().iter().find(|it| it.0 == self.returns_by && is_live(it.1)) {
+            Some(&(_, distance)) => stack.read(slot(distance)).ok_or(End::StackCut)?,
+            None => registers.get(self.returns_by).ok_or(End::BadTable)?,
+        };
+        for &(register, distance) in self.saved().iter().filter(|it| is_live(it.1)) {
+            registers.set(register, stack.read(slot(distance)));
+        }
+        registers.set(machine.stack_pointer, Some(frame_address));
+        Ok(return_address)
+    }
+}
+
+impl General {
+    /// The same rule in the form that is quickest to apply.
+    pub(crate) fn simplified(self) -> Rule {
+        if self
+            .registers
+            .iter()
+            .any(|(register, source)| *register == self.returns_by && matches!(source, Source::Lost))
+        {
+            return Rule::Outermost;
+        }
+        self.as_simple().map_or_else(|| Rule::General(Box::new(self)), Rule::Simple)
+    }
+
+    fn as_simple(&self) -> Option<Simple> {
+        let (Source::Register(base, offset), false) = (&self.frame_address, self.is_signal) else { return None };
+        let mut saved = [(0, 0); MOST_SAVED];
+        for (index, (register, source)) in self.registers.iter().enumerate() {
+            let Source::Saved(distance) = *source else { return None };
+            *saved.get_mut(index)? = (*register, distance.try_into().ok()?);
+        }
+        let offset = (*offset).try_into().ok()?;
+        Some(Simple {
+            base: *base,
+            returns_by: self.returns_by,
+            saved_count: self.registers.len() as u8,
+            offset,
+            saved,
+        })
+    }
+
+    /// Turns `registers` into the caller's and returns the return address. On failure they are unchanged.
+    pub(crate) fn apply(&self, machine: &Machine, registers: &mut Registers, stack: &Stack<'_>) -> Result<u64, End> {
+        let frame_address = self.frame_address.value(None, registers, stack)?;
+        let mut caller = *registers;
+        caller.set(machine.stack_pointer, Some(frame_address));
+        for (register, source) in &self.registers {
+            match source.value(Some(frame_address), registers, stack) {
+                Err(end) if *register == self.returns_by => return Err(end),
+                // A popped slot, as in `Simple::apply`.
+                Err(End::BadTable) => {}
+                value => caller.set(*register, value.ok()),
+            }
+        }
+        let return_address = caller.get(self.returns_by).ok_or(End::BadTable)?;
+        *registers = caller;
+        Ok(return_address)
+    }
+}
+
+fn load(stack: &Stack<'_>, address: u64) -> Result<u64, End> {
+    stack.read(address).ok_or(if address < stack.start { End::BadTable } else { End::StackCut })
+}
+
+impl Source {
+    fn value(&self, frame_address: Option<u64>, registers: &Registers, stack: &Stack<'_>) -> Result<u64, End> {
+        let from_frame = |distance: i64| Ok(frame_address.ok_or(End::BadTable)?.wrapping_add_signed(distance));
+        match self {
+            Self::Lost => Err(End::NoRegisters),
+            Self::Register(register, offset) => {
+                Ok(registers.get(*register).ok_or(End::NoRegisters)?.wrapping_add_signed(*offset))
+            }
+            Self::FromFrame(distance) => from_frame(*distance),
+            Self::Saved(distance) => load(stack, from_frame(*distance)?),
+            Self::Computed(program) => evaluate(program, frame_address, registers, stack),
+            Self::SavedAtComputed(program) => load(stack, evaluate(program, frame_address, registers, stack)?),
+        }
+    }
+}
+
+fn evaluate(program: &[u8], initial: Option<u64>, registers: &Registers, stack: &Stack<'_>) -> Result<u64, End> {
+    let encoding = gimli::Encoding { address_size: stack.word, format: gimli::Format::Dwarf32, version: 4 };
+    let mut evaluation = gimli::Evaluation::new(EndianSlice::new(program, LittleEndian), encoding);
+    evaluation.set_max_iterations(MOST_OPERATIONS);
+    if let Some(value) = initial {
+        evaluation.set_initial_value(value);
+    }
+    let mut state = evaluation.evaluate();
+    loop {
+        state = match state.or(Err(End::BadTable))? {
+            EvaluationResult::Complete => break,
+            EvaluationResult::RequiresRegister { register, .. } => {
+                let value = u8::try_from(register.0).ok().and_then(|register| registers.get(register));
+                evaluation.resume_with_register(Value::Generic(value.ok_or(End::NoRegisters)?))
+            }
+            EvaluationResult::RequiresMemory { address, size: size @ 1..=8, .. } => {
+                evaluation.resume_with_memory(Value::Generic(load(stack, address)? & u64::MAX >> (64 - 8 * size)))
+            }
+            _ => return Err(End::BadTable),
+        };
+    }
+    match evaluation.as_result() {
+        [gimli::Piece { location: Location::Address { address }, .. }] => Ok(*address),
+        _ => Err(End::BadTable),
+    }
+}

@@ -1,0 +1,258 @@
+//! Walks from frame to frame.
+
+use foldhash::HashMap;
+use perfo_binary::{Architecture, Binary};
+
+use crate::instructions::{self, Preceding};
+use crate::machine::{Machine, Registers};
+use crate::rule::{Rule, Simple};
+use crate::stack::Stack;
+use crate::tables::Tables;
+use crate::{AddressSpace, Code, End, Frame, Snapshot};
+
+/// More than the largest copy of a stack can hold. Only forged signal frames get this far.
+const MOST_FRAMES: usize = 20_000;
+
+/// Rules are forgotten beyond this many, so that a long recording's memory stays flat.
+const MOST_RULES: usize = 100_000;
+
+/// How many words of a frame without a table are searched for its return address.
+const MOST_SEARCHED: u64 = 64;
+
+/// Unwinds stacks, and remembers the rules that it has looked up. Keep one for each thread.
+#[derive(Default)]
+pub struct Unwinder {
+    tables: Tables,
+    /// By binary, offset, and whether that is a return address.
+    rules: HashMap<(u32, u64, bool), Rule>,
+}
+
+struct Walk<'a, S: ?Sized> {
+    machine: &'static Machine,
+    space: &'a S,
+    stack: Stack<'a>,
+    registers: Registers,
+    /// An arm64 frame record may be anywhere in its frame, so following one gives only a bound on the stack pointer.
+    stack_pointer_is_exact: bool,
+}
+
+impl Unwinder {
+    /// Appends the call chain to `frames`, innermost first, and says why it ends there.
+    pub fn unwind(
+        &mut self,
+        snapshot: &Snapshot<'_>,
+        space: &(impl AddressSpace + ?Sized),
+        frames: &mut Vec<Frame>,
+    ) -> End {
+        let registers = *snapshot.registers;
+        let Some(machine) = registers.machine else { return End::Unsupported };
+        let (Some(address), Some(start)) =
+            (registers.get(machine.instruction_pointer), registers.get(machine.stack_pointer))
+        else {
+            return End::NoRegisters;
+        };
+        let stack = Stack { start, bytes: snapshot.stack, word: machine.word };
+        let mut walk = Walk { machine, space, stack, registers, stack_pointer_is_exact: true };
+        let mut frame = Frame::InstructionPointer(address);
+        let Some(mut code) = space.code_at(address) else {
+            frames.push(frame);
+            return End::Unmapped;
+        };
+        // What is left of the kernel's chain, once the copy of the stack has run out.
+        let mut beyond: Option<&[u64]> = None;
+        for _ in 0..MOST_FRAMES {
+            let rule = self.rule(machine, code, frame);
+            let is_trampoline =
+                matches!(rule, Rule::SignalReturn) || matches!(rule, Rule::General(rule) if rule.is_signal);
+            frames.push(if is_trampoline { Frame::InstructionPointer(frame.address()) } else { frame });
+            let (keeps_record, is_known) = match rule {
+                Rule::Outermost => return End::Complete,
+                Rule::Simple(rule) => (rule.frame_record(machine).is_some(), true),
+                Rule::Unknown => (true, false),
+                _ => (false, true),
+            };
+            let step = match rule {
+                _ if beyond.is_some() => Err(End::StackCut),
+                Rule::Unknown => self.step_without_table(&mut walk, code, frame),
+                rule => walk.step(rule, frame),
+            };
+            let caller = match step {
+                Err(End::StackCut) if keeps_record => {
+                    let rest = beyond.or_else(|| walk.kernel_chain_from_here(snapshot));
+                    let Some((&address, rest)) = rest.and_then(<[u64]>::split_first) else { return End::StackCut };
+                    beyond = Some(rest);
+                    match walk.caller(address).filter(|&(_, code)| is_known || walk.may_return_to(code)) {
+                        Some(caller) => caller,
+                        None => return End::StackCut,
+                    }
+                }
+                Err(end) => return end,
+                // Thread libraries that mark no outermost frame start with a null return address.
+                Ok(0) => return End::Complete,
+                Ok(address) => match walk.caller(address) {
+                    Some(caller) => caller,
+                    None => return End::BadTable,
+                },
+            };
+            code = caller.1;
+            frame = if is_trampoline { Frame::InstructionPointer(caller.0) } else { Frame::ReturnAddress(caller.0) };
+            walk.registers.set(machine.instruction_pointer, Some(caller.0));
+        }
+        End::BadTable
+    }
+
+    fn rule(&mut self, machine: &Machine, code: Code<'_>, frame: Frame) -> &Rule {
+        let Some(binary) = code.binary else { return &Rule::Unknown };
+        if self.rules.len() >= MOST_RULES {
+            self.rules.clear();
+        }
+        let is_return = matches!(frame, Frame::ReturnAddress(_));
+        let look_up = || look_up(&mut self.tables, machine, binary, code.offset, is_return).unwrap_or(Rule::Unknown);
+        self.rules.entry((binary.id(), code.offset, is_return)).or_insert_with(look_up)
+    }
+
+    fn step_without_table<S: AddressSpace + ?Sized>(
+        &mut self,
+        walk: &mut Walk<'_, S>,
+        code: Code<'_>,
+        frame: Frame,
+    ) -> Result<u64, End> {
+        let machine = walk.machine;
+        if let Some(rule) = walk.search_for_caller(code, frame) {
+            return walk.step(&Rule::Simple(rule), frame);
+        }
+        let is_missing =
+            code.binary.is_some_and(|binary| binary.origin().kind.is_file() && binary.file_problem().is_some());
+        let failure = if is_missing { End::NoBinary } else { End::NoTable };
+        let word = u64::from(machine.word);
+        let stack_pointer = walk.registers.get(machine.stack_pointer).ok_or(failure)?;
+        let record = walk.registers.get(machine.frame_pointer).ok_or(failure)?;
+        // No frame is as large as a whole default stack.
+        if record % word != 0 || record.wrapping_sub(stack_pointer) >= 8 << 20 {
+            return Err(failure);
+        }
+        let (outer_record, return_address) = walk.stack.frame_record(record).ok_or(End::StackCut)?;
+        let (return_address, caller) =
+            walk.caller(return_address).filter(|it| walk.may_return_to(it.1)).ok_or(failure)?;
+        // If that call went to a function with a table, the record is that function's, and frames would be skipped.
+        if let Some(binary) = caller.binary
+            && let Preceding::CallTo(offset) = instructions::preceding(machine, binary, caller.offset)
+            && binary.address_of(offset).is_some_and(|address| self.tables.rule(machine, binary, address).is_some())
+            && binary.symbol(offset).is_none_or(|symbol| !symbol.raw_name().ends_with(b"@plt"))
+        {
+            return Err(failure);
+        }
+        walk.registers.set(machine.frame_pointer, Some(outer_record));
+        walk.registers.set(machine.stack_pointer, record.checked_add(2 * word));
+        walk.stack_pointer_is_exact = machine.link_register.is_none();
+        Ok(return_address)
+    }
+}
+
+fn look_up(tables: &mut Tables, machine: &Machine, binary: &Binary, offset: u64, is_return: bool) -> Option<Rule> {
+    let within = binary.address_of(offset.checked_sub(is_return.into())?)?;
+    if binary.architecture() != Some(machine.architecture) {
+        return None;
+    }
+    if binary.code(offset).is_some_and(|code| instructions::is_signal_return(machine, code)) {
+        return Some(Rule::SignalReturn);
+    }
+    tables
+        .rule(machine, binary, within)
+        .or_else(|| instructions::is_entry_code(binary, within).then_some(Rule::Outermost))
+        .or_else(|| instructions::evident_rule(machine, binary, within).filter(|_| !is_return))
+}
+
+impl<'a, S: AddressSpace + ?Sized> Walk<'a, S> {
+    /// Turns the registers into the caller's, and returns the address at which that will go on.
+    fn step(&mut self, rule: &Rule, frame: Frame) -> Result<u64, End> {
+        let (machine, stack) = (self.machine, &self.stack);
+        let is_exact = std::mem::replace(&mut self.stack_pointer_is_exact, true);
+        let before = self.registers.get(machine.stack_pointer).ok_or(End::NoRegisters)?;
+        // Only an interrupted function can be without a frame; any other step that does not climb would loop.
+        let climbs = |to: u64| to > before || (to == before && matches!(frame, Frame::InstructionPointer(_)));
+        match rule {
+            Rule::Simple(rule) => {
+                let frame_address = if is_exact {
+                    rule.frame_address(&self.registers).ok_or(End::NoRegisters)?
+                } else {
+                    let record = self.registers.get(machine.frame_pointer).zip(rule.frame_record(machine));
+                    record.map(|(record, distance)| record.wrapping_add_signed(-distance)).ok_or(End::NoTable)?
+                };
+                if !climbs(frame_address) {
+                    return Err(End::BadTable);
+                }
+                rule.apply(machine, frame_address, &mut self.registers, stack)
+            }
+            Rule::General(rule) => {
+                let return_address = rule.apply(machine, &mut self.registers, stack)?;
+                let is_sound = rule.is_signal || self.registers.get(machine.stack_pointer).is_some_and(climbs);
+                if is_sound { Ok(return_address) } else { Err(End::BadTable) }
+            }
+            Rule::SignalReturn => {
+                let (distance, saved) = machine.signal_context;
+                for (index, &register) in (0..).zip(saved) {
+                    self.registers.set(register, stack.read(before.wrapping_add(distance + index * 8)));
+                }
+                self.registers.get(machine.instruction_pointer).ok_or(End::StackCut)
+            }
+            Rule::Outermost => Err(End::Complete),
+            Rule::Unknown => Err(End::NoTable),
+        }
+    }
+
+    /// A return address without its signature, and its code. `None` if it is not the address of code.
+    fn caller(&self, address: u64) -> Option<(u64, Code<'a>)> {
+        // Pointer authentication signs in the bits above the address, and kernels differ in how many that has.
+        let widths: &[u32] =
+            if self.machine.architecture == Architecture::Aarch64 { &[64, 48, 47, 42, 39] } else { &[64] };
+        widths.iter().map(|width| address & u64::MAX >> (64 - width)).find_map(|it| Some((it, self.space.code_at(it)?)))
+    }
+
+    /// False if the code is at hand and is not something that a function returns to.
+    fn may_return_to(&self, code: Code<'_>) -> bool {
+        code.binary.is_none_or(|binary| {
+            instructions::preceding(self.machine, binary, code.offset) != Preceding::NoCall
+                || binary.code(code.offset).is_some_and(|code| instructions::is_signal_return(self.machine, code))
+        })
+    }
+
+    /// For assembly without a table: finds the return address by its following a call to this very function.
+    fn search_for_caller(&self, code: Code<'_>, frame: Frame) -> Option<Simple> {
+        let (machine, binary) = (self.machine, code.binary.filter(|binary| binary.architecture().is_some())?);
+        let is_interrupted = matches!(frame, Frame::InstructionPointer(_));
+        let function = binary.symbol(code.offset.wrapping_sub((!is_interrupted).into()))?;
+        let calls_it = |address: u64| {
+            let Some((_, Code { binary: Some(caller), offset })) = self.caller(address) else { return false };
+            let Preceding::CallTo(target) = instructions::preceding(machine, caller, offset) else { return false };
+            (caller.id() == binary.id() && target == function.start)
+                || caller
+                    .symbol(target)
+                    .is_some_and(|stub| stub.raw_name().strip_suffix(b"@plt") == Some(function.raw_name()))
+        };
+        if let Some(link) = machine.link_register {
+            return (is_interrupted && calls_it(self.registers.get(link)?)).then(|| Simple::at_entry(machine, 0));
+        }
+        let word = u64::from(machine.word);
+        let (stack_pointer, record) =
+            (self.registers.get(machine.stack_pointer)?, self.registers.get(machine.frame_pointer));
+        // From a frame record on, the frame pointer tells more: it also restores the caller's.
+        let slots = (0..MOST_SEARCHED)
+            .map(|index| index * word)
+            .take_while(|&at| record != Some(stack_pointer.wrapping_add(at)));
+        let mut words = slots.map_while(|at| Some((at, self.stack.read(stack_pointer.wrapping_add(at))?)));
+        words.find(|&(_, address)| calls_it(address)).map(|(at, _)| Simple::at_entry(machine, at as i32))
+    }
+
+    /// The return addresses that the kernel found from the current frame record on, if its walk passed through it.
+    fn kernel_chain_from_here<'s>(&self, snapshot: &Snapshot<'s>) -> Option<&'s [u64]> {
+        let wanted = self.registers.get(self.machine.frame_pointer)?;
+        let mut record = snapshot.registers.get(self.machine.frame_pointer)?;
+        let mut rest = snapshot.callchain.get(1..)?;
+        while record != wanted {
+            (record, _) = self.stack.frame_record(record)?;
+            rest = rest.get(1..)?;
+        }
+        Some(rest)
+    }
+}
