@@ -35,6 +35,11 @@ impl Block {
         Records::new(self.bytes(), endian)
     }
 
+    /// A copy that takes no more memory than its records, for keeping while this one is filled again.
+    pub fn detach(&self) -> Self {
+        Self { extent: self.extent.clone(), ..Self::new(self.bytes().to_vec(), self.position) }
+    }
+
     /// The unused part of the buffer, grown to at least `size` bytes.
     pub(super) fn room(&mut self, size: usize) -> &mut [u8] {
         if self.buffer.len() < self.len + size {
@@ -52,8 +57,8 @@ pub struct Extent {
 }
 
 impl Extent {
-    /// Fills `bytes` from the start of the block. Any number of threads may do so at once.
-    pub fn read(&self, bytes: &mut [u8]) -> io::Result<()> {
-        self.file.read_exact_at(bytes, self.offset)
+    /// Fills `bytes` from `skip` bytes into the block. Any number of threads may do so at once.
+    pub fn read(&self, skip: u64, bytes: &mut [u8]) -> io::Result<()> {
+        self.file.read_exact_at(bytes, self.offset + skip)
     }
 }

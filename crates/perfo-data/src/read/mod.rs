@@ -11,6 +11,7 @@ use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::path::Path;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 pub use block::{Block, Extent};
 use file_header::{PREAMBLE_SIZE, Sections, preamble};
@@ -31,6 +32,7 @@ pub struct Reader {
     ahead: VecDeque<Block>,
     position: u64,
     size: Option<u64>,
+    modified: Option<SystemTime>,
     has_rounds: bool,
     damage: Vec<Damage>,
 }
@@ -64,7 +66,9 @@ impl Reader {
         header.endian = endian;
         let is_stream = header_size == PREAMBLE_SIZE;
 
-        if !file.metadata()?.is_file() {
+        let metadata = file.metadata()?;
+        let modified = metadata.modified().ok().filter(|_| metadata.is_file());
+        if !metadata.is_file() {
             if is_stream {
                 return Self::start(header, Source::stream(Box::new(file), PREAMBLE_SIZE), None, Vec::new());
             }
@@ -81,13 +85,14 @@ impl Reader {
         }
         let data = header.data.clone().unwrap_or(PREAMBLE_SIZE..PREAMBLE_SIZE);
         let source = Source::file(Arc::new(file), data.start, (!data.is_empty()).then_some(data.end));
-        Self::start(header, source, Some(length), damage)
+        Ok(Self { modified, ..Self::start(header, source, Some(length), damage)? })
     }
 
     fn start(header: Header, source: Source, size: Option<u64>, damage: Vec<Damage>) -> Result<Self, Error> {
         let position = source.offset();
         let sources = VecDeque::from([source]);
-        let mut reader = Self { header, sources, ahead: VecDeque::new(), position, size, has_rounds: true, damage };
+        let mut reader =
+            Self { header, sources, ahead: VecDeque::new(), position, size, modified: None, has_rounds: true, damage };
         reader.read_description()?;
         if reader.header.events.is_empty() {
             return Err(if reader.damage.is_empty() { Error::Damaged("it has no events") } else { Error::CutHeader });
@@ -99,18 +104,12 @@ impl Reader {
     /// Reads up to the first sample or round: streams and unfinished files describe themselves in records.
     fn read_description(&mut self) -> Result<(), Error> {
         use RecordKind as K;
-        let mut held = 0;
-        while held < DESCRIPTION_LIMIT {
-            let mut block = Block::default();
-            if !self.read_from_sources(&mut block)? {
-                break;
-            }
+        let (mut block, mut held) = (Block::default(), 0);
+        while held < DESCRIPTION_LIMIT && self.read_from_sources(&mut block)? {
             let mut records = block.records(self.header.endian);
             let begun = records.any(|record| matches!(record.kind, K::SAMPLE | K::FINISHED_ROUND | K::STAT_ROUND));
-            block.buffer.truncate(block.len);
-            block.buffer.shrink_to_fit();
             held += block.len;
-            self.ahead.push_back(block);
+            self.ahead.push_back(block.detach());
             if begun {
                 break;
             }
@@ -126,6 +125,11 @@ impl Reader {
     /// The bytes on disk; none for a pipe.
     pub fn size(&self) -> Option<u64> {
         self.size
+    }
+
+    /// When the file was last written, and so the latest time at which it can have been recorded.
+    pub fn modified(&self) -> Option<SystemTime> {
+        self.modified
     }
 
     /// Whether the end of a round says anything about later records. Between the files of a directory it does not.

@@ -1,0 +1,15 @@
+//! Tasks and maps over time, and the ways to consume a recording.
+//!
+//! Only side-band records are put in order, into a [`Timeline`] that answers for any moment. Samples
+//! then need no order, and a [`Session`] shares them among threads: [`Session::fold`] for results that
+//! are merged, [`Session::stream`] for those that follow time.
+
+mod filter;
+mod model;
+mod sample;
+mod session;
+
+pub use filter::{FilterError, PlaceFilter, SampleFilter, TimeRanges};
+pub use model::{Mapping, Maps, Module, ModuleId, ModuleKind, Moment, NameId, Place, Task, Thread, Timeline};
+pub use sample::{Frame, Item, RecordView, SampleView};
+pub use session::{Error, Options, Progress, Session, Slice, Summary};

@@ -1,0 +1,332 @@
+//! Which task had which name and which maps, at any moment.
+
+mod history;
+mod kernel;
+mod maps;
+mod module;
+mod process;
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use history::History;
+pub use history::Moment;
+use kernel::Kernel;
+pub use maps::{Mapping, Maps};
+use module::Modules;
+pub use module::{Module, ModuleId, ModuleKind, Place};
+use perfo_binary::{Library, Symbol};
+use perfo_data::{BuildIdEntry, Comm, CpuMode, Mmap, Record, RecordKind, TaskChange};
+use process::Space;
+
+/// The place of the control group namespace among a task's namespaces.
+const CGROUP_NAMESPACE: usize = 6;
+
+/// The name of a thread, as a small value. [`Timeline::name`] gives the text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum NameId {
+    /// A name from the recording. Equal names have equal numbers.
+    Known(u32),
+    /// The recording does not name this thread.
+    Unknown(i32),
+}
+
+/// A thread as it was for a while.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Thread {
+    /// Its process.
+    pub pid: i32,
+    /// Its own id, which a later thread may reuse.
+    pub tid: i32,
+    /// The thread that made it; -1 if that was not recorded.
+    pub parent_tid: i32,
+    /// Its name.
+    pub name: NameId,
+    /// The position of the record that made it, which tells it from others with its id; 0 if there is none.
+    pub birth: u64,
+    /// When it ended, if it has.
+    pub exited: Option<Moment>,
+    /// The device and inode of its control group namespace; zeros if not recorded.
+    pub cgroup_namespace: (u64, u64),
+}
+
+impl Thread {
+    fn unknown(pid: i32, tid: i32) -> Self {
+        let name = if tid == 0 { Timeline::IDLE } else { NameId::Unknown(tid) };
+        Self { pid, tid, parent_tid: -1, name, birth: 0, exited: None, cgroup_namespace: (0, 0) }
+    }
+}
+
+/// A thread and all that it could address, at one moment.
+#[derive(Clone, Debug)]
+pub struct Task<'t> {
+    /// The thread.
+    pub thread: Thread,
+    /// The maps of its process.
+    pub maps: &'t Maps,
+    /// The maps of the host's kernel.
+    pub kernel: &'t Maps,
+    pub(crate) before_exec: &'t Maps,
+    /// The moments for which all of this is the same.
+    pub(crate) unchanged: Range<Moment>,
+}
+
+/// The history of tasks and maps. Feed it side-band records in time order, then ask about any moment.
+pub struct Timeline {
+    threads: HashMap<i32, History<Thread>>,
+    spaces: HashMap<i32, History<Space>>,
+    host: Kernel,
+    /// By the host process that runs them; 0 for the guest of a recording that does not tell them apart.
+    guests: HashMap<i32, Kernel>,
+    modules: Modules,
+    names: Vec<Box<str>>,
+    name_ids: HashMap<Box<str>, u32>,
+    cgroups: HashMap<u64, String>,
+    running: Option<History<i64>>,
+    shuffle: foldhash::quality::RandomState,
+}
+
+impl Timeline {
+    const IDLE: NameId = NameId::Known(0);
+
+    /// An empty history, whose modules get their symbols from `library`.
+    pub fn new(library: Arc<Library>) -> Self {
+        let mut timeline = Self {
+            threads: HashMap::default(),
+            spaces: HashMap::default(),
+            host: Kernel::default(),
+            guests: HashMap::default(),
+            modules: Modules::new(library),
+            names: Vec::new(),
+            name_ids: HashMap::default(),
+            cgroups: HashMap::default(),
+            running: None,
+            shuffle: Default::default(),
+        };
+        timeline.intern_name(b"swapper");
+        timeline
+    }
+
+    /// Also follows context switches, so that [`running_threads`](Self::running_threads) can answer.
+    pub fn count_running_threads(&mut self) {
+        self.running = Some(History::default());
+    }
+
+    /// Whether [`apply`](Self::apply) has a use for records of this kind.
+    #[inline]
+    pub fn wants(&self, kind: RecordKind) -> bool {
+        use RecordKind as K;
+        match kind {
+            K::MMAP | K::MMAP2 | K::COMM | K::FORK | K::EXIT | K::KSYMBOL | K::CGROUP | K::NAMESPACES => true,
+            K::BUILD_ID => true,
+            K::SWITCH | K::SWITCH_CPU_WIDE => self.running.is_some(),
+            _ => false,
+        }
+    }
+
+    /// Takes in what `record`, written in `mode`, says happened at `moment`.
+    pub fn apply(&mut self, moment: Moment, mode: CpuMode, record: &Record<'_>) {
+        match record {
+            Record::Mmap(mmap) => self.map(moment, mode, mmap),
+            Record::Comm(comm) => self.rename(moment, comm),
+            // perf did not mark the forks that it made up until 4.20, but it never gave them a time.
+            Record::Fork { task, synthesized } => self.fork(moment, task, *synthesized || task.time == 0),
+            Record::Exit(task) => {
+                self.change_thread(moment, task.pid, task.tid, |thread| thread.exited = Some(moment));
+                // A thread that ends is never switched out.
+                self.change_running(moment, -1);
+            }
+            Record::Switch(switch) => self.change_running(moment, if switch.out { -1 } else { 1 }),
+            Record::Ksymbol(code) => self.host.generate(moment, code, &mut self.modules, &self.shuffle),
+            Record::Cgroup { id, path } => drop(self.cgroups.insert(*id, String::from_utf8_lossy(path).into_owned())),
+            Record::Namespaces { pid, tid, links } => {
+                let link = links.get(2 * CGROUP_NAMESPACE).zip(links.get(2 * CGROUP_NAMESPACE + 1));
+                self.change_thread(moment, *pid, *tid, |thread| thread.cgroup_namespace = link.unwrap_or_default());
+            }
+            Record::BuildId(entry) => self.add_build_id(entry),
+            _ => {}
+        }
+    }
+
+    /// Gives a build-id to the modules of one path, past and future, that have none of their own.
+    pub fn add_build_id(&mut self, entry: &BuildIdEntry) {
+        self.modules.add_build_id(entry);
+    }
+
+    fn map(&mut self, moment: Moment, mode: CpuMode, mmap: &Mmap<'_>) {
+        match mode {
+            CpuMode::Kernel => self.host.map(moment, mmap, &mut self.modules, &self.shuffle),
+            CpuMode::GuestKernel => {
+                self.guests.entry(mmap.pid).or_default().map(moment, mmap, &mut self.modules, &self.shuffle);
+            }
+            _ => {
+                let history = self.spaces.entry(mmap.pid).or_default();
+                let changed =
+                    history.latest().unwrap_or(&Space::default()).with(mmap, &mut self.modules, &self.shuffle);
+                if let Some(space) = changed {
+                    history.push(moment, space);
+                }
+            }
+        }
+    }
+
+    fn rename(&mut self, moment: Moment, comm: &Comm<'_>) {
+        let name = self.intern_name(comm.name);
+        // A thread that execs takes over the id of its leader, who has just exited.
+        self.change_thread(moment, comm.pid, comm.tid, |thread| (thread.name, thread.exited) = (name, None));
+        if comm.exec {
+            let history = self.spaces.entry(comm.pid).or_default();
+            history.push(moment, history.latest().map(Space::after_exec).unwrap_or_default());
+        }
+    }
+
+    fn fork(&mut self, moment: Moment, task: &TaskChange, synthesized: bool) {
+        let mut child =
+            Thread { parent_tid: task.parent_tid, birth: moment.position, ..Thread::unknown(task.pid, task.tid) };
+        // If the ids disagree, an exit was lost and the thread on record is not the parent.
+        if let Some(parent) = self.latest_thread(task.parent_tid).filter(|parent| parent.pid == task.parent_pid) {
+            child.cgroup_namespace = parent.cgroup_namespace;
+            if let NameId::Known(_) = parent.name {
+                child.name = parent.name;
+            }
+        }
+        self.threads.entry(task.tid).or_default().push(moment, child);
+        if task.pid == task.tid && task.pid != task.parent_pid {
+            // A process that was already running has long had maps of its own, and they follow.
+            let inherited = self.spaces.get(&task.parent_pid).and_then(History::latest).filter(|_| !synthesized);
+            let space = inherited.cloned().unwrap_or_default();
+            self.spaces.entry(task.pid).or_default().push(moment, space);
+        }
+    }
+
+    fn latest_thread(&self, tid: i32) -> Option<&Thread> {
+        self.threads.get(&tid)?.latest()
+    }
+
+    fn change_thread(&mut self, moment: Moment, pid: i32, tid: i32, change: impl FnOnce(&mut Thread)) {
+        let history = self.threads.entry(tid).or_default();
+        let mut thread = history.latest().copied().unwrap_or_else(|| Thread::unknown(pid, tid));
+        thread.pid = pid;
+        change(&mut thread);
+        history.push(moment, thread);
+    }
+
+    fn change_running(&mut self, moment: Moment, change: i64) {
+        if let Some(running) = &mut self.running {
+            running.push(moment, running.latest().unwrap_or(&1) + change);
+        }
+    }
+
+    fn intern_name(&mut self, name: &[u8]) -> NameId {
+        NameId::Known(*self.name_ids.entry(String::from_utf8_lossy(name).into()).or_insert_with_key(|name| {
+            self.names.push(name.clone());
+            self.names.len() as u32 - 1
+        }))
+    }
+
+    /// Forgets what no moment from `moment` on can refer to, so that a live session stays small.
+    pub fn forget_before(&mut self, moment: Moment) {
+        self.threads.retain(|_, history| {
+            history.forget_before(moment);
+            history.latest().is_some_and(|thread| thread.exited.is_none_or(|exited| exited >= moment))
+        });
+        let alive: HashSet<i32> = self.threads.values().flat_map(History::values).map(|thread| thread.pid).collect();
+        self.spaces.retain(|pid, history| {
+            history.forget_before(moment);
+            alive.contains(pid)
+        });
+        self.host.maps.forget_before(moment);
+        if let Some(running) = &mut self.running {
+            running.forget_before(moment);
+        }
+    }
+}
+
+impl Timeline {
+    /// Thread `tid` of process `pid` at `moment`. One that the recording never describes has no name.
+    pub fn task(&self, pid: i32, tid: i32, moment: Moment) -> Task<'_> {
+        let mut unchanged = Moment::START..Moment::END;
+        let known = self.threads.get(&tid).and_then(|history| history.at(moment, &mut unchanged));
+        let thread = known.copied().unwrap_or_else(|| Thread::unknown(pid, tid));
+        let pid = if pid == -1 { thread.pid } else { pid };
+        let space = self.spaces.get(&pid).and_then(|history| history.at(moment, &mut unchanged));
+        Task {
+            thread,
+            maps: space.map_or(Maps::EMPTY, |space| &space.maps),
+            before_exec: space.map_or(Maps::EMPTY, |space| &space.before_exec),
+            kernel: self.host.maps.at(moment, &mut unchanged).unwrap_or(Maps::EMPTY),
+            unchanged,
+        }
+    }
+
+    /// The maps of the kernel of the guest that host process `pid` runs.
+    pub fn guest_kernel(&self, pid: i32) -> &Maps {
+        let guest = self.guests.get(&pid).or_else(|| self.guests.get(&0));
+        guest.and_then(|guest| guest.maps.latest()).unwrap_or(Maps::EMPTY)
+    }
+
+    /// The text of a name. An unnamed thread is a colon and its id.
+    pub fn name(&self, name: NameId) -> Cow<'_, str> {
+        match name {
+            NameId::Known(index) => self.names.get(index as usize).map_or("", |name| name).into(),
+            NameId::Unknown(tid) => format!(":{tid}").into(),
+        }
+    }
+
+    /// The name of `thread` or, if it had none yet, the first that it got.
+    #[inline]
+    pub fn first_name(&self, thread: &Thread) -> NameId {
+        let is_known = |name: &NameId| matches!(name, NameId::Known(_));
+        let first = || self.names_of(thread.tid, thread.birth).find(is_known);
+        Some(thread.name).filter(is_known).or_else(first).unwrap_or(thread.name)
+    }
+
+    /// The name that the thread with this id and [`birth`](Thread::birth) ended with.
+    pub fn last_name(&self, tid: i32, birth: u64) -> NameId {
+        self.names_of(tid, birth).next_back().unwrap_or(Thread::unknown(tid, tid).name)
+    }
+
+    fn names_of(&self, tid: i32, birth: u64) -> impl DoubleEndedIterator<Item = NameId> {
+        let versions = self.threads.get(&tid).into_iter().flat_map(History::values);
+        versions.filter(move |version| version.birth == birth).map(|version| version.name)
+    }
+
+    /// Every thread that the recording describes, as it was last, in no order.
+    pub fn threads(&self) -> impl Iterator<Item = &Thread> {
+        self.threads.values().filter_map(History::latest)
+    }
+
+    /// How many of the recorded threads were on a processor at `moment`; at least one.
+    pub fn running_threads(&self, moment: Moment) -> u64 {
+        let running = self.running.as_ref().and_then(|running| running.at(moment, &mut (Moment::START..Moment::END)));
+        running.map_or(1, |&count| count.max(1) as u64)
+    }
+
+    /// The path of a control group.
+    pub fn cgroup(&self, id: u64) -> Option<&str> {
+        self.cgroups.get(&id).map(String::as_str)
+    }
+
+    /// Every module, in the order of their numbers.
+    pub fn modules(&self) -> &[Module] {
+        self.modules.all()
+    }
+
+    /// One module of this timeline.
+    #[inline]
+    pub fn module(&self, id: ModuleId) -> &Module {
+        &self.modules.all()[id.0 as usize]
+    }
+
+    /// The symbol that holds `place`.
+    pub fn symbol(&self, place: Place) -> Option<Symbol<'_>> {
+        self.module(place.module).symbol(place)
+    }
+
+    /// Where modules get their symbols.
+    pub fn library(&self) -> &Arc<Library> {
+        self.modules.library()
+    }
+}

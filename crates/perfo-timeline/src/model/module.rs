@@ -1,0 +1,230 @@
+//! What can be mapped: programs, libraries, the kernel and its modules, JIT code, plain memory.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::sync::{Arc, OnceLock};
+
+use foldhash::HashMap;
+use perfo_binary::{Binary, Inode, Kind, Library, Origin, SourceFrame, Symbol};
+use perfo_data::{BuildId, BuildIdEntry, FileIdentity};
+
+/// The number of a [`Module`] in its timeline. The numbering is the same at any thread count.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ModuleId(pub u32);
+
+impl ModuleId {
+    /// Stands for every address that lies in no mapping.
+    pub const UNKNOWN: Self = Self(0);
+}
+
+/// An address apart from the process that ran it: all that its names depend on, and so the key of every cache.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Place {
+    /// The offset in the module's file or, where there is no file, the address itself.
+    pub offset: u64,
+    /// The module.
+    pub module: ModuleId,
+    /// It is a return address, and belongs to the call before it.
+    pub is_return: bool,
+}
+
+/// What sort of thing a module is.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum ModuleKind {
+    /// Memory that has no symbols, or no known mapping at all.
+    Nameless,
+    /// A program or a library.
+    File,
+    /// The code that the kernel maps into each process.
+    Vdso,
+    /// Code that a process generated.
+    Jit {
+        /// The process.
+        pid: i32,
+    },
+    /// The kernel's own text.
+    Kernel {
+        /// A symbol and its address in the recording, from which relocation follows.
+        reference: Option<(String, u64)>,
+    },
+    /// A loadable kernel module.
+    KernelModule {
+        /// Where it was loaded.
+        start: u64,
+    },
+    /// One function that the kernel generated, such as a BPF program.
+    KernelFunction {
+        /// Its address.
+        start: u64,
+        /// Its length.
+        size: u64,
+    },
+}
+
+/// One binary or region of memory, shared by every process that maps it. perf calls it a DSO.
+pub struct Module {
+    /// What sort of thing it is.
+    pub kind: ModuleKind,
+    /// Its path or description, as `script` shows it.
+    pub long_name: String,
+    /// Its name in a report.
+    pub short_name: String,
+    /// The first module with the same short name.
+    pub namesake: ModuleId,
+    /// Its build-id, if the recording has one.
+    pub build_id: Option<BuildId>,
+    /// The length of its largest mapping.
+    pub size: u64,
+    path: Vec<u8>,
+    identity: FileIdentity,
+    library: Arc<Library>,
+    binary: OnceLock<Option<Arc<Binary>>>,
+}
+
+impl Module {
+    /// The path as it was recorded, which need not be UTF-8.
+    pub fn path(&self) -> &OsStr {
+        OsStr::from_bytes(&self.path)
+    }
+
+    /// Whether it belongs to a kernel.
+    pub fn is_kernel(&self) -> bool {
+        use ModuleKind as K;
+        matches!(self.kind, K::Kernel { .. } | K::KernelModule { .. } | K::KernelFunction { .. })
+    }
+
+    /// Its symbols, debug information and code, which load when they are first used.
+    #[inline]
+    pub fn binary(&self) -> Option<&Arc<Binary>> {
+        self.binary.get_or_init(|| self.origin().map(|origin| self.library.binary(&origin))).as_ref()
+    }
+
+    /// The symbol that holds `place`.
+    pub fn symbol(&self, place: Place) -> Option<Symbol<'_>> {
+        let binary = self.binary()?;
+        // Callchains do not mark where an interrupt or a signal came in, and there an address is exact. The
+        // kernel pads its functions, so it needs no step back; a signal trampoline has nothing before it.
+        let call = (place.is_return && !self.is_kernel()).then(|| binary.symbol(place.offset.wrapping_sub(1)));
+        call.flatten().or_else(|| binary.symbol(place.offset))
+    }
+
+    /// The function, file and line of `place`, after those of the functions inlined there, innermost first.
+    pub fn source_frames(&self, place: Place) -> Vec<SourceFrame> {
+        self.binary().map(|binary| binary.source_frames(place.code_offset())).unwrap_or_default()
+    }
+
+    /// Only the names of the functions inlined at `place`, innermost first.
+    pub fn inlined(&self, place: Place) -> Vec<Arc<str>> {
+        self.binary().map(|binary| binary.inlined(place.code_offset())).unwrap_or_default()
+    }
+
+    fn origin(&self) -> Option<Origin> {
+        let kind = match self.kind.clone() {
+            ModuleKind::Nameless => return None,
+            ModuleKind::File => Kind::File,
+            ModuleKind::Vdso => Kind::Vdso,
+            ModuleKind::Jit { pid } => Kind::Jit { pid: pid.cast_unsigned() },
+            ModuleKind::Kernel { reference } => Kind::Kernel { reference },
+            ModuleKind::KernelModule { start } => Kind::Module { start },
+            ModuleKind::KernelFunction { start, size } => Kind::Generated { start, size },
+        };
+        let inode = match self.identity {
+            FileIdentity::Inode { inode: number @ 1.., generation, .. } => Some(Inode { number, generation }),
+            _ => None,
+        };
+        Some(Origin { kind, path: self.path().into(), build_id: self.build_id, inode })
+    }
+}
+
+impl Place {
+    /// An offset inside the instruction that was running: for a return address, inside the call.
+    pub fn code_offset(self) -> u64 {
+        self.offset.wrapping_sub(self.is_return.into())
+    }
+}
+
+/// Every module that a recording has mapped so far.
+pub(super) struct Modules {
+    all: Vec<Module>,
+    by_path: HashMap<Vec<u8>, Vec<ModuleId>>,
+    by_short_name: HashMap<String, ModuleId>,
+    known: HashMap<(ModuleKind, Vec<u8>, FileIdentity), ModuleId>,
+    /// From the recording's table, for mappings that carry none.
+    build_ids: HashMap<Vec<u8>, BuildId>,
+    library: Arc<Library>,
+}
+
+impl Modules {
+    pub(super) fn new(library: Arc<Library>) -> Self {
+        let (by_path, by_short_name, known, build_ids) = Default::default();
+        let mut modules = Self { all: Vec::new(), by_path, by_short_name, known, build_ids, library };
+        modules.intern(ModuleKind::Nameless, b"[unknown]", FileIdentity::Unknown, 0);
+        modules
+    }
+
+    pub(super) fn all(&self) -> &[Module] {
+        &self.all
+    }
+
+    pub(super) fn library(&self) -> &Arc<Library> {
+        &self.library
+    }
+
+    pub(super) fn intern(&mut self, kind: ModuleKind, path: &[u8], identity: FileIdentity, size: u64) -> ModuleId {
+        let mut key = (kind, path.to_vec(), identity);
+        if let FileIdentity::Inode { major, minor, inode, .. } = identity {
+            // /proc gives no generation, and the kernel's later records must not make a second module.
+            key.2 = FileIdentity::Inode { major, minor, inode, generation: 0 };
+            if !self.known.contains_key(&key) {
+                key.2 = identity;
+            }
+        }
+        let id = *self.known.entry(key).or_insert_with_key(|(kind, path, _)| {
+            let id = ModuleId(self.all.len() as u32);
+            let own_build_id = if let FileIdentity::BuildId(build_id) = identity { build_id } else { None };
+            let long_name = String::from_utf8_lossy(path).into_owned();
+            let short_name = short_name(kind, &long_name);
+            self.by_path.entry(path.clone()).or_default().push(id);
+            self.all.push(Module {
+                namesake: *self.by_short_name.entry(short_name.clone()).or_insert(id),
+                short_name,
+                long_name,
+                kind: kind.clone(),
+                build_id: own_build_id.or_else(|| self.build_ids.get(path).copied()),
+                size,
+                path: path.clone(),
+                identity,
+                library: self.library.clone(),
+                binary: OnceLock::new(),
+            });
+            id
+        });
+        let module = &mut self.all[id.0 as usize];
+        module.size = module.size.max(size);
+        id
+    }
+
+    pub(super) fn add_build_id(&mut self, entry: &BuildIdEntry) {
+        let Some(build_id) = entry.build_id else { return };
+        self.build_ids.insert(entry.path.clone(), build_id);
+        for id in self.by_path.get(&entry.path).into_iter().flatten() {
+            let module = &mut self.all[id.0 as usize];
+            if module.build_id.is_none() {
+                module.build_id = Some(build_id);
+                module.binary.take();
+            }
+        }
+    }
+}
+
+fn short_name(kind: &ModuleKind, path: &str) -> String {
+    let file_name = path.rsplit('/').next().filter(|name| !name.is_empty()).unwrap_or(path);
+    match kind {
+        ModuleKind::Jit { pid } => format!("[JIT] tid {pid}"),
+        ModuleKind::KernelModule { .. } => match file_name.rsplit_once(".ko") {
+            Some((name, _compression)) if !path.starts_with('[') => format!("[{}]", name.replace('-', "_")),
+            _ => file_name.to_owned(),
+        },
+        _ => file_name.to_owned(),
+    }
+}

@@ -1,0 +1,87 @@
+//! The call stack of a sample, from whichever source it was recorded with.
+
+use perfo_data::{BranchSampleType, CpuMode, Words, context};
+
+use super::{Frame, SampleView};
+use crate::{Mapping, Maps};
+
+impl SampleView<'_, '_> {
+    /// Replaces `frames` with the call stack, innermost first. Empty if the sample has none.
+    #[inline]
+    pub fn stack(&mut self, frames: &mut Vec<Frame>) {
+        frames.clear();
+        self.push_callchain(self.sample.callchain, frames);
+        if self.attr.branch_sample_type.contains(BranchSampleType::CALL_STACK) && !self.sample.branches.is_empty() {
+            self.replace_user_frames_with_branches(frames);
+        }
+    }
+
+    #[inline]
+    fn push_callchain(&self, callchain: Words<'_>, frames: &mut Vec<Frame>) {
+        let mut side = Side::new(CpuMode::User, self.task.maps);
+        let mut entries = callchain.iter();
+        while let Some(address) = entries.next() {
+            if address < context::FIRST {
+                // Only the address at which a side was interrupted is exact.
+                let is_return = std::mem::replace(&mut side.has_frames, true);
+                if !is_return && self.is_in_old_program(side.mode, address) {
+                    side.maps = self.task.before_exec;
+                }
+                let mut frame = Frame::new(address, side.mode, side.find(address));
+                frame.place.is_return = is_return;
+                frames.push(frame);
+                continue;
+            }
+            let mode = context::mode(address);
+            side = Side::new(mode, self.maps(mode));
+            if address == context::USER_DEFERRED
+                && let Some(cookie) = entries.next()
+                && let Some((_, chain)) = self.deferred.get(&(self.sample.id.tid, cookie))
+            {
+                // Its own markers are passed over, so that a crafted chain cannot defer to itself.
+                let chain = Words::new(chain, self.record.endian).iter().filter(|&address| address < context::FIRST);
+                for (depth, address) in chain.enumerate() {
+                    let mut frame = Frame::new(address, mode, side.find(address));
+                    frame.place.is_return = depth > 0;
+                    frames.push(frame);
+                }
+            }
+        }
+    }
+
+    /// Whether the kernel is still inside the exec that took away the code at `address`.
+    fn is_in_old_program(&self, mode: CpuMode, address: u64) -> bool {
+        mode == CpuMode::User && self.sample.cpu_mode() == CpuMode::Kernel && self.task.maps.find(address).is_none()
+    }
+
+    /// The hardware keeps the calls that have not returned: each one's source is a caller.
+    fn replace_user_frames_with_branches(&self, frames: &mut Vec<Frame>) {
+        let branches = self.sample.branches;
+        match frames.iter().position(|frame| frame.mode == CpuMode::User) {
+            Some(innermost) => frames.truncate(innermost + 1),
+            None => frames.extend(branches.iter().next().map(|latest| self.locate(CpuMode::User, latest.to))),
+        }
+        frames.extend(branches.iter().map(|call| self.locate(CpuMode::User, call.from)));
+    }
+}
+
+/// The part of a callchain between two markers.
+struct Side<'t> {
+    mode: CpuMode,
+    maps: &'t Maps,
+    /// Callers tend to lie in the same mapping.
+    latest: Option<&'t Mapping>,
+    has_frames: bool,
+}
+
+impl<'t> Side<'t> {
+    fn new(mode: CpuMode, maps: &'t Maps) -> Self {
+        Self { mode, maps, latest: None, has_frames: false }
+    }
+
+    #[inline]
+    fn find(&mut self, address: u64) -> Option<&'t Mapping> {
+        self.latest = self.latest.filter(|latest| latest.contains(address)).or_else(|| self.maps.find(address));
+        self.latest
+    }
+}

@@ -1,0 +1,175 @@
+//! The one serial pass: it cuts blocks into pieces, and sets aside what samples depend on.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use perfo_data::{AttrFlags, Block, RawRecord, Record, RecordKind, Sample, context, misc};
+
+use super::Summary;
+use super::piece::{Format, Piece, Readings, Store};
+use crate::{Moment, Timeline};
+
+/// Pieces are about this long, so that a slice of time reads little that it does not need.
+const PIECE_SIZE: usize = 64 << 10;
+/// Where time runs backward another ring's records begin. A piece of this length ends there.
+const SHORTEST_RUN: usize = 8 << 10;
+
+/// The user frames of deferred callchains, in the recording's byte order, by thread and cookie.
+pub(crate) type DeferredChains = HashMap<(i32, u64), (Moment, Box<[u8]>)>;
+
+#[derive(Default)]
+pub(super) struct Scanner {
+    pub(super) pieces: Vec<Piece>,
+    pub(super) summary: Summary,
+    pub(super) deferred: DeferredChains,
+    /// Samples whose user frames have not come yet.
+    awaited: HashMap<(i32, u64), Moment>,
+    /// Side-band records that the timeline has not seen, as ranges of `side_band_bytes`.
+    side_band: Vec<(Moment, Range<usize>)>,
+    side_band_bytes: Vec<u8>,
+    readings: Readings,
+    latest: u64,
+    latest_of_last_round: u64,
+    /// No later record is older than this, if rounds are kept.
+    sealed: u64,
+    end: u64,
+}
+
+impl Scanner {
+    /// Indexes `block`, and takes it over if it cannot be read again.
+    pub(super) fn scan(&mut self, block: &mut Block, format: &Format, timeline: &Timeline) {
+        let store = block.extent.clone().map_or_else(|| Store::Memory(Arc::new(std::mem::take(block))), Store::File);
+        let block = if let Store::Memory(kept) = &store { kept } else { &*block };
+        let defers = format.layout.attrs().iter().any(|attr| attr.flags.contains(AttrFlags::DEFER_CALLCHAIN));
+        let empty_piece = |offset: usize| Piece {
+            store: store.clone(),
+            bytes: offset..offset,
+            position: block.position + offset as u64,
+            first: Moment::END,
+            last: Moment::START,
+            stand_ins: Vec::new(),
+            readings: Readings::default(),
+            pending_from: Moment::START,
+        };
+
+        let mut piece = empty_piece(0);
+        for record in block.records(format.endian) {
+            let (own_time, offset) = (format.time_of(&record), piece.bytes.end);
+            let runs_backward = own_time != 0 && own_time < piece.last.time;
+            if piece.bytes.len() >= if runs_backward { SHORTEST_RUN } else { PIECE_SIZE } {
+                self.pieces.push(std::mem::replace(&mut piece, empty_piece(offset)));
+            }
+            let mut moment = Moment { time: own_time, position: block.position + offset as u64 };
+            self.latest = self.latest.max(own_time);
+            if record.kind == RecordKind::FINISHED_ROUND {
+                self.sealed = std::mem::replace(&mut self.latest_of_last_round, self.latest);
+            }
+            if own_time == 0 && format.is_timed() {
+                // It counts from the moment it arrives: after all that is certain to have come before.
+                moment.time = self.sealed;
+                piece.stand_ins.push(moment.time);
+            }
+            piece.bytes.end += record.as_bytes().len();
+            (piece.first, piece.last) = (piece.first.min(moment), piece.last.max(moment));
+
+            if record.kind != RecordKind::SAMPLE {
+                self.note_other(&record, moment, format, timeline);
+                continue;
+            }
+            self.summary.note_sample(own_time);
+            if format.reads_counters {
+                for (counter, value) in format.readings(&record).into_iter().flatten() {
+                    let before = self.readings.insert(counter, value).unwrap_or(0);
+                    piece.readings.entry(counter).or_insert(before);
+                }
+            }
+            if defers {
+                self.await_user_frames(&record, moment, format);
+            }
+        }
+        self.end = block.position + piece.bytes.end as u64;
+        self.pieces.push(piece);
+    }
+
+    fn note_other(&mut self, record: &RawRecord<'_>, moment: Moment, format: &Format, timeline: &Timeline) {
+        use RecordKind as K;
+        if timeline.wants(record.kind) {
+            let start = self.side_band_bytes.len();
+            self.side_band_bytes.extend_from_slice(record.as_bytes());
+            self.side_band.push((moment, start..self.side_band_bytes.len()));
+            return;
+        }
+        let summary = &mut self.summary;
+        summary.has_hardware_trace |= matches!(record.kind, K::AUXTRACE | K::AUXTRACE_INFO);
+        if !matches!(record.kind, K::LOST | K::LOST_SAMPLES | K::CALLCHAIN_DEFERRED) {
+            return;
+        }
+        match Record::parse(record) {
+            Ok(Record::Lost { count, .. }) => summary.lost_records = summary.lost_records.saturating_add(count),
+            Ok(Record::LostSamples { count }) if record.misc & misc::LOST_SAMPLES_BPF == 0 => {
+                summary.lost_samples = summary.lost_samples.saturating_add(count);
+            }
+            Ok(Record::DeferredCallchain { cookie, callchain }) => {
+                let key = (format.layout.trailer(record).tid, cookie);
+                self.awaited.remove(&key);
+                self.deferred.insert(key, (moment, callchain.as_bytes().into()));
+            }
+            _ => {}
+        }
+    }
+
+    fn await_user_frames(&mut self, record: &RawRecord<'_>, moment: Moment, format: &Format) {
+        let Some(Ok(sample)) = format.layout.event_of(record).map(|(_, attr)| Sample::parse(record, attr)) else {
+            return;
+        };
+        let mut from_end = sample.callchain.iter().rev();
+        if let (Some(cookie), Some(context::USER_DEFERRED)) = (from_end.next(), from_end.next())
+            && !self.deferred.contains_key(&(sample.id.tid, cookie))
+        {
+            let earliest = self.awaited.entry((sample.id.tid, cookie)).or_insert(moment);
+            *earliest = moment.min(*earliest);
+        }
+    }
+
+    /// The moment before which everything has arrived. A thread may sleep in the kernel for good, so
+    /// samples that await their user frames hold it back only while `patient`.
+    pub(super) fn horizon(&mut self, format: &Format, patient: bool) -> Moment {
+        if !patient {
+            self.awaited.clear();
+        }
+        let position = if self.sealed > 0 || !format.is_timed() { self.end } else { 0 };
+        self.awaited.values().copied().fold(Moment { time: self.sealed, position }, Moment::min)
+    }
+
+    /// Gives the timeline the side-band records before `horizon`, in order.
+    pub(super) fn apply_before(&mut self, horizon: Moment, format: &Format, timeline: &mut Timeline) {
+        self.side_band.sort_by_key(|(moment, _)| *moment);
+        let bytes = std::mem::take(&mut self.side_band_bytes);
+        for (moment, range) in std::mem::take(&mut self.side_band) {
+            let Ok(raw) = RawRecord::frame(&bytes[range], format.endian) else { continue };
+            if moment >= horizon {
+                self.note_other(&raw, moment, format, timeline);
+                continue;
+            }
+            match Record::parse(&raw) {
+                Ok(record) => timeline.apply(moment, raw.cpu_mode(), &record),
+                Err(_) => self.summary.malformed += 1,
+            }
+        }
+    }
+
+    /// Lets go of all that lies before `horizon`.
+    pub(super) fn retire(&mut self, horizon: Moment) {
+        self.pieces.retain_mut(|piece| {
+            piece.pending_from = piece.pending_from.max(horizon);
+            piece.last >= horizon
+        });
+        self.deferred.retain(|_, (moment, _)| *moment >= horizon);
+    }
+
+    /// The bytes of records that are held in memory.
+    pub(super) fn held(&self) -> usize {
+        self.pieces.iter().filter(|piece| matches!(piece.store, Store::Memory(_))).map(|piece| piece.bytes.len()).sum()
+    }
+}
