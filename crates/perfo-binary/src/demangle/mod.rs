@@ -1,12 +1,14 @@
 //! Turns the names that compilers give to linkers back into the ones that people wrote.
 
+mod itanium;
+
 /// The readable form of a C++ or Rust name, or `None` if it is neither. A suffix such as `@plt` is kept.
 pub fn demangle(name: &str) -> Option<String> {
     let (name, suffix) = name.split_at(name.find('@').unwrap_or(name.len()));
     let readable = if is_rust(name) {
         format!("{:#}", rustc_demangle::try_demangle(name).ok()?)
     } else if name.starts_with("_Z") {
-        cpp_demangle::Symbol::new(name).ok()?.demangle().ok()?
+        itanium::demangle(name)?
     } else {
         return None;
     };
