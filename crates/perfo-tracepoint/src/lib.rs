@@ -7,6 +7,7 @@ mod ctype;
 mod field;
 mod format;
 mod print;
+pub mod syscalls;
 pub mod text;
 mod tracing_data;
 

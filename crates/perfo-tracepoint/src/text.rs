@@ -77,3 +77,21 @@ pub fn escape_controls(out: &mut Vec<u8>, start: usize) {
         }
     }
 }
+
+/// Appends `text` on one line, with control characters, quotes and backslashes escaped as in C.
+pub fn push_escaped(out: &mut Vec<u8>, text: &[u8]) {
+    for &byte in text {
+        if byte.is_ascii_control() || byte == b'"' || byte == b'\\' {
+            out.extend(byte.escape_ascii());
+        } else {
+            out.push(byte);
+        }
+    }
+}
+
+/// Appends `text`, escaped, in quotes.
+pub fn push_quoted(out: &mut Vec<u8>, text: &[u8]) {
+    out.push(b'"');
+    push_escaped(out, text);
+    out.push(b'"');
+}
