@@ -1,0 +1,57 @@
+//! `perfo help`.
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser};
+
+use super::COMMANDS;
+use crate::{Context, launch, options};
+
+/// List the commands, or describe one
+#[derive(Parser)]
+#[command(arg(options::no_effect("all").short('a')), arg(options::no_effect("man").short('m')))]
+#[command(arg(options::left_out("web", "perfo has no HTML manual").short('w')))]
+#[command(arg(options::left_out("info", "perfo has no info manual").short('i')))]
+pub(super) struct Args {
+    /// The command to describe, and any subcommand of it
+    #[arg(value_name = "COMMAND")]
+    names: Vec<String>,
+}
+
+pub(crate) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
+    let args: Args = options::parse(context, words)?;
+    let mut invocation = context.notes.program().to_owned();
+    let definition = match args.names.split_first() {
+        None => overview(),
+        Some((name, nested)) => {
+            invocation = format!("{invocation} {}", args.names.join(" "));
+            let mut definition = (super::find(name)?.definition)();
+            for name in nested {
+                definition = options::subcommand(&definition, name)?.clone();
+            }
+            definition
+        }
+    };
+    let mut out = context.paged_stdout()?;
+    writeln!(out, "{}", options::help(definition, &invocation, true))?;
+    out.finish()?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn overview() -> clap::Command {
+    let summaries = COMMANDS.iter().map(|command| {
+        clap::Command::new(command.name).about((command.definition)().get_about().cloned().unwrap_or_default())
+    });
+    launch::Args::command().mut_arg("words", |words| words.hide(true)).subcommands(summaries)
+}
+
+/// `--list-cmds`, which perf's shell completion reads.
+pub(crate) fn list_names(context: &Context) -> Result<ExitCode> {
+    let mut out = context.stdout()?;
+    writeln!(out, "{}", COMMANDS.iter().map(|command| format!("{} ", command.name)).collect::<String>())?;
+    out.finish()?;
+    Ok(ExitCode::SUCCESS)
+}

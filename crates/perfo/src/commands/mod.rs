@@ -1,0 +1,35 @@
+//! The subcommands. Each module has a clap `Args`, whose doc comment is its summary, and a `run`.
+
+mod config;
+pub(crate) mod help;
+mod version;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use crate::Context;
+use crate::options::{self, Unknown};
+
+/// One subcommand. Its option definitions are built only when it runs or is described.
+pub(crate) struct Command {
+    pub(crate) name: &'static str,
+    pub(crate) definition: fn() -> clap::Command,
+    pub(crate) run: fn(&Context, &[OsString]) -> anyhow::Result<ExitCode>,
+}
+
+macro_rules! table {
+    ($($name:literal => $module:ident,)*) => {
+        &[$(Command { name: $name, definition: <$module::Args as clap::CommandFactory>::command, run: $module::run }),*]
+    };
+}
+
+pub(crate) const COMMANDS: &[Command] = table! {
+    "config" => config,
+    "help" => help,
+    "version" => version,
+};
+
+pub(crate) fn find(name: &str) -> Result<&'static Command, Unknown> {
+    let names = COMMANDS.iter().map(|command| command.name);
+    COMMANDS.iter().find(|command| command.name == name).ok_or_else(|| options::unknown("command", name, names))
+}

@@ -1,0 +1,59 @@
+//! `perfo version`.
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+
+use crate::{Context, options};
+
+/// The version as other programs parse it: first the perf release that perfo follows, then its own.
+pub(crate) const VERSION: &str = concat!("7.3.perfo-", env!("CARGO_PKG_VERSION"));
+
+/// perf's optional parts, under the names that clients look for: whether perfo does that job, and the job.
+pub(crate) const BUILD_OPTIONS: &[(&str, bool, &str)] = &[
+    ("aio", true, "recording does not wait for the disk"),
+    ("bpf", true, "BPF programs as events"),
+    ("bpf_skeletons", false, "perf's built-in BPF programs"),
+    ("debuginfod", true, "debug files from a server"),
+    ("dwarf", true, "source lines and inline frames"),
+    ("dwarf_getlocations", true, "variables in probes"),
+    ("dwarf-unwind", true, "call stacks from stack dumps"),
+    ("libbfd", false, "binaries other than ELF"),
+    ("libcapstone", true, "disassembly"),
+    ("libdw-dwarf-unwind", true, "call stacks from stack dumps"),
+    ("libelf", true, "symbols from ELF files"),
+    ("libnuma", true, "NUMA topology"),
+    ("libopencsd", false, "CoreSight trace decoding"),
+    ("libperl", true, "Perl scripts"),
+    ("libpython", true, "Python scripts"),
+    ("libslang", true, "the terminal browser"),
+    ("libtraceevent", true, "tracepoints"),
+    ("libunwind", false, "perfo has its own unwinder"),
+    ("lzma", true, "xz-compressed modules and symbol tables"),
+    ("zlib", true, "zlib-compressed modules and debug sections"),
+    ("zstd", true, "compressed recordings"),
+];
+
+/// Print the version
+#[derive(Parser)]
+pub(super) struct Args {
+    /// Also list which of perf's optional parts perfo has
+    #[arg(long)]
+    build_options: bool,
+}
+
+pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
+    let args: Args = options::parse(context, words)?;
+    let mut out = context.stdout()?;
+    writeln!(out, "perf version {VERSION}")?;
+    if args.build_options {
+        for &(name, present, job) in BUILD_OPTIONS {
+            writeln!(out, "{name:>22}: [ {} ]  # {job}", if present { "on " } else { "OFF" })?;
+        }
+    }
+    out.finish()?;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,11 @@
+//! perfo's command line: the frame that every subcommand runs in, and the subcommands themselves.
+
+mod commands;
+pub mod config;
+mod context;
+mod launch;
+pub mod options;
+pub mod terminal;
+
+pub use context::Context;
+pub use launch::run;

@@ -1,0 +1,36 @@
+//! What all subcommands have in common.
+
+use crate::support::{PERFO, Sandbox, run};
+
+#[test]
+fn the_version_has_the_form_that_clients_parse() {
+    let sandbox = Sandbox::new();
+    for line in ["--version", "-v", "version"] {
+        assert!(sandbox.ok(line).starts_with("perf version 7.3.perfo-"));
+    }
+    assert!(sandbox.ok("-vv").contains("zstd: [ on  ]"));
+}
+
+#[test]
+fn exit_statuses_are_those_of_perf() {
+    let sandbox = Sandbox::new();
+    for (args, status) in [(&["--help"][..], 0), (&[], 1), (&["confg"], 1), (&["--bogus"], 129), (&["config", "-Z"], 129)] {
+        assert_eq!(sandbox.perfo(args).status, Some(status), "{args:?}");
+    }
+    assert_eq!(sandbox.fails("confg"), "perfo: unknown command 'confg'; did you mean 'config'?\n");
+}
+
+#[test]
+fn a_link_named_perf_answers_as_perf() {
+    let sandbox = Sandbox::new();
+    std::os::unix::fs::symlink(PERFO, sandbox.path("perf")).unwrap();
+    let help = run(sandbox.command(sandbox.path("perf")).args(["help", "config"])).success().stdout;
+    assert!(help.contains("Usage: perf config"), "{help}");
+}
+
+#[test]
+fn a_closed_pipe_ends_it_quietly() {
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    assert_eq!(run(Sandbox::new().command(PERFO).arg("--help").stdout(writer)).success().stderr, "");
+}

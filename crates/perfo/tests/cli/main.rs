@@ -1,0 +1,6 @@
+//! End-to-end tests: they run the built `perfo` as a user would.
+#![allow(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
+
+mod config;
+mod frame;
+pub mod support;
