@@ -55,7 +55,8 @@ pub(crate) struct Args {
 fn debug_topic(text: &str) -> Result<(&'static str, u8)> {
     const TOPICS: [&str; 6] = ["verbose", "perf-event-open", "kmaps", "ordered-events", "data-convert", "stderr"];
     let (name, level) = text.split_once('=').unwrap_or((text, "1"));
-    let topic = TOPICS.into_iter().find(|topic| *topic == name).ok_or_else(|| options::unknown("topic", name, TOPICS))?;
+    let topic =
+        TOPICS.into_iter().find(|topic| *topic == name).ok_or_else(|| options::unknown("topic", name, TOPICS))?;
     Ok((topic, level.parse()?))
 }
 

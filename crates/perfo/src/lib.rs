@@ -5,6 +5,7 @@ pub mod config;
 mod context;
 mod launch;
 pub mod options;
+mod reading;
 pub mod terminal;
 
 pub use context::Context;

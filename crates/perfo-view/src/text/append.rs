@@ -120,7 +120,12 @@ mod tests {
     fn numbers_agree_with_the_standard_library() {
         for n in (0..64).flat_map(|bit| [(1_u64 << bit) - 1, 1 << bit]).chain([u64::MAX]) {
             let mut ours = Vec::new();
-            ours.decimal_right(n, 7).decimal_left(n as i64, 9).decimal_zeros(n, 5).hex(n).hex_right(n, 18).hex_zeros(n, 4);
+            ours.decimal_right(n, 7)
+                .decimal_left(n as i64, 9)
+                .decimal_zeros(n, 5)
+                .hex(n)
+                .hex_right(n, 18)
+                .hex_zeros(n, 4);
             assert_eq!(String::from_utf8(ours).unwrap(), format!("{n:7}{:<9}{n:05}{n:x}{n:18x}{n:04x}", n as i64));
         }
     }

@@ -157,7 +157,9 @@ impl Config {
 /// Settings can name programs to run, so under `sudo` the calling user's file must not count.
 fn read_trusted(file: &Path) -> io::Result<Vec<u8>> {
     let owner = fs::metadata(file)?.uid();
-    if Config::user_file().is_some_and(|user| user == file) && ![0, rustix::process::geteuid().as_raw()].contains(&owner) {
+    if Config::user_file().is_some_and(|user| user == file)
+        && ![0, rustix::process::geteuid().as_raw()].contains(&owner)
+    {
         return Err(io::Error::other("it belongs to another user"));
     }
     fs::read(file)
@@ -181,9 +183,11 @@ fn boolean(text: &str) -> Result<bool, &'static str> {
 
 fn number(text: &str) -> Option<i128> {
     let text = text.to_ascii_lowercase();
-    let scaled = [('k', 10), ('m', 20), ('g', 30)].into_iter().find_map(|(unit, bits)| Some((text.strip_suffix(unit)?, bits)));
+    let scaled =
+        [('k', 10), ('m', 20), ('g', 30)].into_iter().find_map(|(unit, bits)| Some((text.strip_suffix(unit)?, bits)));
     let (digits, bits) = scaled.unwrap_or((&text, 0));
-    let value = digits.strip_prefix("0x").map_or_else(|| digits.trim_end().parse(), |hex| i128::from_str_radix(hex, 16));
+    let value =
+        digits.strip_prefix("0x").map_or_else(|| digits.trim_end().parse(), |hex| i128::from_str_radix(hex, 16));
     value.ok()?.checked_mul(1 << bits)
 }
 
@@ -226,7 +230,10 @@ mod tests {
     #[test]
     fn faults_name_the_file_and_the_line() {
         let (config, problems) = config("[a]\n\nb = maybe\n[c\nb = true\n");
-        assert_eq!(config.bool("a.b").unwrap_err().to_string(), "rc:3: bad value 'maybe' for a.b: expected true or false");
+        assert_eq!(
+            config.bool("a.b").unwrap_err().to_string(),
+            "rc:3: bad value 'maybe' for a.b: expected true or false"
+        );
         assert_eq!(problems, ["rc:4: the section's name lacks its ']'", "rc:5: this setting is in no section"]);
     }
 }

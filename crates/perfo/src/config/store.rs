@@ -34,7 +34,8 @@ fn set(text: &mut String, key: &str, value: &str) -> Result<()> {
     let value = syntax::quote(value);
     let newline = if text.contains("\r\n") { "\r\n" } else { "\n" };
     let statements = syntax::parse(text);
-    let existing = statements.iter().rfind(|old| matches!(&old.item, Item::Setting { key: old, .. } if same_key(old, key)));
+    let existing =
+        statements.iter().rfind(|old| matches!(&old.item, Item::Setting { key: old, .. } if same_key(old, key)));
     let header = statements.iter().rposition(|old| matches!(&old.item, Item::Section(old) if same_key(old, section)));
     if let Some(old) = existing {
         let spelling = text[old.span.clone()].split('=').next().unwrap_or(name).trim_end().to_owned();

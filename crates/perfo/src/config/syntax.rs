@@ -132,7 +132,8 @@ impl<'a> Parser<'a> {
         }
         let (mut value, mut quoted) = (String::new(), false);
         loop {
-            let plain = self.take_until(|letter| matches!(letter, '"' | '\\') || (!quoted && COMMENT.contains(&letter)));
+            let plain =
+                self.take_until(|letter| matches!(letter, '"' | '\\') || (!quoted && COMMENT.contains(&letter)));
             if self.eat("\"") {
                 value.push_str(plain);
                 quoted = !quoted;

@@ -122,7 +122,8 @@ impl<'a> Rewriter<'a> {
         let mut parts = text.splitn(2, |&byte| byte == b'=');
         let name = String::from_utf8_lossy(parts.next().unwrap_or_default());
         let attached = parts.next();
-        if let Some((_, arg)) = self.long_names().find(|(long, _)| *long == name) {
+        let exact = self.long_names().find(|(long, _)| *long == name);
+        if let Some((_, arg)) = exact {
             return self.set(arg, attached).map(|()| true);
         }
         self.answer_question(&name)?;
@@ -143,7 +144,8 @@ impl<'a> Rewriter<'a> {
         match (&matches[..], attached) {
             ([], _) if self.passes_options_on() => return Ok(false),
             ([], _) => {
-                let known = self.long_names().flat_map(|(long, _)| [format!("--{long}"), format!("--{}", opposite(long))]);
+                let known =
+                    self.long_names().flat_map(|(long, _)| [format!("--{long}"), format!("--{}", opposite(long))]);
                 return Err(Stop::Usage(unknown("option", &format!("--{name}"), known).to_string()));
             }
             ([(_, arg, true)], _) => self.set(arg, attached)?,

@@ -23,7 +23,8 @@ pub enum ColorChoice {
 impl ColorChoice {
     /// Whether to use colour, given the command's option if the user gave it.
     pub fn enabled(option: Option<Self>, config: &Config) -> Result<bool, ConfigError> {
-        let configured = config.with("color.ui", |text| Self::from_str(text, true).or(Err("expected auto, always or never")))?;
+        let configured =
+            config.with("color.ui", |text| Self::from_str(text, true).or(Err("expected auto, always or never")))?;
         Ok(match option.or(configured).unwrap_or(Self::Auto) {
             Self::Always => true,
             Self::Never => false,

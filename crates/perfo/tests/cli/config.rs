@@ -9,7 +9,8 @@ fn a_change_keeps_comments_and_layout() {
     let sandbox = Sandbox::new();
     let file = sandbox.write(".perfconfig", "# mine\n[report]\n  children = true # why\n\n[ui]\n");
     sandbox.ok("config report.children=false report.group=no call-graph.order=a#b");
-    let expected = "# mine\n[report]\n  children = false # why\n\tgroup = no\n\n[ui]\n[call-graph]\n\torder = \"a#b\"\n";
+    let expected =
+        "# mine\n[report]\n  children = false # why\n\tgroup = no\n\n[ui]\n[call-graph]\n\torder = \"a#b\"\n";
     assert_eq!(fs::read_to_string(file).unwrap(), expected);
     assert_eq!(sandbox.ok("config -l"), "report.children=false\nreport.group=no\ncall-graph.order=a#b\n");
     assert_eq!(sandbox.ok("config report.group report.absent"), "report.group=no\n");

@@ -14,7 +14,9 @@ fn the_version_has_the_form_that_clients_parse() {
 #[test]
 fn exit_statuses_are_those_of_perf() {
     let sandbox = Sandbox::new();
-    for (args, status) in [(&["--help"][..], 0), (&[], 1), (&["confg"], 1), (&["--bogus"], 129), (&["config", "-Z"], 129)] {
+    for (args, status) in
+        [(&["--help"][..], 0), (&[], 1), (&["confg"], 1), (&["--bogus"], 129), (&["config", "-Z"], 129)]
+    {
         assert_eq!(sandbox.perfo(args).status, Some(status), "{args:?}");
     }
     assert_eq!(sandbox.fails("confg"), "perfo: unknown command 'confg'; did you mean 'config'?\n");

@@ -1,0 +1,119 @@
+//! What the commands that read a recording have in common: finding it, opening it, and saying what was wrong with it.
+
+mod selection;
+mod symbols;
+
+use std::fs::File;
+use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use anyhow::{Context as _, bail};
+use perfo_data::Reader;
+use perfo_timeline::{Options, Session};
+pub(crate) use selection::SelectionArgs;
+pub(crate) use symbols::SymbolArgs;
+
+use crate::terminal::{Notes, Progress};
+
+/// Which recording to read.
+#[derive(Debug, Clone, Default, clap::Args)]
+pub(crate) struct InputArgs {
+    /// The recording; `-` for standard input [default: standard input if it is a pipe, else perf.data]
+    #[arg(short, long, value_name = "FILE")]
+    pub(crate) input: Option<PathBuf>,
+
+    /// Read a recording or a perf map that belongs to another user
+    #[arg(short, long)]
+    pub(crate) force: bool,
+}
+
+impl InputArgs {
+    /// The path of the recording, or `-`.
+    pub(crate) fn path(&self) -> &Path {
+        let is_piped =
+            || standard_input().and_then(|file| file.metadata()).is_ok_and(|about| about.file_type().is_fifo());
+        self.input.as_deref().unwrap_or_else(|| Path::new(if is_piped() { "-" } else { "perf.data" }))
+    }
+
+    /// What messages call the recording.
+    pub(crate) fn name(&self) -> String {
+        if self.path() == "-" { "standard input".to_owned() } else { self.path().display().to_string() }
+    }
+
+    /// Reads the header.
+    pub(crate) fn reader(&self) -> anyhow::Result<Reader> {
+        self.open_path(self.path()).with_context(|| self.name())
+    }
+
+    fn open_path(&self, path: &Path) -> anyhow::Result<Reader> {
+        if path == "-" {
+            return Ok(Reader::from_file(standard_input()?)?);
+        }
+        let owner = match path.metadata() {
+            Err(error) if error.kind() == io::ErrorKind::NotFound && self.input.is_none() => {
+                bail!("no such file; make one with `record`, or name another with -i")
+            }
+            about => about?.uid(),
+        };
+        if !self.force && owner != 0 && owner != rustix::process::geteuid().as_raw() {
+            bail!("it belongs to another user; add -f to read it all the same");
+        }
+        Ok(Reader::open(path)?)
+    }
+
+    /// Opens the recording for consuming, with a progress bar.
+    pub(crate) fn open(&self, notes: &Notes, options: Options) -> anyhow::Result<Input> {
+        Ok(Input::new(self.name(), self.reader()?, notes, options))
+    }
+}
+
+fn standard_input() -> io::Result<File> {
+    Ok(io::stdin().as_fd().try_clone_to_owned()?.into())
+}
+
+/// A recording that is open.
+pub(crate) struct Input {
+    /// What messages call it.
+    pub(crate) name: String,
+    pub(crate) session: Session,
+    notes: Notes,
+    progress: Arc<Mutex<Option<Progress>>>,
+}
+
+impl Input {
+    pub(crate) fn new(name: String, reader: Reader, notes: &Notes, mut options: Options) -> Self {
+        let progress = Arc::new(Mutex::new(Some(notes.progress("reading"))));
+        let shared = Arc::clone(&progress);
+        options.progress = Some(Arc::new(move |done, total| {
+            if let Ok(Some(bar)) = shared.try_lock().as_deref() {
+                bar.set(done, total);
+            }
+        }));
+        Self { name, session: Session::open(reader, options), notes: notes.clone(), progress }
+    }
+
+    /// Clears the progress bar, and tells the user what keeps the results from being complete.
+    pub(crate) fn conclude(&self) {
+        self.progress.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let (summary, name) = (self.session.summary(), &self.name);
+        for damage in &summary.damage {
+            self.notes.warn(format_args!("{name}: {damage}"));
+        }
+        if summary.malformed > 0 {
+            self.notes.warn(format_args!("{name}: skipped {} damaged records", summary.malformed));
+        }
+        let lost = summary.lost_records.max(summary.lost_samples);
+        if lost.saturating_mul(100) >= summary.samples.max(1) {
+            let share = 100.0 * lost as f64 / (lost as f64 + summary.samples as f64);
+            self.notes.warn(format_args!(
+                "{name}: {share:.1}% of the samples were lost; record with a larger -m or a lower rate"
+            ));
+        }
+        if summary.has_hardware_trace {
+            self.notes.note(format_args!("{name}: its hardware trace is not decoded; showing its ordinary samples"));
+        }
+    }
+}

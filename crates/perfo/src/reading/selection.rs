@@ -1,0 +1,98 @@
+//! The options that choose samples.
+
+use std::fs;
+
+use anyhow::Context as _;
+use perfo_kernel::CpuSet;
+use perfo_timeline::{PlaceFilter, SampleFilter, Session, TimeRanges};
+
+use crate::options;
+
+/// Which samples count. perf's letters for these differ between commands, so each adds its own with `mut_arg`.
+#[derive(Debug, Clone, Default, clap::Args)]
+pub(crate) struct SelectionArgs {
+    /// Only threads with these names; file://PATH reads one name per line
+    #[arg(long, value_name = "NAME,...")]
+    comms: Option<String>,
+
+    /// Only these programs and libraries; file://PATH reads one name per line
+    #[arg(long, value_name = "NAME,...")]
+    dsos: Option<String>,
+
+    /// Only these functions; file://PATH reads one name per line
+    #[arg(long, value_name = "NAME,...")]
+    symbols: Option<String>,
+
+    /// Only these processes
+    #[arg(long, value_name = "PID,...", value_delimiter = ',')]
+    pid: Vec<i32>,
+
+    /// Only these threads
+    #[arg(long, value_name = "TID,...", value_delimiter = ',')]
+    tid: Vec<i32>,
+
+    /// Only these processors, such as 0-3,8
+    #[arg(long, value_name = "LIST")]
+    cpu: Option<CpuSet>,
+
+    /// Only these times: START,STOP in seconds, or shares such as 10%/2 or 0%-10%
+    #[arg(long, value_name = "RANGES")]
+    pub(crate) time: Option<String>,
+}
+
+impl SelectionArgs {
+    /// The choice by time, processor and thread.
+    pub(crate) fn samples(&self, session: &mut Session) -> anyhow::Result<SampleFilter> {
+        let has_cpus =
+            session.header().events.iter().any(|event| event.attr.sample_type.contains(perfo_data::SampleType::CPU));
+        anyhow::ensure!(
+            has_cpus || self.cpu.is_none(),
+            "the samples do not say on which CPU they ran; record with --sample-cpu"
+        );
+        let times = match &self.time {
+            Some(text) => {
+                let whole = if text.contains('%') { session.sample_times()? } else { None };
+                Some(TimeRanges::parse(text, whole).map_err(options::usage)?)
+            }
+            None => None,
+        };
+        Ok(SampleFilter {
+            times,
+            cpus: self.cpu.iter().flat_map(CpuSet::iter).map(u32::cast_signed).collect(),
+            pids: self.pid.iter().copied().collect(),
+            tids: self.tid.iter().copied().collect(),
+            comms: names(self.comms.as_deref())?,
+        })
+    }
+
+    /// The choice by binary and function.
+    pub(crate) fn places(&self) -> anyhow::Result<PlaceFilter> {
+        Ok(PlaceFilter { modules: names(self.dsos.as_deref())?, symbols: names(self.symbols.as_deref())? })
+    }
+}
+
+fn names<C: FromIterator<String>>(list: Option<&str>) -> anyhow::Result<C> {
+    let mut names = Vec::new();
+    for item in split_outside_brackets(list.unwrap_or_default()) {
+        match item.strip_prefix("file://") {
+            Some(path) => {
+                let text = fs::read_to_string(path).with_context(|| path.to_owned())?;
+                names.extend(text.trim_start_matches('\u{feff}').lines().map(|line| line.trim().to_owned()));
+            }
+            None => names.push(item.trim().to_owned()),
+        }
+    }
+    Ok(names.into_iter().filter(|name| !name.is_empty()).collect())
+}
+
+/// The commas inside `map<int, int>::at(int, int)` belong to the name.
+fn split_outside_brackets(list: &str) -> Vec<&str> {
+    let nesting = |letter| i32::from(matches!(letter, '<' | '(')) - i32::from(matches!(letter, '>' | ')'));
+    let is_balanced = list.chars().map(nesting).sum::<i32>() == 0;
+    let mut depth = 0;
+    list.split(|letter| {
+        depth += nesting(letter);
+        letter == ',' && (depth <= 0 || !is_balanced)
+    })
+    .collect()
+}
