@@ -1,0 +1,239 @@
+//! One thread's share of a fold.
+
+use foldhash::HashMap;
+use perfo_data::CpuMode;
+use perfo_timeline::{Frame, SampleView};
+
+use super::branch_history::{self, HistorySums};
+use super::cells::Cells;
+use super::code::{Resolved, Site, branch_end};
+use super::{Observation, Shared};
+use crate::histogram::columns::keys::{Source, Subject};
+use crate::histogram::profile::{Part, Totals, Values};
+use crate::histogram::{Mode, Order, Query, Value};
+
+pub(super) struct Worker {
+    cells: Cells,
+    totals: Vec<Totals>,
+    resolved: Resolved,
+    contexts: HashMap<Values, u32>,
+    texts: HashMap<Box<[u8]>, Value>,
+    /// The latest context and its number: the next sample's is usually the same.
+    latest: (Values, u32),
+    // Buffers for the sample in hand.
+    context: Values,
+    frames: Vec<Frame>,
+    sites: Vec<Site>,
+    notes: Vec<u64>,
+    stack: Vec<u64>,
+    text: String,
+    trace: Vec<u8>,
+}
+
+/// What a stack adds to an observation.
+#[derive(Default)]
+struct Findings {
+    parent: Option<Value>,
+    /// The function that is charged in place of the one that ran.
+    stand_in: Option<Frame>,
+    history: HistorySums,
+}
+
+impl Worker {
+    pub(super) fn new(query: &Query, events: usize) -> Self {
+        let tallies = query.columns.tallies.len();
+        Self {
+            cells: Cells::new(tallies),
+            totals: vec![Totals::new(tallies); events],
+            resolved: Resolved::default(),
+            contexts: HashMap::default(),
+            texts: HashMap::default(),
+            latest: Default::default(),
+            context: Values::new(),
+            frames: Vec::new(),
+            sites: Vec::new(),
+            notes: Vec::new(),
+            stack: Vec::new(),
+            text: String::new(),
+            trace: Vec::new(),
+        }
+    }
+
+    pub(super) fn finish(self) -> Part {
+        Part { cells: self.cells.sealed(), totals: self.totals }
+    }
+
+    #[inline]
+    pub(super) fn add(&mut self, view: &mut SampleView<'_, '_>, shared: &Shared) {
+        let (query, timeline) = (&shared.query, view.timeline);
+        if !query.samples.admits_time_and_cpu(&view.sample.id) {
+            return;
+        }
+        let mut leaf = self.resolved.leaf(&view.leaf(), shared, timeline);
+        if query.hide_unresolved && !leaf.has_symbol {
+            return;
+        }
+        let mut is_kept = leaf.is_admitted && query.samples.admits_thread(&view.task.thread, timeline);
+        self.stack.clear();
+        let findings = if is_kept && shared.needs_stacks { self.walk_stack(view, shared) } else { Findings::default() };
+        if let Some(frame) = findings.stand_in {
+            leaf = self.resolved.leaf(&frame, shared, timeline);
+        }
+
+        let mut seen = Observation::new(view, shared);
+        (seen.parent, seen.history) = (findings.parent.unwrap_or(seen.parent), findings.history);
+        is_kept &= !(query.exclude_other && findings.parent.is_none())
+            && query.socket.is_none_or(|socket| seen.socket() == Some(socket))
+            && (query.parallelism.is_empty() || query.parallelism.contains(&seen.parallelism()));
+        self.totals[view.event].count_sample(is_kept);
+        if query.mode != Mode::Branches {
+            return self.observe(&seen, is_kept.then_some(leaf.spot), shared);
+        }
+        for branch in view.sample.branches.iter() {
+            let ends = [branch.from, branch.to].map(|end| view.locate_anywhere(end));
+            if query.hide_unresolved && ends.iter().any(|end| timeline.symbol(end.place).is_none()) {
+                continue;
+            }
+            seen.branch = branch;
+            let target = self.resolved.leaf(&ends[1], shared, timeline);
+            self.observe(&seen, is_kept.then_some(target.spot), shared);
+        }
+    }
+
+    /// Counts an observation in the totals and, unless it is filtered out, in the cell for `spot`.
+    #[inline]
+    fn observe(&mut self, seen: &Observation<'_>, spot: Option<u32>, shared: &Shared) {
+        let sums = match spot {
+            Some(spot) => {
+                let context = self.context(seen, shared);
+                self.cells.sums(context, spot, &self.stack)
+            }
+            None => &mut self.totals[seen.view.event].filtered_out[..],
+        };
+        for (sum, tally) in sums.iter_mut().zip(&shared.query.columns.tallies) {
+            *sum = sum.saturating_add((tally.measure.of)(seen));
+        }
+    }
+
+    /// The number of the observation's event and its values for the keys that are not about code.
+    #[inline]
+    fn context(&mut self, seen: &Observation<'_>, shared: &Shared) -> u32 {
+        self.context.clear();
+        self.context.push(Value::Number(seen.view.event as u64));
+        for source in &shared.sample_sources {
+            let value = if let Source::Sample(value) = source { value(seen) } else { self.value(source, seen, shared) };
+            self.context.push(value);
+        }
+        if self.latest.0 != self.context {
+            self.latest.1 = self.contexts.get(&self.context[..]).copied().unwrap_or_else(|| {
+                let number = shared.dictionary.contexts.intern(&self.context[..], |_| self.context.clone());
+                self.contexts.insert(self.context.clone(), number);
+                number
+            });
+            std::mem::swap(&mut self.latest.0, &mut self.context);
+        }
+        self.latest.1
+    }
+
+    fn value(&mut self, source: &Source, seen: &Observation<'_>, shared: &Shared) -> Value {
+        let (view, raw) = (seen.view, seen.sample.raw);
+        let text = match source {
+            Source::Sample(value) => return value(seen),
+            Source::Number(number, _) => return Value::Number(number(seen)),
+            Source::Address(subject, facet) => {
+                let frame = match subject {
+                    Subject::Code | Subject::Instruction => view.leaf(),
+                    Subject::BranchSource => branch_end(view.locate_anywhere(seen.branch.from)),
+                    Subject::BranchTarget => branch_end(view.locate_anywhere(seen.branch.to)),
+                    Subject::Data => seen.data(),
+                };
+                return self.resolved.facet(&frame, *subject, *facet, shared, seen.timeline);
+            }
+            Source::Text(append) => {
+                self.text.clear();
+                append(seen, &mut self.text);
+                self.text.as_bytes()
+            }
+            Source::Trace => describe(view, shared, &mut self.trace).unwrap_or(b"N/A"),
+            Source::Field { event, .. } if *event != view.event => return Value::None,
+            Source::Field { field, raw: is_raw, .. } => {
+                let described = (!is_raw && !shared.query.raw_trace).then(|| describe(view, shared, &mut self.trace)).flatten();
+                let value_of_field = |word: &[u8]| Some(word.strip_prefix(field.name().as_bytes())?.strip_prefix(b"=")?.to_vec());
+                match described.and_then(|text| text.split(|&byte| byte == b' ').find_map(value_of_field)) {
+                    Some(value) => self.trace = value,
+                    None => {
+                        self.trace.clear();
+                        field.print(raw, &mut self.trace);
+                    }
+                }
+                &self.trace
+            }
+        };
+        self.texts.get(text).copied().unwrap_or_else(|| {
+            let value = Value::Text(shared.dictionary.text(&String::from_utf8_lossy(text)));
+            self.texts.insert(text.into(), value);
+            value
+        })
+    }
+
+    /// Fills `self.stack` with the sample's steps.
+    fn walk_stack(&mut self, view: &mut SampleView<'_, '_>, shared: &Shared) -> Findings {
+        let query = &shared.query;
+        let limit = query.max_stack.unwrap_or(usize::MAX);
+        let has_history = query.call_graph.is_some_and(|graph| graph.branch_history);
+        let mut findings = Findings::default();
+        view.stack(&mut self.frames);
+        // Depth counts from the end at which trees have their root.
+        match query.order {
+            Order::Callee => self.frames.truncate(limit),
+            Order::Caller => drop(self.frames.drain(..self.frames.len().saturating_sub(limit))),
+        }
+        if has_history {
+            findings.history = branch_history::prepend(view, limit, &mut self.frames, &mut self.notes);
+        }
+
+        self.sites.clear();
+        self.sites.extend(self.frames.iter().map(|frame| self.resolved.site(frame, shared, view.timeline)));
+        let innermost = query.ignore_callees.as_ref().and_then(|_| self.sites.iter().rposition(|site| site.hides_callees));
+        findings.stand_in = innermost.map(|index| self.frames[index]);
+        let first = innermost.unwrap_or(0);
+        if query.parent.is_some() {
+            let mut parents = self.sites[first..].iter().filter(|site| site.as_parent.is_some());
+            let parent = if query.order == Order::Callee { parents.next() } else { parents.next_back() };
+            findings.parent = parent.and_then(|site| site.as_parent).map(Value::Text);
+        }
+
+        if query.children || query.call_graph.is_some() {
+            for (index, site) in self.sites.iter().enumerate().skip(first) {
+                if query.hide_unresolved && !site.has_symbol {
+                    continue;
+                }
+                for &step in &self.resolved.steps[site.steps.start as usize..site.steps.end as usize] {
+                    self.stack.push(step);
+                    if has_history {
+                        self.stack.push(self.notes.get(index).copied().unwrap_or(0));
+                    }
+                }
+            }
+        }
+        findings
+    }
+}
+
+/// The text of a tracepoint's sample.
+fn describe<'b>(view: &SampleView<'_, '_>, shared: &Shared, buffer: &'b mut Vec<u8>) -> Option<&'b [u8]> {
+    let printer = shared.printers.get(view.event)?.as_ref()?;
+    let mut kernel_symbols = |address, out: &mut Vec<u8>| {
+        let place = view.locate(CpuMode::Kernel, address).place;
+        let symbol = view.timeline.symbol(place)?;
+        out.extend_from_slice(symbol.name().as_bytes());
+        Some(place.offset.wrapping_sub(symbol.start))
+    };
+    buffer.clear();
+    if shared.query.raw_trace {
+        printer.print_fields(view.sample.raw, buffer);
+    } else {
+        printer.print(view.sample.raw, &mut kernel_symbols, buffer);
+    }
+    Some(buffer)
+}

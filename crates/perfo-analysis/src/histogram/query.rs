@@ -1,0 +1,146 @@
+//! What to make of the samples.
+
+use std::path::{Path, PathBuf};
+
+use perfo_timeline::{PlaceFilter, SampleFilter};
+use regex_lite::Regex;
+
+use super::Columns;
+
+/// What counts as one observation.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Mode {
+    /// A sample, weighing its period.
+    #[default]
+    Samples,
+    /// Each branch of a sample, weighing one.
+    Branches,
+    /// A memory access, weighing its latency.
+    Memory,
+}
+
+/// The end from which call trees grow.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Order {
+    /// From the outermost caller down.
+    Caller,
+    /// From the running function up.
+    #[default]
+    Callee,
+}
+
+/// When two frames are the same node of a call tree.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum CallKey {
+    /// In the same function.
+    #[default]
+    Function,
+    /// At the same instruction.
+    Address,
+    /// On the same source line.
+    SourceLine,
+}
+
+/// What the call trees are made of.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct CallGraph {
+    /// When frames are the same.
+    pub key: CallKey,
+    /// The latest branches come before the stack.
+    pub branch_history: bool,
+}
+
+/// Which files are the user's own, so that code inlined from others is charged to the line that called it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum OwnSource {
+    /// All but those of the system, the toolchain and package managers.
+    NotLibraries,
+    /// Those below a folder.
+    Below(PathBuf),
+}
+
+impl OwnSource {
+    pub(super) fn holds(&self, file: &str) -> bool {
+        const ROOTS: [&str; 5] = ["/usr/include/", "/usr/lib", "/usr/local/include/", "/rustc/", "/rust/deps/"];
+        const PARTS: [&str; 5] = ["/include/c++/", "/.cargo/registry/", "/.cargo/git/", "/rustlib/src/", "/go/pkg/mod/"];
+        match self {
+            Self::NotLibraries => {
+                !ROOTS.iter().any(|root| file.starts_with(root)) && !PARTS.iter().any(|part| file.contains(part))
+            }
+            Self::Below(folder) => Path::new(file).starts_with(folder),
+        }
+    }
+}
+
+/// Events that start and stop the counting of others, by their index.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Switch {
+    /// Nothing counts before it.
+    pub on: Option<usize>,
+    /// Nothing counts after it, until `on` comes again.
+    pub off: Option<usize>,
+    /// The two count themselves.
+    pub show: bool,
+}
+
+impl Switch {
+    /// Whether a sample of `event` counts. `is_on` starts as `self.on.is_none()`; samples must come in time order.
+    pub fn admits(&self, event: usize, is_on: &mut bool) -> bool {
+        let flips = Some(event) == if *is_on { self.off } else { self.on };
+        *is_on ^= flips;
+        if flips { self.show } else { *is_on }
+    }
+}
+
+/// Everything that decides what a [`Profile`](super::Profile) holds.
+#[derive(Clone, Debug, Default)]
+pub struct Query {
+    /// The keys to group by and the figures to sum.
+    pub columns: Columns,
+    /// What is counted.
+    pub mode: Mode,
+    /// Callers get rows too, and are charged with what their callees cost.
+    pub children: bool,
+    /// Stacks are kept for call trees.
+    pub call_graph: Option<CallGraph>,
+    /// The direction of call trees, and of the search for a parent.
+    pub order: Order,
+    /// Inlined functions are frames of their own.
+    pub inline: bool,
+    /// The most frames of a stack to use.
+    pub max_stack: Option<usize>,
+    /// What the `parent` key looks for in a stack.
+    pub parent: Option<Regex>,
+    /// Samples without such a parent are filtered out.
+    pub exclude_other: bool,
+    /// Functions that are charged with all that they call.
+    pub ignore_callees: Option<Regex>,
+    /// Samples outside its times and processors are dropped; those of other threads are filtered out.
+    pub samples: SampleFilter,
+    /// Samples elsewhere are filtered out: they have no row, but still count in the unfiltered totals.
+    pub places: PlaceFilter,
+    /// Samples whose symbol lacks this text are filtered out.
+    pub symbol_text: Option<String>,
+    /// Samples on other sockets are filtered out.
+    pub socket: Option<u32>,
+    /// If not empty, samples with another number of running threads are filtered out.
+    pub parallelism: Vec<u64>,
+    /// Samples and frames without a symbol are dropped.
+    pub hide_unresolved: bool,
+    /// Samples outside the on and off events are dropped.
+    pub switch: Switch,
+    /// The length in nanoseconds of the steps of the `time` key.
+    pub time_quantum: u64,
+    /// Times have nine decimals.
+    pub nanoseconds: bool,
+    /// Source files have their whole path.
+    pub full_source_path: bool,
+    /// Source lines are those of the user's own files, where inlining leaves a choice.
+    pub own_source: Option<OwnSource>,
+    /// Binaries have their whole path.
+    pub full_module_path: bool,
+    /// Names lose their template and parameter lists.
+    pub short_names: bool,
+    /// Tracepoints show their fields, not their `print fmt`.
+    pub raw_trace: bool,
+}

@@ -1,0 +1,146 @@
+//! What a sort key finds in a sample, and how that is shown.
+
+use std::cmp::Ordering;
+use std::sync::Arc;
+
+use compact_str::CompactString;
+use perfo_data::CpuMode;
+use perfo_timeline::{ModuleId, NameId};
+
+/// The number of a [`Function`] in its profile.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct FunctionId(pub(super) u32);
+
+/// A symbol, or a function inlined into one.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Function {
+    /// Its name as it is shown.
+    pub name: Arc<str>,
+    /// The binary that holds it.
+    pub module: ModuleId,
+    /// The offset of the symbol.
+    pub start: u64,
+    /// Whether it is only inlined into that symbol.
+    pub inlined: bool,
+}
+
+/// The value of one sort key. Samples whose values are all equal share a row.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Value {
+    /// The key does not apply.
+    #[default]
+    None,
+    /// A number, or a code that the key knows how to spell.
+    Number(u64),
+    /// Text, by its number in the profile.
+    Text(u32),
+    /// The name of a thread.
+    Name(NameId),
+    /// A thread, by its id and birth.
+    Thread(i32, u64),
+    /// A binary.
+    Module(ModuleId),
+    /// A function.
+    Function(CpuMode, FunctionId),
+    /// A place in a function, by its distance from the start.
+    Within(CpuMode, FunctionId, u64),
+    /// An address or offset that has no symbol.
+    Address(CpuMode, u64),
+}
+
+/// A value as a column shows it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Label {
+    /// For code and data, the letter that tells kernel from user space.
+    pub level: Option<char>,
+    /// The text. It comes from the recording, and may hold anything.
+    pub text: LabelText,
+    /// Labels sort by this before their text.
+    rank: u64,
+}
+
+/// Text that is cheap to make and to copy: short, or shared with other labels.
+#[derive(Clone, Debug, Eq)]
+pub enum LabelText {
+    /// Made for this label.
+    Own(CompactString),
+    /// The name of a function.
+    Shared(Arc<str>),
+}
+
+impl std::ops::Deref for LabelText {
+    type Target = str;
+
+    #[inline]
+    fn deref(&self) -> &str {
+        match self {
+            Self::Own(text) => text,
+            Self::Shared(text) => text,
+        }
+    }
+}
+
+impl Default for LabelText {
+    fn default() -> Self {
+        Self::Own(CompactString::default())
+    }
+}
+
+impl PartialEq for LabelText {
+    fn eq(&self, other: &Self) -> bool {
+        **self == **other
+    }
+}
+
+impl std::hash::Hash for LabelText {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        (**self).hash(state);
+    }
+}
+
+impl Label {
+    /// Text that sorts as text.
+    pub(super) fn text(text: impl Into<CompactString>) -> Self {
+        Self::sorted_as_text(LabelText::Own(text.into()))
+    }
+
+    pub(super) fn sorted_as_text(text: LabelText) -> Self {
+        // With its first bytes as the rank, most comparisons never look at the text.
+        let mut start = [0; 8];
+        start.iter_mut().zip(text.bytes()).for_each(|(slot, byte)| *slot = byte);
+        Self { level: None, rank: u64::from_be_bytes(start), text }
+    }
+
+    /// Text that sorts by `rank`, lowest first.
+    pub(super) fn ranked(rank: u64, text: impl Into<CompactString>) -> Self {
+        Self { level: None, rank, text: LabelText::Own(text.into()) }
+    }
+
+    pub(super) fn at_level(self, mode: CpuMode) -> Self {
+        let level = match mode {
+            CpuMode::User => '.',
+            CpuMode::Kernel => 'k',
+            CpuMode::GuestKernel => 'g',
+            CpuMode::GuestUser => 'u',
+            CpuMode::Hypervisor | CpuMode::Unknown => 'H',
+        };
+        Self { level: Some(level), ..self }
+    }
+
+    pub(super) fn rank(&self) -> u64 {
+        self.rank
+    }
+}
+
+impl Ord for Label {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.rank.cmp(&other.rank).then_with(|| (*self.text).cmp(&other.text)).then(self.level.cmp(&other.level))
+    }
+}
+
+impl PartialOrd for Label {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}

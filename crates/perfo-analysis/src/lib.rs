@@ -1,0 +1,4 @@
+//! What recordings amount to, as plain data. Nothing here decides how a result looks.
+
+pub mod call_tree;
+pub mod histogram;
