@@ -65,47 +65,68 @@ struct Pending {
 
 impl CallTree {
     /// Merges `paths`, keeping at most `most_siblings` nodes under each.
-    pub fn new<'p>(profile: &Profile, paths: impl Iterator<Item = Path<'p>>, threshold: Threshold, most_siblings: usize) -> Self {
+    pub fn new<'p>(
+        profile: &Profile,
+        paths: impl Iterator<Item = Path<'p>>,
+        threshold: Threshold,
+        most_siblings: usize,
+    ) -> Self {
         let mut paths: Vec<_> = paths.filter(|path| !path.is_empty()).collect();
         let mut tree = Self::default();
         // A stack of its own, since recursion in the recorded program can be thousands deep.
         let mut pending = Vec::new();
-        let branch = |paths: &mut [Path<'_>], range: Range<usize>, above: usize, depth: usize, pending: &mut Vec<Pending>| {
-            let siblings = &mut paths[range.clone()];
-            siblings.sort_unstable_by_key(|path| path.call(above).map(|call| call.0));
-            let ended = siblings.partition_point(|path| path.len() == above);
-            let family = Weight::of(&siblings[ended..]);
-            let least = match threshold {
-                Threshold::Period(period) => period,
-                Threshold::ShareOfSiblings(percent) => (family.period as f64 * percent / 100.0) as u64,
-            };
-            let (first, mut start) = (pending.len(), range.start + ended);
-            for group in siblings[ended..].chunk_by(|left, right| left.call(above) == right.call(above)) {
-                let node = Node { depth, total: Weight::of(group), own: Weight::default(), family, is_last: false, calls: 0..0 };
-                if node.total.period >= least {
-                    pending.push(Pending { node, paths: start..start + group.len(), above });
+        let branch =
+            |paths: &mut [Path<'_>], range: Range<usize>, above: usize, depth: usize, pending: &mut Vec<Pending>| {
+                let siblings = &mut paths[range.clone()];
+                siblings.sort_unstable_by_key(|path| path.call(above).map(|call| call.0));
+                let ended = siblings.partition_point(|path| path.len() == above);
+                let family = Weight::of(&siblings[ended..]);
+                let least = match threshold {
+                    Threshold::Period(period) => period,
+                    Threshold::ShareOfSiblings(percent) => (family.period as f64 * percent / 100.0) as u64,
+                };
+                let (first, mut start) = (pending.len(), range.start + ended);
+                for group in siblings[ended..].chunk_by(|left, right| left.call(above) == right.call(above)) {
+                    let node = Node {
+                        depth,
+                        total: Weight::of(group),
+                        own: Weight::default(),
+                        family,
+                        is_last: false,
+                        calls: 0..0,
+                    };
+                    if node.total.period >= least {
+                        pending.push(Pending { node, paths: start..start + group.len(), above });
+                    }
+                    start += group.len();
                 }
-                start += group.len();
-            }
-            let own = Weight::of(&siblings[..ended]);
-            // The heaviest is taken first, so it goes last.
-            let name = |next: &Pending| Reverse(paths[next.paths.start].call(above).map(|call| profile.call_order(call)));
-            pending[first..].sort_unstable_by(|left, right| left.node.total.period.cmp(&right.node.total.period).then_with(|| name(left).cmp(&name(right))));
-            pending.drain(first..pending.len().saturating_sub(most_siblings).max(first));
-            if let Some(lightest) = pending.get_mut(first) {
-                lightest.node.is_last = true;
-            }
-            own
-        };
+                let own = Weight::of(&siblings[..ended]);
+                // The heaviest is taken first, so it goes last.
+                let name =
+                    |next: &Pending| Reverse(paths[next.paths.start].call(above).map(|call| profile.call_order(call)));
+                pending[first..].sort_unstable_by(|left, right| {
+                    left.node.total.period.cmp(&right.node.total.period).then_with(|| name(left).cmp(&name(right)))
+                });
+                pending.drain(first..pending.len().saturating_sub(most_siblings).max(first));
+                if let Some(lightest) = pending.get_mut(first) {
+                    lightest.node.is_last = true;
+                }
+                own
+            };
 
         let all = 0..paths.len();
         branch(&mut paths, all, 0, 0, &mut pending);
         while let Some(Pending { mut node, paths: range, mut above }) = pending.pop() {
             let own_paths = &paths[range.clone()];
             let start = tree.calls.len();
-            while let Some(call) = own_paths[0].call(above).filter(|&call| own_paths.iter().all(|path| path.call(above) == Some(call))) {
+            while let Some(call) =
+                own_paths[0].call(above).filter(|&call| own_paths.iter().all(|path| path.call(above) == Some(call)))
+            {
                 let mut note = BranchNote::default();
-                own_paths.iter().map_while(|path| Some((path.note(above)?, path.samples))).for_each(|(word, times)| note.add(word, times));
+                own_paths
+                    .iter()
+                    .map_while(|path| Some((path.note(above)?, path.samples)))
+                    .for_each(|(word, times)| note.add(word, times));
                 tree.calls.push((call, note));
                 above += 1;
             }

@@ -1,3 +1,4 @@
 //! Results for people and for programs.
 
+pub mod report;
 pub mod text;

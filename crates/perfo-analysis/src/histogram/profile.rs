@@ -103,7 +103,8 @@ pub struct Profile {
 
 impl Profile {
     pub(super) fn new(query: Query, dictionary: Dictionary, parts: Vec<Part>, timeline: &Timeline) -> Self {
-        let mut totals = vec![Totals::new(query.columns.tallies.len()); parts.first().map_or(0, |part| part.totals.len())];
+        let mut totals =
+            vec![Totals::new(query.columns.tallies.len()); parts.first().map_or(0, |part| part.totals.len())];
         for (sum, more) in parts.iter().flat_map(|part| part.totals.iter().enumerate()) {
             totals[sum].samples_kept += more.samples_kept;
             totals[sum].samples_filtered_out += more.samples_filtered_out;
@@ -228,7 +229,8 @@ impl Profile {
 /// As C's `%#.16x`, which gives zero no prefix. A profile of stripped code has very many of these.
 fn sixteen_digits(address: u64) -> CompactString {
     let mut text = CompactString::const_new(if address == 0 { "" } else { "0x" });
-    let digits: [u8; 16] = std::array::from_fn(|place| b"0123456789abcdef"[(address >> (60 - 4 * place)) as usize & 15]);
+    let digits: [u8; 16] =
+        std::array::from_fn(|place| b"0123456789abcdef"[(address >> (60 - 4 * place)) as usize & 15]);
     text.push_str(str::from_utf8(&digits).unwrap_or_default());
     text
 }

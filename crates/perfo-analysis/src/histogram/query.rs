@@ -62,7 +62,8 @@ pub enum OwnSource {
 impl OwnSource {
     pub(super) fn holds(&self, file: &str) -> bool {
         const ROOTS: [&str; 5] = ["/usr/include/", "/usr/lib", "/usr/local/include/", "/rustc/", "/rust/deps/"];
-        const PARTS: [&str; 5] = ["/include/c++/", "/.cargo/registry/", "/.cargo/git/", "/rustlib/src/", "/go/pkg/mod/"];
+        const PARTS: [&str; 5] =
+            ["/include/c++/", "/.cargo/registry/", "/.cargo/git/", "/rustlib/src/", "/go/pkg/mod/"];
         match self {
             Self::NotLibraries => {
                 !ROOTS.iter().any(|root| file.starts_with(root)) && !PARTS.iter().any(|part| file.contains(part))

@@ -188,6 +188,9 @@ impl Session {
 
     /// The times of the first and last sample, as the header states them or, failing that, as a scan finds them.
     pub fn sample_times(&mut self) -> Result<Option<RangeInclusive<u64>>, Error> {
+        if let Some(times) = self.header.features.sample_times.as_ref().filter(|times| times.last > 0) {
+            return Ok(Some(times.first..=times.last));
+        }
         Ok(if self.is_whole()? { self.scanner.summary.sample_times.clone() } else { None })
     }
 

@@ -2,6 +2,7 @@
 
 mod config;
 pub(crate) mod help;
+pub(crate) mod report;
 mod version;
 
 use std::ffi::OsString;
@@ -26,6 +27,7 @@ macro_rules! table {
 pub(crate) const COMMANDS: &[Command] = table! {
     "config" => config,
     "help" => help,
+    "report" => report,
     "version" => version,
 };
 

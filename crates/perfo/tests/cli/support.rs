@@ -119,5 +119,5 @@ pub fn skip(why: &str) {
     let test = std::thread::current().name().unwrap_or_default().to_owned();
     assert!(env::var_os("CI").is_none(), "{test} cannot run: {why}");
     // Not `eprintln!`, which the test runner hides.
-    writeln!(io::stderr(), "skipped {test}: {why}").unwrap();
+    io::stderr().write_all(format!("skipped {test}: {why}\n").as_bytes()).unwrap();
 }

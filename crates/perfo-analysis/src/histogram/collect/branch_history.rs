@@ -57,8 +57,14 @@ pub(in crate::histogram) struct HistorySums {
 }
 
 /// Puts the branches of `view` before `frames`, and gives a packed note for each frame that it adds.
-pub(super) fn prepend(view: &SampleView<'_, '_>, limit: usize, frames: &mut Vec<Frame>, notes: &mut Vec<u64>) -> HistorySums {
-    let mut branches: Vec<_> = view.sample.branches.iter().take(limit).map(|branch| (branch, BranchNote::default())).collect();
+pub(super) fn prepend(
+    view: &SampleView<'_, '_>,
+    limit: usize,
+    frames: &mut Vec<Frame>,
+    notes: &mut Vec<u64>,
+) -> HistorySums {
+    let mut branches: Vec<_> =
+        view.sample.branches.iter().take(limit).map(|branch| (branch, BranchNote::default())).collect();
     // The stack starts with the sampled address and the calls that the branches already show.
     let mut repeated = usize::from(!branches.is_empty());
     for (branch, _) in branches.iter().skip(2) {
@@ -89,7 +95,8 @@ fn remove_loops(branches: &mut Vec<(Branch, BranchNote)>) {
     let mut next = 1;
     while next < branches.len() {
         let source = |index: usize| branches[index].0.from;
-        let repeats_from = |&first: &usize| (next..branches.len()).zip(first..next).all(|(again, once)| source(again) == source(once));
+        let repeats_from =
+            |&first: &usize| (next..branches.len()).zip(first..next).all(|(again, once)| source(again) == source(once));
         let Some(first) = (0..next).find(|&first| source(first) == source(next)).filter(repeats_from) else {
             next += 1;
             continue;
@@ -98,7 +105,12 @@ fn remove_loops(branches: &mut Vec<(Branch, BranchNote)>) {
         let earlier = branches[next].1;
         let cycles: u64 = branches.drain(next..end).map(|(branch, _)| u64::from(branch.cycles)).sum();
         if let Some((_, note)) = branches.get_mut(next) {
-            *note = BranchNote { loops: 1, iterations: earlier.iterations + 1, loop_cycles: earlier.loop_cycles + cycles, ..earlier };
+            *note = BranchNote {
+                loops: 1,
+                iterations: earlier.iterations + 1,
+                loop_cycles: earlier.loop_cycles + cycles,
+                ..earlier
+            };
         }
     }
 }
@@ -110,7 +122,8 @@ mod tests {
     #[test]
     fn a_loop_is_kept_once_and_its_other_runs_are_counted() {
         let sources = [9, 1, 2, 1, 2, 1, 2, 1, 2, 7];
-        let mut branches = sources.map(|from| (Branch { from, cycles: 5, ..Branch::default() }, BranchNote::default())).to_vec();
+        let mut branches =
+            sources.map(|from| (Branch { from, cycles: 5, ..Branch::default() }, BranchNote::default())).to_vec();
         remove_loops(&mut branches);
         assert_eq!(branches.iter().map(|(branch, _)| branch.from).collect::<Vec<_>>(), [9, 1, 2, 7]);
         assert_eq!((branches[3].1.iterations, branches[3].1.loop_cycles), (3, 30));

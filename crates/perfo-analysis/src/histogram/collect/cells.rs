@@ -58,7 +58,10 @@ impl Cells {
         let hash = if stack.is_empty() { hasher.hash_one(head) } else { hasher.hash_one((head, stack)) };
         let is_it = |&(start, other): &(usize, u64)| {
             let signature = &words[start + 1 + *tallies..];
-            other == hash && words[start] == stack.len() as u64 && signature[0] == head && signature[1..].starts_with(stack)
+            other == hash
+                && words[start] == stack.len() as u64
+                && signature[0] == head
+                && signature[1..].starts_with(stack)
         };
         let start = index.entry(hash, is_it, |&(_, hash)| hash).or_insert((words.len(), hash)).get().0;
         if start == words.len() {

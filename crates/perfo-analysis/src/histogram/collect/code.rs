@@ -78,7 +78,11 @@ impl Resolved {
     fn new_leaf(&mut self, frame: &Frame, shared: &Shared, timeline: &Timeline) -> Leaf {
         let query = &shared.query;
         let symbol = shared.needs_symbols.then(|| timeline.symbol(frame.place)).flatten();
-        let source = if shared.keys_need_source { timeline.module(frame.place.module).source_frames(frame.place) } else { Vec::new() };
+        let source = if shared.keys_need_source {
+            timeline.module(frame.place.module).source_frames(frame.place)
+        } else {
+            Vec::new()
+        };
         let function = symbol.as_ref().map(|symbol| self.function(frame.place.module, symbol, shared));
         let code = Code { frame, unnamed: frame.place.offset, symbol: symbol.as_ref(), function, source: &source };
         let has_text = |text: &String| symbol.as_ref().is_some_and(|symbol| symbol.name().contains(text));
@@ -116,7 +120,9 @@ impl Resolved {
         if let Some(host) = symbol.as_ref().filter(|_| query.inline) {
             for name in module.inlined(place) {
                 let function = Some(shared.function(name, place.module, host.start, true));
-                self.steps.push(shared.step(&Code { function, source: source.get(depth..).unwrap_or_default(), ..own }, timeline));
+                self.steps.push(
+                    shared.step(&Code { function, source: source.get(depth..).unwrap_or_default(), ..own }, timeline),
+                );
                 depth += 1;
             }
         }
@@ -139,7 +145,14 @@ impl Resolved {
     }
 
     /// The value of a key that is about a data address or one end of a branch.
-    pub(super) fn facet(&mut self, frame: &Frame, subject: Subject, facet: Facet, shared: &Shared, timeline: &Timeline) -> Value {
+    pub(super) fn facet(
+        &mut self,
+        frame: &Frame,
+        subject: Subject,
+        facet: Facet,
+        shared: &Shared,
+        timeline: &Timeline,
+    ) -> Value {
         let by_address = matches!(subject, Subject::Instruction | Subject::Data) && facet != Facet::Module;
         let unnamed = if by_address { frame.address } else { frame.place.offset };
         if let Some(value) = self.facets.get(&(key_of(frame), unnamed, facet)) {
@@ -149,7 +162,8 @@ impl Resolved {
         let symbol = (facet != Facet::Module).then(|| module.symbol(frame.place)).flatten();
         let function = symbol.as_ref().map(|symbol| self.function(frame.place.module, symbol, shared));
         let source = if facet == Facet::SourceLine { module.source_frames(frame.place) } else { Vec::new() };
-        let value = shared.facet(&Code { frame, unnamed, symbol: symbol.as_ref(), function, source: &source }, facet, timeline);
+        let value =
+            shared.facet(&Code { frame, unnamed, symbol: symbol.as_ref(), function, source: &source }, facet, timeline);
         self.facets.insert((key_of(frame), unnamed, facet), value);
         value
     }
@@ -200,7 +214,9 @@ impl Shared {
         let offset = code.symbol.map_or(0, |symbol| place.offset.wrapping_sub(symbol.start));
         let text = |text: &str| Value::Text(self.dictionary.text(text));
         match (facet, code.function) {
-            (Facet::Module, _) => Value::Module(if self.query.full_module_path { place.module } else { module.namesake }),
+            (Facet::Module, _) => {
+                Value::Module(if self.query.full_module_path { place.module } else { module.namesake })
+            }
             (Facet::ModuleSize, _) if place.module == ModuleId::UNKNOWN => text("unknown"),
             (Facet::ModuleSize, _) => Value::Number(module.size),
             (Facet::Symbol, Some(function)) => Value::Function(mode, function),
@@ -215,7 +231,9 @@ impl Shared {
                     format!("{}[{:x}]", module.short_name, address.unwrap_or(place.offset))
                 }
             })),
-            (Facet::SourceFile, _) => text(code.source.last().and_then(|outermost| self.file_of(outermost)).unwrap_or_default()),
+            (Facet::SourceFile, _) => {
+                text(code.source.last().and_then(|outermost| self.file_of(outermost)).unwrap_or_default())
+            }
         }
     }
 

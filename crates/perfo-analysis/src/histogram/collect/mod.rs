@@ -47,7 +47,8 @@ impl Collector {
         let header = session.header();
         let keys = &query.columns.keys;
         let code_facets: Vec<_> = keys.iter().filter_map(|key| key.code_facet()).collect();
-        let sample_sources: Vec<_> = keys.iter().filter(|key| key.code_facet().is_none()).map(|key| key.source.clone()).collect();
+        let sample_sources: Vec<_> =
+            keys.iter().filter(|key| key.code_facet().is_none()).map(|key| key.source.clone()).collect();
         let shows_trace = sample_sources.iter().any(|source| matches!(source, Source::Trace | Source::Field { .. }));
         let dictionary = Dictionary::default();
         let shared = Shared {
@@ -55,10 +56,19 @@ impl Collector {
                 || query.symbol_text.is_some()
                 || code_facets.iter().any(|facet| !matches!(facet, Facet::Module | Facet::ModuleSize)),
             keys_need_source: code_facets.iter().any(|facet| matches!(facet, Facet::SourceLine | Facet::SourceFile)),
-            needs_stacks: query.children || query.call_graph.is_some() || query.parent.is_some() || query.ignore_callees.is_some(),
+            needs_stacks: query.children
+                || query.call_graph.is_some()
+                || query.parent.is_some()
+                || query.ignore_callees.is_some(),
             printers: if shows_trace { printers(header) } else { Vec::new() },
-            sockets: sockets(header),
-            processors: processors(header),
+            sockets: header
+                .features
+                .cpu_topology
+                .iter()
+                .flat_map(|all| &all.places)
+                .map(|place| place.socket.try_into().ok())
+                .collect(),
+            processors: header.features.cpu_counts.as_ref().map_or(u64::MAX, |counts| counts.available.into()),
             no_parent: Value::Text(dictionary.text("[other]")),
             code_facets,
             sample_sources,

@@ -157,8 +157,10 @@ impl Worker {
             Source::Trace => describe(view, shared, &mut self.trace).unwrap_or(b"N/A"),
             Source::Field { event, .. } if *event != view.event => return Value::None,
             Source::Field { field, raw: is_raw, .. } => {
-                let described = (!is_raw && !shared.query.raw_trace).then(|| describe(view, shared, &mut self.trace)).flatten();
-                let value_of_field = |word: &[u8]| Some(word.strip_prefix(field.name().as_bytes())?.strip_prefix(b"=")?.to_vec());
+                let described =
+                    (!is_raw && !shared.query.raw_trace).then(|| describe(view, shared, &mut self.trace)).flatten();
+                let value_of_field =
+                    |word: &[u8]| Some(word.strip_prefix(field.name().as_bytes())?.strip_prefix(b"=")?.to_vec());
                 match described.and_then(|text| text.split(|&byte| byte == b' ').find_map(value_of_field)) {
                     Some(value) => self.trace = value,
                     None => {
@@ -194,7 +196,8 @@ impl Worker {
 
         self.sites.clear();
         self.sites.extend(self.frames.iter().map(|frame| self.resolved.site(frame, shared, view.timeline)));
-        let innermost = query.ignore_callees.as_ref().and_then(|_| self.sites.iter().rposition(|site| site.hides_callees));
+        let innermost =
+            query.ignore_callees.as_ref().and_then(|_| self.sites.iter().rposition(|site| site.hides_callees));
         findings.stand_in = innermost.map(|index| self.frames[index]);
         let first = innermost.unwrap_or(0);
         if query.parent.is_some() {

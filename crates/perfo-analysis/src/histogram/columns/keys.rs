@@ -46,7 +46,11 @@ pub(in crate::histogram) enum Source {
     /// A tracepoint's own description of itself.
     Trace,
     /// A field of one tracepoint; `raw` if it is not to be taken from that description.
-    Field { event: usize, field: Box<Field>, raw: bool },
+    Field {
+        event: usize,
+        field: Box<Field>,
+        raw: bool,
+    },
 }
 
 /// A column by which samples are grouped.
@@ -127,7 +131,12 @@ fn of_any_sample() -> Vec<Key> {
         Key::new("ins_lat", "INSTR Latency", weight2()),
         Key::new("local_p_stage_cyc", "Local Pipeline Stage Cycle", weight3()),
         Key::new("p_stage_cyc", "Pipeline Stage Cycle", weight3()),
-        Key::new("addr", "Address", Number(|seen| seen.sample.ip, |ip, _| Label::ranked(ip, format_compact!("{ip:#x}")))).wide(16),
+        Key::new(
+            "addr",
+            "Address",
+            Number(|seen| seen.sample.ip, |ip, _| Label::ranked(ip, format_compact!("{ip:#x}"))),
+        )
+        .wide(16),
         Key::new("local_retire_lat", "Local Retire Latency", weight3()),
         Key::new("retire_lat", "Retire Latency", weight3()),
         Key::new("symoff", "Symbol Offset", code(Facet::SymbolOffset)),
@@ -139,7 +148,8 @@ fn of_any_sample() -> Vec<Key> {
 fn of_branches() -> Vec<Key> {
     use Source::{Address, Text};
     use Subject::{BranchSource as From, BranchTarget as To};
-    let cycles = |cycles, query: &Query| if cycles == 0 { Label::ranked(u64::MAX, "-") } else { largest_first(cycles, query) };
+    let cycles =
+        |cycles, query: &Query| if cycles == 0 { Label::ranked(u64::MAX, "-") } else { largest_first(cycles, query) };
     vec![
         Key::new("dso_from", "Source Shared Object", Address(From, Facet::Module)),
         Key::new("dso_to", "Target Shared Object", Address(To, Facet::Module)),
@@ -147,7 +157,11 @@ fn of_branches() -> Vec<Key> {
         Key::new("symbol_to", "Target Symbol", Address(To, Facet::Symbol)),
         Key::new("mispredict", "Branch Mispredicted", Text(mispredicted)),
         Key::new("abort", "Transaction abort", Text(|seen, out| out.push(if seen.branch.abort { 'A' } else { '.' }))),
-        Key::new("in_tx", "Branch in transaction", Text(|seen, out| out.push(if seen.branch.in_transaction { 'T' } else { '.' }))),
+        Key::new(
+            "in_tx",
+            "Branch in transaction",
+            Text(|seen, out| out.push(if seen.branch.in_transaction { 'T' } else { '.' })),
+        ),
         Key::new("cycles", "Basic Block Cycles", Source::Number(|seen| seen.branch.cycles.into(), cycles)),
         Key::new("srcline_from", "From Source:Line", Address(From, Facet::SourceLine)),
         Key::new("srcline_to", "To Source:Line", Address(To, Facet::SourceLine)),
@@ -178,7 +192,10 @@ fn smallest_first(number: u64, _: &Query) -> Label {
 
 fn three_digits(number: u64, _: &Query) -> Label {
     let number = number as i64;
-    Label::ranked(number.wrapping_add(1) as u64, format_compact!("{}{:03}", if number < 0 { "-" } else { "" }, number.unsigned_abs()))
+    Label::ranked(
+        number.wrapping_add(1) as u64,
+        format_compact!("{}{:03}", if number < 0 { "-" } else { "" }, number.unsigned_abs()),
+    )
 }
 
 fn time_step(seen: &Observation<'_>) -> u64 {
@@ -188,7 +205,11 @@ fn time_step(seen: &Observation<'_>) -> u64 {
 
 fn seconds(time: u64, query: &Query) -> Label {
     let (whole, fraction) = (time / 1_000_000_000, time % 1_000_000_000);
-    let text = if query.nanoseconds { format_compact!("{whole}.{fraction:09}") } else { format_compact!("{whole}.{:06}", fraction / 1000) };
+    let text = if query.nanoseconds {
+        format_compact!("{whole}.{fraction:09}")
+    } else {
+        format_compact!("{whole}.{:06}", fraction / 1000)
+    };
     Label::ranked(time, text)
 }
 

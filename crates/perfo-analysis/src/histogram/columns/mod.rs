@@ -5,8 +5,8 @@ pub(super) mod metrics;
 mod trace_fields;
 
 pub use keys::Key;
-use metrics::{Form, METRICS, Measure, PERIOD, SAMPLES};
 pub use metrics::{Figure, Metric};
+use metrics::{Form, METRICS, Measure, PERIOD, SAMPLES};
 use perfo_data::Header;
 
 use super::Mode;
@@ -111,10 +111,17 @@ impl Columns {
     pub(super) const PERIOD_WITH_CALLEES: usize = 2;
 
     /// Reads the two lists as perf does. Either adds to the default if it starts with `+`, and names may be cut short.
-    pub fn parse(sort: Option<&str>, fields: Option<&str>, defaults: &Defaults<'_>, header: &Header) -> Result<Self, ColumnError> {
+    pub fn parse(
+        sort: Option<&str>,
+        fields: Option<&str>,
+        defaults: &Defaults<'_>,
+        header: &Header,
+    ) -> Result<Self, ColumnError> {
         let only_fields = fields.is_some_and(|fields| !fields.starts_with('+'));
         let sort = match sort {
-            Some(sort) => sort.strip_prefix('+').map_or_else(|| sort.to_owned(), |more| format!("{},{more}", defaults.sort)),
+            Some(sort) => {
+                sort.strip_prefix('+').map_or_else(|| sort.to_owned(), |more| format!("{},{more}", defaults.sort))
+            }
             None if only_fields => String::new(),
             None => defaults.sort.to_owned(),
         };
@@ -223,14 +230,16 @@ impl Parser<'_> {
         if !fields.is_empty() {
             return Ok(fields.into_iter().map(|key| self.columns.add_key(key, self.level)).collect());
         }
-        let known = self.table.iter().map(|key| key.name.to_string()).chain(METRICS.iter().map(|metric| metric.name.into()));
+        let known =
+            self.table.iter().map(|key| key.name.to_string()).chain(METRICS.iter().map(|metric| metric.name.into()));
         let unknown = ColumnError::Unknown { name: name.to_owned(), known: known.collect() };
         Ok(vec![self.builtin(&prefix, figures_first)?.ok_or(unknown)?])
     }
 
     fn builtin(&mut self, fits: &dyn Fn(&str) -> bool, figures_first: bool) -> Result<Option<Column>, ColumnError> {
         let metric = METRICS.iter().find(|metric| fits(metric.name));
-        let Some(key) = self.table.iter().find(|key| fits(&key.name)).filter(|_| !figures_first || metric.is_none()) else {
+        let Some(key) = self.table.iter().find(|key| fits(&key.name)).filter(|_| !figures_first || metric.is_none())
+        else {
             return Ok(metric.map(|metric| self.columns.add_metric(metric)));
         };
         match key.mode.filter(|&mode| mode != self.mode) {

@@ -20,7 +20,8 @@ pub(super) fn keys(name: &str, header: &Header) -> Result<Vec<Key>, ColumnError>
     for (index, event) in header.events.iter().enumerate() {
         let is_chosen = event.attr.kind == Attr::TRACEPOINT && only.is_none_or(|only| only == index);
         if let Some(format) = formats.format(event.attr.config).filter(|_| is_chosen) {
-            let fields = if wanted == "*" { format.fields().iter().collect() } else { Vec::from_iter(format.field(wanted)) };
+            let fields =
+                if wanted == "*" { format.fields().iter().collect() } else { Vec::from_iter(format.field(wanted)) };
             keys.extend(fields.into_iter().map(|field| key(index, field, raw)));
         }
     }
@@ -38,7 +39,9 @@ fn key(event: usize, field: &Field, raw: bool) -> Key {
 fn find_event(name: &str, header: &Header) -> Result<usize, ColumnError> {
     let events = &header.events;
     let found = match name.strip_prefix('%') {
-        Some(number) => number.parse::<usize>().ok().and_then(|number| number.checked_sub(1)).filter(|&index| index < events.len()),
+        Some(number) => {
+            number.parse::<usize>().ok().and_then(|number| number.checked_sub(1)).filter(|&index| index < events.len())
+        }
         None => events.iter().position(|event| event.name == name).or_else(|| {
             let mut fitting = (0..events.len()).filter(|&index| events[index].name.contains(name));
             fitting.next().filter(|_| fitting.next().is_none())

@@ -44,7 +44,13 @@ pub(super) struct Level {
 }
 
 impl Level {
-    pub(super) fn new(profile: &Profile, cells: &[(usize, Cell<'_>)], members: usize, keys: usize, above: Option<&Self>) -> Self {
+    pub(super) fn new(
+        profile: &Profile,
+        cells: &[(usize, Cell<'_>)],
+        members: usize,
+        keys: usize,
+        above: Option<&Self>,
+    ) -> Self {
         let (query, columns) = (profile.query(), profile.columns());
         let in_contexts = profile.homes[..keys].iter().filter(|home| matches!(home, Home::Context(_))).count();
         let mut level = Self {
@@ -69,7 +75,8 @@ impl Level {
 
         for (&(member, cell), number) in cells.iter().zip(0..) {
             let depth = if query.children { cell.stack.len() / stride } else { 0 };
-            let callers = (0..depth).map(|step| stride * if query.order == Order::Caller { depth - 1 - step } else { step });
+            let callers =
+                (0..depth).map(|step| stride * if query.order == Order::Caller { depth - 1 - step } else { step });
             let callers = callers.map(|at| (Step::unpack(cell.stack[at]).spot, at as u32));
             for (spot, at) in [(cell.spot, NONE)].into_iter().chain(callers) {
                 let row = level.row(cell.context, spot);
@@ -119,7 +126,11 @@ impl Level {
     fn find(&self, context: u32, spot: u32) -> Option<u32> {
         let identity = (self.contexts[context as usize], self.spots[spot as usize]);
         let first = self.first_rows[identity.1 as usize];
-        if *self.identities.get(first as usize)? == identity { Some(first) } else { self.other_rows.get(&identity).copied() }
+        if *self.identities.get(first as usize)? == identity {
+            Some(first)
+        } else {
+            self.other_rows.get(&identity).copied()
+        }
     }
 
     #[inline]

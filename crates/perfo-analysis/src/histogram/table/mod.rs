@@ -99,20 +99,28 @@ impl Profile {
         let mut cells = Vec::new();
         for cell in self.cells() {
             let Some(member) = member_of[cell.context as usize] else { continue };
-            let is_zoomed = arrangement.zoom.iter().all(|&(key, value)| self.value(key, cell.context, cell.spot) == value);
+            let is_zoomed =
+                arrangement.zoom.iter().all(|&(key, value)| self.value(key, cell.context, cell.spot) == value);
             if is_zoomed || !arrangement.relative {
                 add(&mut totals[member], cell.sums);
             }
             cells.extend(is_zoomed.then_some((member, cell)));
         }
         if !arrangement.relative {
-            totals.iter_mut().zip(&arrangement.events).for_each(|(sums, &event)| add(sums, &self.totals()[event].filtered_out));
+            totals
+                .iter_mut()
+                .zip(&arrangement.events)
+                .for_each(|(sums, &event)| add(sums, &self.totals()[event].filtered_out));
         }
 
         let depths = if arrangement.hierarchy { columns.levels.last().map_or(1, |last| last + 1) } else { 1 };
         let mut levels: Vec<Level> = Vec::new();
         for depth in 0..depths {
-            let keys = if depth + 1 == depths { columns.keys.len() } else { columns.levels.partition_point(|&level| level <= depth) };
+            let keys = if depth + 1 == depths {
+                columns.keys.len()
+            } else {
+                columns.levels.partition_point(|&level| level <= depth)
+            };
             levels.push(Level::new(self, &cells, arrangement.events.len(), keys, levels.last()));
         }
         let mut table = Table { profile: self, arrangement, cells, levels, rows: Vec::new(), totals };
@@ -219,7 +227,13 @@ impl<'p> Table<'p> {
                 Some(at) if outermost_first => &cell.stack[..=at + usize::from(has_notes)],
                 Some(at) => &cell.stack[at..],
             };
-            Path { period: cell.sums[Columns::PERIOD], samples: cell.sums[Columns::SAMPLES], words, has_notes, outermost_first }
+            Path {
+                period: cell.sums[Columns::PERIOD],
+                samples: cell.sums[Columns::SAMPLES],
+                words,
+                has_notes,
+                outermost_first,
+            }
         })
     }
 

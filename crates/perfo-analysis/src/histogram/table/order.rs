@@ -53,7 +53,9 @@ impl Table<'_> {
                 match by {
                     Criterion::Figure { .. } if at < AT_HAND => quick,
                     Criterion::Figure { .. } => self.rank(left.1, by).cmp(&self.rank(right.1, by)),
-                    Criterion::Label { key } => quick.then_with(|| self.label(left.1, key).cmp(self.label(right.1, key))),
+                    Criterion::Label { key } => {
+                        quick.then_with(|| self.label(left.1, key).cmp(self.label(right.1, key)))
+                    }
                 }
             });
             let mut decisive = [left.0.cmp(&right.0)].into_iter().chain(by_criterion).filter(|order| order.is_ne());
@@ -92,7 +94,9 @@ impl Table<'_> {
     /// Rows that read the same, such as two static functions of one name, still need an order that is not luck.
     fn compare_namesakes(&self, left: Row, right: Row) -> Ordering {
         let origin = |row, key| match self.value(row, key) {
-            Value::Function(_, id) | Value::Within(_, id, _) => (self.profile.function(id).module.0, self.profile.function(id).start),
+            Value::Function(_, id) | Value::Within(_, id, _) => {
+                (self.profile.function(id).module.0, self.profile.function(id).start)
+            }
             Value::Module(module) => (module.0, 0),
             Value::Thread(_, birth) => (0, birth),
             _ => (0, 0),

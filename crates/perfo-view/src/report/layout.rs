@@ -1,0 +1,290 @@
+//! Column widths, headings and rows.
+
+use std::io::Write;
+
+use perfo_analysis::histogram::{Column, Figure, Label, Row, Table};
+use rayon::prelude::*;
+
+use super::GraphStyle;
+use crate::text::{Append, printable};
+
+/// How far each level of a hierarchy is indented.
+const INDENT: usize = 3;
+
+/// How a table is to look.
+#[derive(Clone, Debug, Default)]
+pub struct Style {
+    /// What stands between columns, in place of two spaces. Inside a name it becomes a dot.
+    pub separator: Option<String>,
+    /// The widths of the first columns; 0 to fit the contents.
+    pub widths: Vec<usize>,
+    /// Keys that are not shown, because a filter leaves them one value.
+    pub hidden_keys: Vec<usize>,
+    /// Rows with a lower percentage are left out.
+    pub percent_limit: f64,
+    /// How call trees look; none to leave them out.
+    pub graph: Option<GraphStyle>,
+    /// Large shares are coloured.
+    pub color: bool,
+    /// There are no headings.
+    pub quiet: bool,
+}
+
+impl Style {
+    /// Appends text from the recording, kept from acting as a separator or on a terminal.
+    #[inline]
+    pub(crate) fn push_name(&self, name: &str, out: &mut Vec<u8>) {
+        match &self.separator {
+            Some(separator) => out.text(printable(name).replace(|letter| separator.contains(letter), ".")),
+            None => out.name(name),
+        };
+    }
+
+    /// Appends a label, padded or cut to `width` letters.
+    #[inline]
+    pub(crate) fn push_label(
+        &self,
+        label: &Label,
+        width: usize,
+        right_aligned: bool,
+        is_last: bool,
+        out: &mut Vec<u8>,
+    ) {
+        let start = out.len();
+        if let Some(level) = label.level {
+            out.text([b'[', level as u8, b']', b' ']);
+        }
+        self.push_name(&label.text, out);
+        let length = letters(&out[start..]);
+        if length > width {
+            let cut = (start..out.len()).filter(|&at| starts_letter(out[at])).nth(width);
+            out.truncate(cut.unwrap_or(out.len()));
+        } else if right_aligned {
+            out.splice(start..start, std::iter::repeat_n(b' ', width - length));
+        } else if !is_last {
+            out.repeated(b' ', width - length);
+        }
+    }
+
+    /// Appends `text` in the colour that a share of `percent` has.
+    #[inline]
+    pub(crate) fn colored(&self, percent: f64, out: &mut Vec<u8>, text: impl FnOnce(&mut Vec<u8>)) {
+        let color = match percent.abs() {
+            5.0.. if self.color => "\x1b[31m",
+            share if share > 0.5 && self.color => "\x1b[32m",
+            _ => return text(out),
+        };
+        text(out.text(color));
+        out.text("\x1b[m");
+    }
+
+    pub(crate) fn gap(&self) -> &str {
+        self.separator.as_deref().unwrap_or("  ")
+    }
+}
+
+fn starts_letter(byte: u8) -> bool {
+    byte & 0xc0 != 0x80
+}
+
+fn letters(text: &[u8]) -> usize {
+    text.iter().filter(|&&byte| starts_letter(byte)).count()
+}
+
+/// The letters that a label takes.
+pub(crate) fn label_width(label: &Label) -> usize {
+    letters(printable(&*label.text).as_bytes()) + if label.level.is_some() { "[.] ".len() } else { 0 }
+}
+
+/// Appends `%*.2f%%`.
+#[inline]
+pub(crate) fn push_percent(percent: f64, width: usize, out: &mut Vec<u8>) {
+    let hundredths = percent * 100.0;
+    // The general algorithm is slow, and needed only where the multiplication could tip the rounding.
+    if (0.0..1e9).contains(&hundredths) && (hundredths.fract() - 0.5).abs() > 1e-4 {
+        let rounded = (hundredths + 0.5) as u64;
+        out.decimal_right(rounded / 100, width.saturating_sub(3)).text(".").decimal_zeros(rounded % 100, 2);
+    } else {
+        _ = write!(out, "{percent:width$.2}");
+    }
+    out.push(b'%');
+}
+
+/// The columns of one table, with their widths.
+pub struct Layout<'a> {
+    table: &'a Table<'a>,
+    style: &'a Style,
+    /// For a metric, the width is that of all members together.
+    columns: Vec<(Column, usize)>,
+}
+
+impl<'a> Layout<'a> {
+    /// Measures the rows of `table`.
+    pub fn new(table: &'a Table<'a>, style: &'a Style) -> Self {
+        let (all, events) = (table.profile().columns(), &table.arrangement().events);
+        let is_shown = |column: &Column| match *column {
+            Column::Key(key) => {
+                !style.hidden_keys.contains(&key) && events.iter().any(|&event| all.keys[key].applies_to(event))
+            }
+            Column::Metric(_) => true,
+        };
+        let mut shown: Vec<_> = all.shown.iter().copied().filter(is_shown).collect();
+        if table.arrangement().hierarchy {
+            shown.sort_by_key(|column| if let Column::Key(key) = column { Some(*key) } else { None });
+        }
+        let width = |(index, column): (usize, Column)| {
+            let given = style.widths.get(index).copied().filter(|&width| width > 0);
+            let width = match column {
+                Column::Metric(metric) => {
+                    (given.unwrap_or(all.metrics[metric].width) * events.len()).max(all.metrics[metric].header.len())
+                }
+                Column::Key(key) => given.unwrap_or_else(|| {
+                    let rows = table
+                        .rows()
+                        .par_iter()
+                        .with_min_len(4096)
+                        .filter(|row| table.keys_at(row.depth as usize).contains(&key));
+                    let widest = rows.map(|&row| label_width(table.label(row, key))).max();
+                    widest.unwrap_or(0).max(all.keys[key].width).max(all.keys[key].header.len())
+                }),
+            };
+            (column, width)
+        };
+        Self { table, style, columns: shown.into_iter().enumerate().map(width).collect() }
+    }
+
+    /// Each column that is shown, with its width.
+    pub fn columns(&self) -> &[(Column, usize)] {
+        &self.columns
+    }
+
+    /// What stands above a column.
+    pub fn header(&self, column: Column) -> &'a str {
+        let (query, all) = (self.table.profile().query(), self.table.profile().columns());
+        match column {
+            Column::Metric(metric) if all.metrics[metric].name == "overhead" && query.children => "Self",
+            Column::Metric(metric) => all.metrics[metric].header,
+            Column::Key(key) => &all.keys[key].header,
+        }
+    }
+
+    /// Appends the lines that name the columns.
+    pub fn heading(&self, out: &mut Vec<u8>) {
+        let cells = if self.table.arrangement().hierarchy { self.hierarchy_heading() } else { self.flat_heading() };
+        let names: Vec<_> = cells.iter().map(|(name, _)| printable(name)).collect();
+        out.text("# ").text(names.join(self.style.gap())).text("\n");
+        if self.style.separator.is_none() {
+            let dots: Vec<_> = cells.iter().map(|(_, width)| ".".repeat(*width)).collect();
+            out.text("# ").text(dots.join("  ")).text("\n#\n");
+        }
+    }
+
+    fn flat_heading(&self) -> Vec<(String, usize)> {
+        let cell = |&(column, width): &(Column, usize)| match (column, self.header(column)) {
+            (Column::Key(key), header) if !self.table.profile().columns().keys[key].right_aligned => {
+                (format!("{header:<width$.width$}"), width)
+            }
+            (_, header) => (format!("{header:>width$.width$}"), width),
+        };
+        self.columns.iter().map(cell).collect()
+    }
+
+    /// One heading over all figures, and one over all levels.
+    fn hierarchy_heading(&self) -> Vec<(String, usize)> {
+        let metrics = self.columns.iter().filter(|(column, _)| matches!(column, Column::Metric(_))).count();
+        let figures: Vec<_> = self.flat_heading().into_iter().take(metrics).map(|(name, _)| name).collect();
+        let figures = " ".repeat(self.margin()) + &figures.join(self.style.gap());
+        let (mut names, mut width) = (Vec::new(), 0);
+        for depth in 0..self.table.depths() {
+            let keys: Vec<_> = self.columns_at(depth).filter(|(column, _)| matches!(column, Column::Key(_))).collect();
+            width =
+                width.max(depth * INDENT + keys.iter().map(|(_, width)| width + 1).sum::<usize>().saturating_sub(1));
+            names.push(keys.iter().map(|(column, _)| self.header(*column).trim()).collect::<Vec<_>>().join("+"));
+        }
+        let names = names.join(" / ");
+        vec![(figures.clone(), figures.len()), (names.clone(), width.max(names.len()))]
+    }
+
+    fn margin(&self) -> usize {
+        (self.table.depths() - 1) * INDENT
+    }
+
+    fn columns_at(&self, depth: usize) -> impl Iterator<Item = (Column, usize)> {
+        let keys = self.table.keys_at(depth);
+        self.columns
+            .iter()
+            .copied()
+            .filter(move |(column, _)| !matches!(column, Column::Key(key) if !keys.contains(key)))
+    }
+
+    /// Appends a row, without a line end.
+    pub fn row(&self, row: Row, out: &mut Vec<u8>) {
+        let is_padded = self.style.separator.is_none();
+        let mut margin = if is_padded { self.margin() } else { 0 };
+        out.repeated(b' ', if is_padded { row.depth as usize * INDENT } else { 0 });
+        let mut columns = self.columns_at(row.depth as usize).enumerate().peekable();
+        while let Some((index, (column, width))) = columns.next() {
+            if is_padded || index > 0 {
+                out.text(self.style.gap());
+            }
+            match column {
+                Column::Metric(metric) => self.figures(row, metric, width, out),
+                Column::Key(key) => {
+                    out.repeated(b' ', std::mem::take(&mut margin));
+                    let right_aligned = self.table.profile().columns().keys[key].right_aligned;
+                    self.style.push_label(
+                        self.table.label(row, key),
+                        width,
+                        right_aligned,
+                        columns.peek().is_none(),
+                        out,
+                    );
+                }
+            }
+        }
+    }
+
+    fn figures(&self, row: Row, metric: usize, width: usize, out: &mut Vec<u8>) {
+        let (start, members) = (out.len(), self.table.arrangement().events.len());
+        let each = if self.style.separator.is_some() { 0 } else { width / members };
+        for member in 0..members {
+            match self.table.figure(row, metric, member) {
+                Figure::Share(percent) => {
+                    self.style
+                        .colored(percent, out, |out| push_percent(percent, each.saturating_sub(2), out.text(" ")));
+                }
+                Figure::Count(count) => _ = out.text(" ").decimal_right(count, each.saturating_sub(1)),
+                Figure::Mean(mean) => _ = write!(out, " {mean:0$.1}", each.saturating_sub(1)),
+                Figure::Rate(percent) => _ = write!(out, " {percent:0$.1}%", each.saturating_sub(2)),
+            }
+        }
+        out.repeated(b' ', width.saturating_sub(out.len() - start));
+    }
+
+    /// Appends the line that stands in for the rows below `row` when the limit hides them all.
+    pub(super) fn nothing_below(&self, row: Row, out: &mut Vec<u8>) {
+        let figures: usize = self
+            .columns
+            .iter()
+            .filter(|(column, _)| matches!(column, Column::Metric(_)))
+            .map(|(_, width)| width + 2)
+            .sum();
+        out.repeated(b' ', figures + self.margin() + (row.depth as usize + 1) * INDENT + 2).text("no entry >= ");
+        push_percent(self.style.percent_limit, 0, out);
+        out.push(b'\n');
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::push_percent;
+
+    #[test]
+    fn percentages_round_as_printf_does() {
+        for (part, whole) in (1..400).flat_map(|whole| (0..=whole).map(move |part| (part, whole))) {
+            let (percent, mut ours) = (100.0 * f64::from(part) / f64::from(whole), Vec::new());
+            push_percent(percent, 6, &mut ours);
+            assert_eq!(ours, format!("{percent:6.2}%").as_bytes());
+        }
+    }
+}

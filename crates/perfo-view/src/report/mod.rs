@@ -1,0 +1,127 @@
+//! Histograms as text and as JSON.
+
+mod graph;
+mod json;
+mod layout;
+
+use std::io::{self, Write};
+
+pub use graph::{GraphShape, GraphStyle, GraphValue, call_text};
+pub use json::write_json;
+pub use layout::{Layout, Style};
+use perfo_analysis::histogram::{Mode, Row, Table};
+use rayon::prelude::*;
+
+use crate::text::Append;
+
+/// A table and what its heading says.
+pub struct Section<'p> {
+    /// The rows.
+    pub table: Table<'p>,
+    /// The names of its events.
+    pub events: Vec<String>,
+    /// The name of their group, if they are shown as one.
+    pub group: Option<String>,
+    /// Its first event leads a group, whether or not that is shown.
+    pub leads_group: bool,
+    /// Its rows have call trees.
+    pub has_graphs: bool,
+    /// What to add to the first line of the heading.
+    pub remark: Option<String>,
+}
+
+impl Section<'_> {
+    /// Such as `2K of event 'cycles'`.
+    pub fn title(&self) -> String {
+        let (mut count, mut unit) = (self.table.total_samples(), ' ');
+        for larger in ['K', 'M', 'G'] {
+            if count > 1000 {
+                (count, unit) = (count / 1000, larger);
+            }
+        }
+        let names = self.events.join(", ");
+        let names = self.group.as_ref().map(|group| format!("{group} {{ {names} }}")).unwrap_or(names);
+        let plural = if self.leads_group { "s" } else { "" };
+        format!("{count}{unit} of event{plural} '{names}'{}", self.remark.as_deref().unwrap_or_default())
+    }
+
+    /// The sum of the periods of all its events.
+    pub fn total_period(&self) -> u64 {
+        (0..self.events.len()).map(|member| self.table.total_period(member)).fold(0, u64::saturating_add)
+    }
+
+    fn heading(&self, out: &mut Vec<u8>) {
+        let profile = self.table.profile();
+        out.text("# Samples: ").name(self.title());
+        if profile.query().mode == Mode::Memory {
+            out.text("\n# Total weight : ").decimal(self.total_period());
+            out.text("\n# Sort order   : ").name(&profile.columns().sort);
+        } else {
+            out.text("\n# Event count (approx.): ").decimal(self.total_period());
+        }
+        if let Some(socket) = profile.query().socket {
+            out.text("\n# Processor Socket: ").decimal(socket);
+        }
+        out.text("\n#\n");
+    }
+}
+
+/// Writes a section as `report --stdio` does.
+pub fn write_text(out: &mut dyn Write, section: &Section<'_>, style: &Style) -> io::Result<()> {
+    let table = &section.table;
+    let layout = Layout::new(table, style);
+    let mut text = Vec::new();
+    if !style.quiet {
+        section.heading(&mut text);
+        layout.heading(&mut text);
+    }
+    out.write_all(&text)?;
+
+    let rows = visible_rows(table, style.percent_limit);
+    write_in_parallel(out, rows.len(), |index, text| {
+        let row = rows[index];
+        layout.row(row, text);
+        text.push(b'\n');
+        if (row.depth as usize) + 1 < table.depths() {
+            if rows.get(index + 1).is_none_or(|next| next.depth <= row.depth) {
+                layout.nothing_below(row, text);
+            }
+        } else if let Some(graph) = style.graph.as_ref().filter(|_| section.has_graphs) {
+            graph.write(table, row, style, text);
+        }
+    })?;
+    out.write_all(b"\n\n")
+}
+
+/// The rows that reach `percent_limit`, and whose parents do.
+pub fn visible_rows(table: &Table<'_>, percent_limit: f64) -> Vec<Row> {
+    let mut hidden_below = u32::MAX;
+    let is_visible = |row: &Row| {
+        if row.depth <= hidden_below {
+            hidden_below = if table.share(*row) < percent_limit { row.depth } else { u32::MAX };
+        }
+        row.depth < hidden_below
+    };
+    table.rows().iter().copied().filter(is_visible).collect()
+}
+
+/// Writes what `format` makes of each of `count` items, in order, holding only part of it at a time.
+pub(crate) fn write_in_parallel(
+    out: &mut dyn Write,
+    count: usize,
+    format: impl Fn(usize, &mut Vec<u8>) + Sync,
+) -> io::Result<()> {
+    // The first rows have the large call trees, so chunks start small.
+    let after = |start: usize| (start + 1 + start / 8).min(start + 512).min(count);
+    let starts: Vec<_> =
+        std::iter::successors(Some(0), |&start| Some(after(start))).take_while(|&start| start < count).collect();
+    let mut buffers = vec![Vec::new(); 16 * rayon::current_num_threads()];
+    for window in starts.chunks(buffers.len()) {
+        window.par_iter().zip(&mut buffers).for_each(|(&start, text)| {
+            text.clear();
+            (start..after(start)).for_each(|index| format(index, text));
+        });
+        buffers.iter().take(window.len()).try_for_each(|text| out.write_all(text))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,242 @@
+//! `report`: where the time went.
+
+mod call_graph;
+pub(crate) mod histogram;
+pub(crate) mod sections;
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::process::ExitCode;
+
+use anyhow::{Context as _, bail, ensure};
+use clap::ArgAction;
+use histogram::{HistogramArgs, NO_SWITCHES, Percentage, has_switches};
+use perfo_analysis::histogram::{Arrangement, Collector, Profile, Query, Switch};
+use perfo_data::Header;
+use perfo_kernel::CpuSet;
+use perfo_timeline::{Options, Summary};
+use perfo_view::report::{self, Section, Style};
+use perfo_view::text::printable;
+use sections::Grouping;
+
+use crate::Context;
+use crate::options;
+use crate::reading::{Input, InputArgs, SelectionArgs, SymbolArgs};
+use crate::terminal::ColorChoice;
+
+/// Show where a recording's time went
+#[derive(Debug, clap::Parser)]
+#[command(
+    mut_arg("comms", |arg| arg.short('c')),
+    mut_arg("dsos", |arg| arg.short('d')),
+    mut_arg("symbols", |arg| arg.short('S')),
+    mut_arg("cpu", |arg| arg.short('C')),
+    arg(options::left_out("gtk", "perfo has no GTK browser; try the terminal browser or `flamegraph`")),
+    arg(options::left_out("itrace", "perfo does not decode hardware traces")),
+    arg(options::no_effect("modules").short('m')),
+    arg(options::no_effect("addr2line").action(ArgAction::Set)),
+    arg(options::no_effect("addr2line-style").action(ArgAction::Set)),
+    arg(options::no_effect("unwind-style").action(ArgAction::Set)),
+)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    input: InputArgs,
+
+    #[command(flatten)]
+    histogram: HistogramArgs,
+
+    #[command(flatten)]
+    selection: SelectionArgs,
+
+    #[command(flatten)]
+    symbols: SymbolArgs,
+
+    /// Only samples on this processor socket
+    #[arg(long, value_name = "N")]
+    socket_filter: Option<u32>,
+
+    /// Only samples taken while this many threads ran, such as 1-2,8
+    #[arg(long, value_name = "LIST")]
+    parallelism: Option<CpuSet>,
+
+    /// Only samples after this event
+    #[arg(long, value_name = "EVENT")]
+    switch_on: Option<String>,
+
+    /// No samples after this event
+    #[arg(long, value_name = "EVENT")]
+    switch_off: Option<String>,
+
+    /// Count the on and off events too
+    #[arg(long)]
+    show_on_off_events: bool,
+
+    /// The step of the `time` key, in s, ms, us or ns [default: 100ms]
+    #[arg(long, value_name = "TIME", value_parser = nanoseconds)]
+    time_quantum: Option<u64>,
+
+    /// Show times to the nanosecond
+    #[arg(long)]
+    ns: bool,
+
+    /// Leave out events that have no samples [default: on]
+    #[arg(long)]
+    skip_empty: Option<bool>,
+
+    /// For an event recorded without call graphs, show those of its group's leader
+    #[arg(long)]
+    show_ref_call_graph: bool,
+
+    /// Print text, also on a terminal
+    #[arg(long)]
+    stdio: bool,
+
+    /// When to colour the text [default: auto]
+    #[arg(long, value_name = "WHEN", num_args = 0..=1, default_missing_value = "always")]
+    stdio_color: Option<ColorChoice>,
+
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+
+    /// Put this between columns; inside a name it becomes a dot
+    #[arg(short = 't', long, value_name = "SEPARATOR")]
+    field_separator: Option<String>,
+
+    /// Print only the rows
+    #[arg(short, long)]
+    quiet: bool,
+
+    /// Show the whole paths of binaries
+    #[arg(short, long, action = ArgAction::Count)]
+    verbose: u8,
+
+    /// The same as --symbol-filter
+    #[arg(value_name = "SYMBOL")]
+    symbol: Option<String>,
+}
+
+pub(crate) fn run(context: &Context, words: &[OsString]) -> anyhow::Result<ExitCode> {
+    let args: Args = options::parse(context, words)?;
+    let reader = args.input.reader()?;
+    let (mut query, mut style) = args.histogram.plan(context, "report", reader.header())?;
+    args.refine(&mut query, context, reader.header())?;
+    let options = Options {
+        search: args.symbols.search(context, args.input.force)?,
+        count_running_threads: query.columns.needs_running_threads() || !query.parallelism.is_empty(),
+        ..Options::default()
+    };
+    let mut input = Input::new(args.input.name(), reader, &context.notes.quiet(args.quiet), options);
+    (query.samples, query.places) = (args.selection.samples(&mut input.session)?, args.selection.places()?);
+
+    let profile =
+        Collector::new(query, &input.session).collect(&mut input.session).with_context(|| input.name.clone())?;
+    input.conclude();
+    let summary = input.session.summary();
+    if summary.samples == 0 {
+        context.notes.note(format_args!("{}: the recording has no samples", input.name));
+        return Ok(ExitCode::SUCCESS);
+    }
+
+    style.separator = separator(args.field_separator.as_deref())?;
+    style.color = ColorChoice::enabled(args.stdio_color, &context.config)?;
+    style.quiet = args.quiet;
+    let sections = args.grouping(context)?.sections(&profile, input.session.header());
+    let mut out = context.paged_stdout()?;
+    if args.json {
+        report::write_json(&mut out, &sections, &style)?;
+    } else {
+        write_text(&mut out, &profile, &sections, style, &summary)?;
+    }
+    out.finish()?;
+    // Freeing hundreds of thousands of rows takes longer than printing them.
+    std::mem::forget(sections);
+    std::mem::forget((profile, input));
+    Ok(ExitCode::SUCCESS)
+}
+
+impl Args {
+    /// Adds to `query` what only `report` can ask.
+    fn refine(&self, query: &mut Query, context: &Context, header: &Header) -> anyhow::Result<()> {
+        ensure!(self.parallelism.is_none() || has_switches(header), NO_SWITCHES);
+        let event = |name: &Option<String>| {
+            let names = header.events.iter().map(|event| &event.name);
+            let find = |name: &String| {
+                names.clone().position(|known| known == name).ok_or_else(|| options::unknown("event", name, names))
+            };
+            name.as_ref().map(find).transpose()
+        };
+        query.switch =
+            Switch { on: event(&self.switch_on)?, off: event(&self.switch_off)?, show: self.show_on_off_events };
+        query.parallelism = self.parallelism.iter().flat_map(CpuSet::iter).map(u64::from).collect();
+        query.socket = self.socket_filter;
+        query.symbol_text = self.symbol.clone().or(query.symbol_text.take());
+        query.time_quantum = self.time_quantum.unwrap_or(query.time_quantum);
+        query.nanoseconds = self.ns;
+        query.full_module_path = context.verbosity(self.verbose) > 0 && !self.quiet;
+        Ok(())
+    }
+
+    fn grouping(&self, context: &Context) -> anyhow::Result<Grouping> {
+        let (config, histogram) = (&context.config, &self.histogram);
+        Ok(Grouping {
+            group: histogram.group.or(config.bool("report.group")?.filter(|&group| !group)),
+            skip_empty: self.skip_empty.or(config.bool("report.skip-empty")?).unwrap_or(true),
+            reference_graphs: self.show_ref_call_graph,
+            arrangement: Arrangement {
+                sort_member: histogram.group_sort_idx,
+                hierarchy: histogram.hierarchy,
+                relative: Percentage::is_relative(histogram.percentage, context)?,
+                ..Arrangement::default()
+            },
+        })
+    }
+}
+
+fn write_text(
+    out: &mut dyn Write,
+    profile: &Profile,
+    sections: &[Section<'_>],
+    mut style: Style,
+    summary: &Summary,
+) -> anyhow::Result<()> {
+    let fixed = fixed_keys(profile);
+    style.hidden_keys = fixed.iter().map(|(key, _)| *key).collect();
+    if !style.quiet {
+        writeln!(out, "# To display the perf.data header info, please use --header/--header-only options.\n#")?;
+        for (key, value) in fixed {
+            writeln!(out, "# {}: {}", profile.columns().keys[key].name, printable(value))?;
+        }
+        writeln!(out, "#\n# Total Lost Samples: {}\n#", summary.lost_samples)?;
+    }
+    Ok(sections.iter().try_for_each(|section| report::write_text(out, section, &style))?)
+}
+
+/// The keys that a filter leaves one value, and that value, unless no other key would be left to show.
+pub(crate) fn fixed_keys(profile: &Profile) -> Vec<(usize, &String)> {
+    let (query, columns) = (profile.query(), profile.columns());
+    let filters = [("symbol", &query.places.symbols), ("dso", &query.places.modules), ("comm", &query.samples.comms)];
+    let only =
+        |(name, chosen): (&str, &'_ _)| columns.key(name).filter(|_| std::collections::HashSet::len(chosen) == 1);
+    let mut fixed: Vec<_> =
+        filters.into_iter().filter_map(|filter| Some((only(filter)?, filter.1.iter().next()?))).collect();
+    fixed.sort();
+    fixed.truncate(if fixed.len() == columns.keys.len() { 0 } else { fixed.len() });
+    fixed
+}
+
+/// The argument of `-t`.
+pub(crate) fn separator(given: Option<&str>) -> anyhow::Result<Option<String>> {
+    if given.is_some_and(|separator| separator.starts_with('.')) {
+        bail!(options::usage("a dot cannot separate fields: it stands in for separators inside names"));
+    }
+    Ok(given.filter(|separator| !separator.is_empty()).map(str::to_owned))
+}
+
+fn nanoseconds(text: &str) -> Result<u64, &'static str> {
+    let (number, unit) = text.split_at(text.find(|letter: char| !letter.is_ascii_digit()).unwrap_or(text.len()));
+    let scales = [("ns", 1), ("us", 1_000), ("ms", 1_000_000), ("s", 1_000_000_000), ("", 1)];
+    let scale = scales.into_iter().find(|(name, _)| *name == unit.trim()).map(|(_, scale)| scale);
+    let time = number.parse::<u64>().ok().zip(scale).and_then(|(number, scale)| number.checked_mul(scale));
+    time.filter(|&time| time > 0).ok_or("expected a whole number above 0, and s, ms, us or ns")
+}
