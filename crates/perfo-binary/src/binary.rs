@@ -107,7 +107,12 @@ impl Binary {
         self.loaded_symbols();
     }
 
-    /// Likewise for [`Self::source_frames`].
+    /// Whether anyone has yet asked for a symbol.
+    pub fn has_loaded_symbols(&self) -> bool {
+        self.symbols.get().is_some()
+    }
+
+    /// Loads now what is needed by [`Self::source_frames`].
     pub fn preload_source(&self) {
         self.dwarf();
     }

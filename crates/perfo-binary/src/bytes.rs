@@ -92,6 +92,10 @@ pub(crate) fn c_string(bytes: &[u8]) -> &[u8] {
     memchr::memchr(0, bytes).map_or(bytes, |end| &bytes[..end])
 }
 
+pub(crate) fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
 /// The number that the leading hexadecimal digits spell, and what follows them.
 pub(crate) fn leading_hex(text: &[u8]) -> Option<(u64, &[u8])> {
     const DIGITS: [u8; 256] = {

@@ -9,7 +9,7 @@ use std::path::{Component, Path, PathBuf};
 
 use perfo_data::BuildId;
 
-use crate::bytes::{Bytes, open_regular};
+use crate::bytes::{Bytes, hex, open_regular};
 use crate::{build_id_of, kernel, running};
 
 const INDEX: &str = ".build-id";
@@ -62,7 +62,7 @@ pub struct BuildIdCache {
 
 /// `.build-id/BU/ILDID`, as debug directories have it too.
 pub(crate) fn index_path(build_id: &[u8]) -> String {
-    let hex: String = build_id.iter().map(|byte| format!("{byte:02x}")).collect();
+    let hex = hex(build_id);
     let (head, tail) = hex.split_at(hex.len().min(2));
     format!("{INDEX}/{head}/{tail}")
 }

@@ -10,6 +10,7 @@
 mod binary;
 mod bytes;
 mod cache;
+mod debuginfod;
 mod demangle;
 mod dwarf;
 mod elf;
@@ -25,6 +26,7 @@ mod symbols;
 pub use binary::{Binary, Symbol};
 pub use bytes::open_regular;
 pub use cache::{BuildIdCache, CacheEntry, Cached};
+pub use debuginfod::Debuginfod;
 pub use demangle::demangle;
 pub use dwarf::SourceFrame;
 pub use elf::{Architecture, LoadedSection, build_id_of};

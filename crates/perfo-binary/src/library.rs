@@ -1,19 +1,25 @@
 //! The binaries of one recording, and the settings by which they are found.
 
+use std::fs::File;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::SystemTime;
 
 use foldhash::HashMap;
+use perfo_data::BuildId;
 
+use crate::bytes::Bytes;
 use crate::kernel::KallsymsFiles;
-use crate::{Binary, BuildIdCache, Origin, running};
+use crate::{Architecture, Binary, BuildIdCache, Debuginfod, Origin, running};
 
 /// Where to look for binaries, and how to spell their names.
 #[derive(Clone, Debug)]
 pub struct Search {
     /// A directory that stands in for `/`. It also takes the place of the cache and of the running kernel.
     pub symfs: Option<PathBuf>,
+    /// Files lie directly in `symfs`, not below their whole paths.
+    pub symfs_is_flat: bool,
     /// A copy of the recorded kernel's `/proc/kallsyms`.
     pub kallsyms: Option<PathBuf>,
     /// The recorded kernel's ELF image.
@@ -22,6 +28,8 @@ pub struct Search {
     pub ignore_vmlinux: bool,
     /// The build-id cache, usually `~/.debug`.
     pub build_id_dir: Option<PathBuf>,
+    /// Where to download debug files that are not on this machine.
+    pub debuginfod: Option<Debuginfod>,
     /// Demangle the names of user code.
     pub demangle: bool,
     /// Demangle the names of kernel code.
@@ -34,6 +42,8 @@ impl Default for Search {
     fn default() -> Self {
         Self {
             symfs: None,
+            symfs_is_flat: false,
+            debuginfod: None,
             kallsyms: None,
             vmlinux: None,
             ignore_vmlinux: false,
@@ -62,6 +72,17 @@ impl Provenance {
         Self { release: Some(running::release()), arch: Some(running::arch()), recorded_at: None }
     }
 
+    /// The kernel's architecture. If the recording does not say, it is taken to be this machine's.
+    pub fn architecture(&self) -> Architecture {
+        match self.arch.as_deref().unwrap_or(std::env::consts::ARCH) {
+            "x86_64" => Architecture::X86_64,
+            "aarch64" | "arm64" => Architecture::Aarch64,
+            "x86" | "i386" | "i486" | "i586" | "i686" => Architecture::X86,
+            arm if arm.starts_with("arm") => Architecture::Arm,
+            _ => Architecture::Other(0),
+        }
+    }
+
     pub(crate) fn is_this_kernel(&self) -> bool {
         self.release == Some(running::release()) && self.arch.as_ref().is_none_or(|arch| *arch == running::arch())
     }
@@ -73,13 +94,19 @@ pub(crate) struct Context {
     pub(crate) provenance: Provenance,
     pub(crate) cache: Option<BuildIdCache>,
     pub(crate) kallsyms: KallsymsFiles,
+    offered: Mutex<HashMap<BuildId, Bytes>>,
 }
 
 impl Context {
+    pub(crate) fn offered(&self, build_id: &BuildId) -> Option<Bytes> {
+        self.offered.lock().unwrap_or_else(PoisonError::into_inner).get(build_id).cloned()
+    }
+
     /// `path` below the directory that stands in for `/`.
     pub(crate) fn rooted(&self, path: impl AsRef<Path>) -> PathBuf {
         let path = path.as_ref();
         match &self.search.symfs {
+            Some(root) if self.search.symfs_is_flat => root.join(path.file_name().unwrap_or_default()),
             Some(root) => root.join(path.strip_prefix("/").unwrap_or(path)),
             None => path.to_owned(),
         }
@@ -101,8 +128,13 @@ impl Library {
     /// Opens nothing yet.
     pub fn new(search: Search, provenance: Provenance) -> Self {
         let cache = search.symfs.as_ref().map(|root| root.join(".debug")).or_else(|| search.build_id_dir.clone());
-        let context =
-            Context { search, provenance, cache: cache.map(BuildIdCache::new), kallsyms: KallsymsFiles::default() };
+        let context = Context {
+            search,
+            provenance,
+            cache: cache.map(BuildIdCache::new),
+            kallsyms: KallsymsFiles::default(),
+            offered: Mutex::default(),
+        };
         Self { context: Arc::new(context), binaries: Mutex::default() }
     }
 
@@ -115,6 +147,18 @@ impl Library {
         let binary = Arc::new(Binary::new(origin.clone(), Arc::clone(&self.context)));
         binaries.insert(origin.clone(), Arc::clone(&binary));
         binary
+    }
+
+    /// Uses `file` for this build from now on, even after it is closed or deleted.
+    pub fn offer(&self, build_id: BuildId, file: &File) -> io::Result<()> {
+        let contents = Bytes::of(file)?;
+        self.context.offered.lock().unwrap_or_else(PoisonError::into_inner).insert(build_id, contents);
+        Ok(())
+    }
+
+    /// Where and when its recording was made.
+    pub fn provenance(&self) -> &Provenance {
+        &self.context.provenance
     }
 
     /// The settings that it was made with.

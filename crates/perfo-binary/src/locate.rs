@@ -11,6 +11,7 @@ use rustix::ioctl;
 
 use crate::bytes::open_regular;
 use crate::cache::index_path;
+use crate::debuginfod::Artifact;
 use crate::elf::Elf;
 use crate::library::Context;
 use crate::{Cached, Origin, Problem, running};
@@ -29,8 +30,14 @@ impl Context {
             let replaced = self.search.symfs.is_none() && self.was_replaced(&file, origin);
             return if replaced { Err(Problem::Changed) } else { Elf::open(&path) };
         };
+        let offered = self.offered(build_id).and_then(|contents| Elf::parse(&origin.path, contents).ok());
+        if let Some(file) = offered.filter(|file| file.is_build(build_id)) {
+            return Ok(file);
+        }
         let cached = self.cached(build_id, Cached::Elf);
+        let download = |artifact| self.download(build_id.as_bytes(), artifact, &origin.path);
         first_of_build(cached.into_iter().chain(path), build_id)
+            .or_else(|problem| download(Artifact::Executable).or_else(|| download(Artifact::DebugInfo)).ok_or(problem))
             .or_else(|problem| first_of_build(self.debug_files_by_id(build_id.as_bytes()), build_id).or(Err(problem)))
     }
 
@@ -45,6 +52,10 @@ impl Context {
             None => own.filter(|_| self.provenance.is_this_kernel()),
         };
         found.ok_or(Problem::ForeignKernel)
+    }
+
+    pub(crate) fn download(&self, build_id: &[u8], artifact: Artifact, name: &Path) -> Option<Elf> {
+        self.search.debuginfod.as_ref()?.fetch(build_id, artifact, name)
     }
 
     pub(crate) fn cached(&self, build_id: &BuildId, what: Cached) -> Option<PathBuf> {
@@ -88,7 +99,8 @@ impl Context {
         let by_id = image.build_id.iter().flat_map(|build_id| self.debug_files_by_id(build_id));
         let candidates = by_id.chain(by_name.iter().filter(|it| it.is_absolute()).map(|it| self.rooted(it)));
         let mut files = candidates.filter(|it| *it != image.path).filter_map(|it| Elf::open(&it).ok());
-        files.find(|file| is_useful(file) && is_same_build(file))
+        let download = || self.download(image.build_id.as_ref()?, Artifact::DebugInfo, path).filter(is_useful);
+        files.find(|file| is_useful(file) && is_same_build(file)).or_else(download)
     }
 
     /// Devices are not compared: btrfs and overlayfs tell `stat` another one than they tell a recording.

@@ -13,6 +13,7 @@ pub mod scheduling;
 pub mod signals;
 pub mod sysfs;
 pub mod tracefs;
+pub mod truncation;
 pub mod workload;
 
 pub use cpu_model::CpuModel;

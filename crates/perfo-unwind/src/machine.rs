@@ -108,10 +108,17 @@ impl Registers {
         registers
     }
 
+    /// The address of the next instruction.
+    pub fn instruction_pointer(&self) -> Option<u64> {
+        self.get(self.machine?.instruction_pointer)
+    }
+
+    #[inline]
     pub(crate) fn get(&self, register: u8) -> Option<u64> {
         self.values.get(usize::from(register)).copied().filter(|_| self.known >> register & 1 == 1)
     }
 
+    #[inline]
     pub(crate) fn set(&mut self, register: u8, value: Option<u64>) {
         if let Some(slot) = self.values.get_mut(usize::from(register)) {
             *slot = value.unwrap_or(0);

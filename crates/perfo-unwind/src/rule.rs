@@ -83,6 +83,7 @@ impl Simple {
     }
 
     /// Where the frame pointer points, relative to the frame's address, if the function keeps a frame record.
+    #[inline]
     pub(crate) fn frame_record(&self, machine: &Machine) -> Option<i64> {
         let slot = |wanted| self.saved().iter().find(|(register, _)| *register == wanted).map(|it| i64::from(it.1));
         let record = slot(machine.frame_pointer)?;
@@ -92,11 +93,13 @@ impl Simple {
         (is_pair && is_pointed_at).then_some(record)
     }
 
+    #[inline]
     pub(crate) fn frame_address(&self, registers: &Registers) -> Option<u64> {
         Some(registers.get(self.base)?.wrapping_add_signed(self.offset.into()))
     }
 
     /// Turns `registers` into the caller's and returns the return address. On failure they are unchanged.
+    #[inline]
     pub(crate) fn apply(
         &self,
         machine: &Machine,

@@ -11,6 +11,7 @@ pub(crate) struct Stack<'a> {
 
 impl Stack<'_> {
     /// The pointer at `address`, if it was copied.
+    #[inline]
     pub(crate) fn read(&self, address: u64) -> Option<u64> {
         let rest = self.bytes.get(usize::try_from(address.wrapping_sub(self.start)).ok()?..)?;
         match self.word {

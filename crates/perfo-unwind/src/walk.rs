@@ -25,6 +25,7 @@ pub struct Unwinder {
     tables: Tables,
     /// By binary, offset, and whether that is a return address.
     rules: HashMap<(u32, u64, bool), Rule>,
+    stack_in_use: Option<u64>,
 }
 
 struct Walk<'a, S: ?Sized> {
@@ -44,6 +45,7 @@ impl Unwinder {
         space: &(impl AddressSpace + ?Sized),
         frames: &mut Vec<Frame>,
     ) -> End {
+        self.stack_in_use = None;
         let registers = *snapshot.registers;
         let Some(machine) = registers.machine else { return End::Unsupported };
         let (Some(address), Some(start)) =
@@ -66,7 +68,11 @@ impl Unwinder {
                 matches!(rule, Rule::SignalReturn) || matches!(rule, Rule::General(rule) if rule.is_signal);
             frames.push(if is_trampoline { Frame::InstructionPointer(frame.address()) } else { frame });
             let (keeps_record, is_known) = match rule {
-                Rule::Outermost => return End::Complete,
+                Rule::Outermost => {
+                    let top = walk.registers.get(machine.stack_pointer).filter(|_| beyond.is_none());
+                    self.stack_in_use = top.and_then(|top| top.checked_sub(start));
+                    return End::Complete;
+                }
                 Rule::Simple(rule) => (rule.frame_record(machine).is_some(), true),
                 Rule::Unknown => (true, false),
                 _ => (false, true),
@@ -101,6 +107,12 @@ impl Unwinder {
         End::BadTable
     }
 
+    /// How many bytes of the last stack lay below its outermost frame, if that was reached within the copy.
+    pub fn stack_in_use(&self) -> Option<u64> {
+        self.stack_in_use
+    }
+
+    #[inline]
     fn rule(&mut self, machine: &Machine, code: Code<'_>, frame: Frame) -> &Rule {
         let Some(binary) = code.binary else { return &Rule::Unknown };
         if self.rules.len() >= MOST_RULES {

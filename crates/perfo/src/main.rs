@@ -1,5 +1,7 @@
 //! The `perfo` program.
 
 fn main() -> std::process::ExitCode {
+    // Binaries are mapped while they are read. Without this guard perfo still works, so its failure is not fatal.
+    perfo_kernel::truncation::survive_truncated_files().ok();
     perfo::run(std::env::args_os().collect())
 }

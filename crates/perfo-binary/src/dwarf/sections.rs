@@ -12,6 +12,7 @@ use object::{Endianness, Object, ObjectSection, ObjectSymbol, RelocationKind, Re
 
 use super::Slice;
 use crate::bytes::{self, Bytes};
+use crate::debuginfod::Artifact;
 use crate::elf::Elf;
 use crate::library::Context;
 
@@ -85,7 +86,8 @@ impl Files {
         };
         let by_id = build_id.into_iter().flat_map(|build_id| self.context.debug_files_by_id(build_id));
         let mut files = by_name.into_iter().chain(by_id).filter_map(|path| Elf::open(&path).ok());
-        files.find(|file| build_id.is_none() || file.build_id.as_deref() == build_id)
+        let download = || self.context.download(build_id?, Artifact::DebugInfo, &self.path);
+        files.find(|file| build_id.is_none() || file.build_id.as_deref() == build_id).or_else(download)
     }
 
     /// The `.dwp` files that may hold the binary's split units.

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 pub(crate) use kallsyms::{KallsymsFiles, shows_addresses};
 
+use crate::debuginfod::Artifact;
 use crate::elf::Elf;
 use crate::library::Context;
 use crate::locate::first_of_build;
@@ -62,7 +63,12 @@ impl Context {
             paths.extend(usual.map(|path| self.rooted(path)));
         }
         paths.extend([self.rooted("/boot/vmlinux"), PathBuf::from("vmlinux")]);
-        first_of_build(paths, &build_id)
+        // A vmlinux is hundreds of megabytes: too much to fetch unasked, unless there are no names without it.
+        let download = || {
+            self.search.debuginfod.as_ref().and_then(|_| self.kernel_from_kallsyms(origin).err())?;
+            self.download(build_id.as_bytes(), Artifact::DebugInfo, &origin.path)
+        };
+        first_of_build(paths, &build_id).or_else(|problem| download().ok_or(problem))
     }
 
     /// The kernel's symbols from the kallsyms that was named, kept at the time, or belongs to the same running kernel.

@@ -1,11 +1,16 @@
 //! Records as consumers see them: decoded, and tied to their task.
 
+mod shortfall;
 mod stack;
+mod unwind;
 
-use perfo_data::{Attr, CpuMode, Layout, RawRecord, Sample, SampleId};
+use perfo_data::{Attr, CpuMode, Layout, RawRecord, Sample, SampleId, SampleType};
+use perfo_unwind::End;
+pub use shortfall::{Selection, Shortfall};
+pub use unwind::{StackUnwinder, Unwound};
 
 use crate::session::DeferredChains;
-use crate::{Mapping, Maps, Moment, Place, Task, Timeline};
+use crate::{Mapping, Maps, ModuleId, Moment, Place, Task, Timeline};
 
 /// An address as one process ran it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -66,6 +71,7 @@ pub struct SampleView<'r, 't> {
     /// Tasks and maps.
     pub timeline: &'t Timeline,
     deferred: &'t DeferredChains,
+    scratch: &'r mut Scratch,
 }
 
 impl<'t> SampleView<'_, 't> {
@@ -95,12 +101,17 @@ impl<'t> SampleView<'_, 't> {
     /// The maps that code running in `mode` sees.
     #[inline]
     pub fn maps(&self, mode: CpuMode) -> &'t Maps {
-        match mode {
-            CpuMode::User => self.task.maps,
-            CpuMode::Kernel => self.task.kernel,
-            CpuMode::GuestKernel => self.timeline.guest_kernel(self.sample.id.pid),
-            CpuMode::GuestUser | CpuMode::Hypervisor | CpuMode::Unknown => Maps::EMPTY,
-        }
+        maps_for(self.timeline, self.task, self.sample, mode)
+    }
+}
+
+#[inline]
+fn maps_for<'t>(timeline: &'t Timeline, task: &Task<'t>, sample: &Sample<'_>, mode: CpuMode) -> &'t Maps {
+    match mode {
+        CpuMode::User => task.maps,
+        CpuMode::Kernel => task.kernel,
+        CpuMode::GuestKernel => timeline.guest_kernel(sample.id.pid),
+        CpuMode::GuestUser | CpuMode::Hypervisor | CpuMode::Unknown => Maps::EMPTY,
     }
 }
 
@@ -108,6 +119,9 @@ impl<'t> SampleView<'_, 't> {
 #[derive(Default)]
 pub(crate) struct Scratch {
     pub(crate) malformed: u64,
+    pub(crate) leaves: Selection<Place>,
+    pub(crate) stack_ends: Selection<(ModuleId, End)>,
+    unwinder: StackUnwinder,
 }
 
 /// Turns records into views, for one thread.
@@ -155,7 +169,14 @@ impl<'t> Resolver<'t> {
             slot => &mut slot.insert((ids, self.timeline.task(ids.0, ids.1, moment))).1,
         };
         let (timeline, deferred) = (self.timeline, self.deferred);
-        visit(&mut SampleView { sample: &sample, record, event, attr, moment, task, timeline, deferred });
+        let scratch = &mut *self.scratch;
+        let mut view = SampleView { sample: &sample, record, event, attr, moment, task, timeline, deferred, scratch };
+        if attr.sample_type.contains(SampleType::IP) {
+            let maps = maps_for(timeline, task, &sample, sample.cpu_mode());
+            let leaf = || Frame::new(sample.ip, sample.cpu_mode(), maps.find(sample.ip)).place;
+            view.scratch.leaves.offer(moment.position, leaf);
+        }
+        visit(&mut view);
     }
 
     pub(crate) fn other<'r>(&self, record: RawRecord<'r>, moment: Moment) -> RecordView<'r, 't> {

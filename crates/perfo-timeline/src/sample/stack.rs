@@ -1,6 +1,6 @@
 //! The call stack of a sample, from whichever source it was recorded with.
 
-use perfo_data::{BranchSampleType, CpuMode, Words, context};
+use perfo_data::{BranchSampleType, CpuMode, SampleType, Words, context};
 
 use super::{Frame, SampleView};
 use crate::{Mapping, Maps};
@@ -13,6 +13,17 @@ impl SampleView<'_, '_> {
         self.push_callchain(self.sample.callchain, frames);
         if self.attr.branch_sample_type.contains(BranchSampleType::CALL_STACK) && !self.sample.branches.is_empty() {
             self.replace_user_frames_with_branches(frames);
+        } else if self.attr.sample_type.contains(SampleType::STACK_USER) {
+            self.replace_user_frames_by_unwinding(frames);
+        }
+    }
+
+    fn replace_user_frames_by_unwinding(&mut self, frames: &mut Vec<Frame>) {
+        let Some(unwound) = self.scratch.unwinder.unwind(self.timeline, self.task, self.sample) else { return };
+        self.scratch.stack_ends.offer(self.moment.position, || (unwound.last_module(), unwound.end));
+        if !unwound.frames.is_empty() {
+            frames.retain(|frame| frame.mode != CpuMode::User);
+            frames.extend(unwound.located());
         }
     }
 
@@ -24,8 +35,8 @@ impl SampleView<'_, '_> {
             if address < context::FIRST {
                 // Only the address at which a side was interrupted is exact.
                 let is_return = std::mem::replace(&mut side.has_frames, true);
-                if !is_return && self.is_in_old_program(side.mode, address) {
-                    side.maps = self.task.before_exec;
+                if !is_return && side.mode == CpuMode::User {
+                    side.maps = self.task.maps_holding(self.sample, address);
                 }
                 let mut frame = Frame::new(address, side.mode, side.find(address));
                 frame.place.is_return = is_return;
@@ -47,11 +58,6 @@ impl SampleView<'_, '_> {
                 }
             }
         }
-    }
-
-    /// Whether the kernel is still inside the exec that took away the code at `address`.
-    fn is_in_old_program(&self, mode: CpuMode, address: u64) -> bool {
-        mode == CpuMode::User && self.sample.cpu_mode() == CpuMode::Kernel && self.task.maps.find(address).is_none()
     }
 
     /// The hardware keeps the calls that have not returned: each one's source is a caller.

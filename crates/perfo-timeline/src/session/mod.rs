@@ -24,7 +24,7 @@ use scan::Scanner;
 pub use stream::Slice;
 use worker::Worker;
 
-use crate::{Moment, Timeline};
+use crate::{Moment, Selection, Shortfall, Timeline};
 
 /// A batch that is held in memory is consumed once it has grown by this much.
 const BATCH_SIZE: usize = 8 << 20;
@@ -176,6 +176,16 @@ impl Session {
             summary.damage = reader.damage().to_vec();
         }
         summary
+    }
+
+    /// The notable shares of the samples so far that lack a name or a whole stack.
+    pub fn shortfalls(&self) -> impl Iterator<Item = Shortfall> {
+        let (mut leaves, mut stack_ends) = (Selection::default(), Selection::default());
+        for worker in &self.workers {
+            leaves.merge(&worker.scratch.leaves);
+            stack_ends.merge(&worker.scratch.stack_ends);
+        }
+        leaves.unnamed(&self.timeline).into_iter().chain(stack_ends.cut_stacks(&self.timeline))
     }
 
     /// Whether the first batch holds all of the recording, so that it can be consumed any number of times.

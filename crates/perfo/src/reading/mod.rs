@@ -112,6 +112,12 @@ impl Input {
                 "{name}: {share:.1}% of the samples were lost; record with a larger -m or a lower rate"
             ));
         }
+        if let Some(problem) = self.session.timeline().vmlinux_problem() {
+            self.notes.warn(format_args!("--vmlinux is not used: {problem}"));
+        }
+        for shortfall in self.session.shortfalls() {
+            self.notes.note(shortfall);
+        }
         if summary.has_hardware_trace {
             self.notes.note(format_args!("{name}: its hardware trace is not decoded; showing its ordinary samples"));
         }

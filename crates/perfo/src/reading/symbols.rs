@@ -1,17 +1,21 @@
 //! The options that say where names come from.
 
+use std::env;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
+use std::time::Duration;
 
-use anyhow::ensure;
-use perfo_binary::Search;
+use anyhow::{Context as _, ensure};
+use perfo_binary::{Debuginfod, Search};
 
 use crate::Context;
 
 /// Where to find symbols, and how to spell them.
 #[derive(Debug, Clone, Default, clap::Args)]
 pub(crate) struct SymbolArgs {
-    /// Look for binaries below DIR, as if it were the root
-    #[arg(long, value_name = "DIR")]
+    /// Look for binaries below DIR, as if it were the root, or with `flat` directly in it
+    #[arg(long, value_name = "DIR[,hierarchy|flat]")]
     symfs: Option<PathBuf>,
 
     /// Take kernel symbols from this copy of /proc/kallsyms
@@ -38,13 +42,19 @@ pub(crate) struct SymbolArgs {
 impl SymbolArgs {
     /// The settings for a recording's library. `force` trusts files that belong to other users.
     pub(crate) fn search(&self, context: &Context, force: bool) -> anyhow::Result<Search> {
-        for (option, path) in [("symfs", &self.symfs), ("kallsyms", &self.kallsyms), ("vmlinux", &self.vmlinux)] {
+        let given = self.symfs.as_ref().map(|symfs| symfs.as_os_str().as_bytes());
+        let flat = given.and_then(|symfs| symfs.strip_suffix(b",flat"));
+        let symfs = flat.or_else(|| given?.strip_suffix(b",hierarchy")).or(given);
+        let symfs = symfs.map(|symfs| PathBuf::from(OsStr::from_bytes(symfs)));
+        for (option, path) in [("symfs", &symfs), ("kallsyms", &self.kallsyms), ("vmlinux", &self.vmlinux)] {
             if let Some(path) = path {
                 ensure!(path.exists(), "--{option}: {} does not exist", path.display());
             }
         }
         Ok(Search {
-            symfs: self.symfs.clone(),
+            symfs,
+            symfs_is_flat: flat.is_some(),
+            debuginfod: debuginfod(context, None)?,
             kallsyms: self.kallsyms.clone(),
             vmlinux: self.vmlinux.clone(),
             ignore_vmlinux: self.ignore_vmlinux,
@@ -54,4 +64,22 @@ impl SymbolArgs {
             force,
         })
     }
+}
+
+/// A client for `urls` or, without them, for the servers that the environment names.
+pub(crate) fn debuginfod(context: &Context, urls: Option<String>) -> anyhow::Result<Option<Debuginfod>> {
+    const DEFAULT_TIMEOUT_SECONDS: u64 = 15;
+    let setting = |name| env::var(name).ok().filter(|value| !value.trim().is_empty());
+    let Some(urls) = urls.or_else(|| setting("DEBUGINFOD_URLS")) else { return Ok(None) };
+    let caches = || setting("XDG_CACHE_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cache")));
+    let cache =
+        setting("DEBUGINFOD_CACHE_PATH").map(PathBuf::from).or_else(|| Some(caches()?.join("debuginfod_client")));
+    let cache = cache.context("there is no home folder for debuginfod's cache; set DEBUGINFOD_CACHE_PATH")?;
+    let seconds = setting("DEBUGINFOD_TIMEOUT").map(|seconds| seconds.trim().parse::<i32>()).transpose();
+    let seconds = seconds.context("DEBUGINFOD_TIMEOUT is not a number of seconds")?;
+    // As for other clients, zero or less means no limit.
+    let seconds =
+        seconds.map_or(DEFAULT_TIMEOUT_SECONDS, |it| if it > 0 { it } else { i32::MAX }.unsigned_abs().into());
+    let notes = context.notes.clone();
+    Ok(Some(Debuginfod::new(&urls, cache, Duration::from_secs(seconds), move |line| notes.note(line))))
 }
