@@ -3,6 +3,7 @@
 use perfo_data::{Endian, until_nul};
 
 use crate::Abi;
+use crate::bitmap::Bitmap;
 use crate::ctype::IntType;
 use crate::text::{escape_controls, push_hex, push_hex_bytes, push_signed, push_unsigned};
 
@@ -69,6 +70,7 @@ pub struct Field {
     name: String,
     type_name: String,
     is_text: bool,
+    abi: Abi,
     pub(crate) place: Place,
 }
 
@@ -107,6 +109,7 @@ impl Field {
             name: name.to_owned(),
             type_name: type_name.to_owned(),
             is_text: storage != Storage::Scalar && matches!(element, "char" | "const char"),
+            abi,
             place: Place { offset, size, storage, int: int.unwrap_or(IntType::BYTE), endian: abi.endian },
         })
     }
@@ -195,6 +198,11 @@ impl Field {
             (false, _, true) => self.text(raw).map(FieldValue::Text),
             (false, _, false) => self.bytes(raw).map(FieldValue::Bytes),
         }
+    }
+
+    /// Appends an array as a bit mask: `0,4-6` as a list, or else `00000000,00000071`.
+    pub fn print_bitmap(&self, raw: &[u8], as_list: bool, out: &mut Vec<u8>) {
+        Bitmap::new(self.bytes(raw).unwrap_or_default(), u64::MAX, self.abi).print(as_list, out);
     }
 
     /// Appends the contents as perf shows a raw field: pointers and `unsigned long`s in hexadecimal, other arrays than

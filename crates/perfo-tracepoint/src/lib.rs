@@ -3,6 +3,8 @@
 //! A recording's [`TracingData`] holds a [`Format`] for each tracepoint. Look a [`Field`] up once and read it from
 //! every sample, or compile the format's `print fmt` into a [`Printer`] for the kernel's own one-line description.
 
+mod bitmap;
+pub mod bpf_output;
 mod ctype;
 mod field;
 mod format;

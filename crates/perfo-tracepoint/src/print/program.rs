@@ -3,9 +3,10 @@
 use perfo_data::until_nul;
 
 use crate::Abi;
+use crate::bitmap::Bitmap;
 use crate::ctype::IntType;
 use crate::field::Place;
-use crate::text::{digits, push_hex, push_hex_bytes, push_joined, push_unsigned};
+use crate::text::{digits, push_hex, push_hex_bytes, push_joined};
 use crate::tracing_data::KernelStrings;
 
 /// What expressions are evaluated on.
@@ -203,8 +204,7 @@ impl Text {
                 out.push(b'}');
             }
             Self::Bitmap { bytes, bits, as_list, abi } => {
-                let bitmap = Bitmap::new(bytes.eval(raw), bits.eval(raw), *abi);
-                if *as_list { bitmap.print_list(out) } else { bitmap.print_words(out) }
+                Bitmap::new(bytes.eval(raw), bits.eval(raw), *abi).print(*as_list, out);
             }
         }
     }
@@ -225,47 +225,5 @@ fn print_flags(mut value: u64, separator: &[u8], table: &Table, out: &mut Vec<u8
     if value != 0 {
         out.extend_from_slice(before);
         push_hex(out, value);
-    }
-}
-
-/// An array of `unsigned long`, taken as a set of small numbers.
-struct Bitmap<'a> {
-    bytes: &'a [u8],
-    bits: usize,
-    abi: Abi,
-}
-
-impl<'a> Bitmap<'a> {
-    fn new(bytes: &'a [u8], bits: u64, abi: Abi) -> Self {
-        Self { bytes, bits: bits.min(bytes.len() as u64 * 8) as usize, abi }
-    }
-
-    fn has(&self, bit: usize) -> bool {
-        let mirror = if self.abi.endian == perfo_data::Endian::Big { self.abi.long(false).size - 1 } else { 0 };
-        let byte = self.bytes.get((bit / 8) ^ usize::from(mirror));
-        bit < self.bits && byte.is_some_and(|byte| byte >> (bit % 8) & 1 != 0)
-    }
-
-    /// `0,4-6`
-    fn print_list(&self, out: &mut Vec<u8>) {
-        let starts = (0..self.bits).filter(|&bit| self.has(bit) && (bit == 0 || !self.has(bit - 1)));
-        push_joined(out, starts, b",", |out, first| {
-            push_unsigned(out, first as u64);
-            if let Some(last) = (first + 1..).take_while(|&bit| self.has(bit)).last() {
-                out.push(b'-');
-                push_unsigned(out, last as u64);
-            }
-        });
-    }
-
-    /// `00000000,00000071`
-    fn print_words(&self, out: &mut Vec<u8>) {
-        for digit in (0..self.bits.div_ceil(4)).rev() {
-            let value = (0..4).map(|bit| u64::from(self.has(digit * 4 + bit)) << bit).sum();
-            out.extend_from_slice(digits::<16>(value, &mut [0; 22]));
-            if digit > 0 && digit % 8 == 0 {
-                out.push(b',');
-            }
-        }
     }
 }

@@ -204,6 +204,11 @@ impl Table {
         self.calls.get(usize::try_from(number).ok()?)?.as_ref()
     }
 
+    /// The call whose [`entry_tracepoint`](Syscall::entry_tracepoint) is `name`.
+    pub fn with_entry_tracepoint(&self, name: &str) -> Option<&Arc<Syscall>> {
+        self.iter().find(|call| call.entry_tracepoint() == name)
+    }
+
     /// Every call, by number.
     pub fn iter(&self) -> impl Iterator<Item = &Arc<Syscall>> {
         self.calls.iter().flatten()
