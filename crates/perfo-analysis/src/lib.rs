@@ -1,4 +1,5 @@
 //! What recordings amount to, as plain data. Nothing here decides how a result looks.
 
 pub mod call_tree;
+pub mod diff;
 pub mod histogram;

@@ -1,4 +1,5 @@
 //! Results for people and for programs.
 
+pub mod diff;
 pub mod report;
 pub mod text;

@@ -58,6 +58,8 @@ pub struct Totals {
     pub samples_kept: u64,
     /// The samples that were filtered out.
     pub samples_filtered_out: u64,
+    /// The samples during which more than one thread ran, if that was followed.
+    pub samples_in_parallel: u64,
     pub(super) filtered_out: Vec<u64>,
 }
 
@@ -67,7 +69,8 @@ impl Totals {
     }
 
     #[inline]
-    pub(super) fn count_sample(&mut self, is_kept: bool) {
+    pub(super) fn count_sample(&mut self, is_kept: bool, in_parallel: bool) {
+        self.samples_in_parallel += u64::from(in_parallel);
         *if is_kept { &mut self.samples_kept } else { &mut self.samples_filtered_out } += 1;
     }
 
@@ -108,6 +111,7 @@ impl Profile {
         for (sum, more) in parts.iter().flat_map(|part| part.totals.iter().enumerate()) {
             totals[sum].samples_kept += more.samples_kept;
             totals[sum].samples_filtered_out += more.samples_filtered_out;
+            totals[sum].samples_in_parallel += more.samples_in_parallel;
             add(&mut totals[sum].filtered_out, &more.filtered_out);
         }
         let (mut contexts, mut spots) = (1.., 0..);

@@ -145,3 +145,11 @@ pub struct Query {
     /// Tracepoints show their fields, not their `print fmt`.
     pub raw_trace: bool,
 }
+
+impl Query {
+    /// A plain histogram of samples, with perf's defaults for what `columns` leave open.
+    pub fn new(columns: Columns) -> Self {
+        let parent = columns.key("parent").and_then(|_| Regex::new("^sys_|^do_page_fault").ok());
+        Self { columns, parent, time_quantum: 100_000_000, ..Self::default() }
+    }
+}

@@ -100,7 +100,7 @@ impl std::hash::Hash for LabelText {
 
 impl Label {
     /// Text that sorts as text.
-    pub(super) fn text(text: impl Into<CompactString>) -> Self {
+    pub(crate) fn text(text: impl Into<CompactString>) -> Self {
         Self::sorted_as_text(LabelText::Own(text.into()))
     }
 
@@ -116,7 +116,7 @@ impl Label {
         Self { level: None, rank, text: LabelText::Own(text.into()) }
     }
 
-    pub(super) fn at_level(self, mode: CpuMode) -> Self {
+    pub(crate) fn at_level(self, mode: CpuMode) -> Self {
         let level = match mode {
             CpuMode::User => '.',
             CpuMode::Kernel => 'k',

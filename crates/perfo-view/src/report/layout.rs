@@ -18,8 +18,8 @@ pub struct Style {
     pub separator: Option<String>,
     /// The widths of the first columns; 0 to fit the contents.
     pub widths: Vec<usize>,
-    /// Keys that are not shown, because a filter leaves them one value.
-    pub hidden_keys: Vec<usize>,
+    /// Columns that are not shown, because they would say nothing.
+    pub hidden: Vec<Column>,
     /// Rows with a lower percentage are left out.
     pub percent_limit: f64,
     /// How call trees look; none to leave them out.
@@ -78,6 +78,16 @@ impl Style {
         out.text("\x1b[m");
     }
 
+    /// Appends the line of headings, each padded to the width that comes with it, and the line of dots.
+    pub(crate) fn push_heading(&self, cells: &[(String, usize)], out: &mut Vec<u8>) {
+        let names: Vec<_> = cells.iter().map(|(name, _)| printable(name)).collect();
+        out.text("# ").text(names.join(self.gap())).text("\n");
+        if self.separator.is_none() {
+            let dots: Vec<_> = cells.iter().map(|(_, width)| ".".repeat(*width)).collect();
+            out.text("# ").text(dots.join("  ")).text("\n#\n");
+        }
+    }
+
     pub(crate) fn gap(&self) -> &str {
         self.separator.as_deref().unwrap_or("  ")
     }
@@ -123,9 +133,8 @@ impl<'a> Layout<'a> {
     pub fn new(table: &'a Table<'a>, style: &'a Style) -> Self {
         let (all, events) = (table.profile().columns(), &table.arrangement().events);
         let is_shown = |column: &Column| match *column {
-            Column::Key(key) => {
-                !style.hidden_keys.contains(&key) && events.iter().any(|&event| all.keys[key].applies_to(event))
-            }
+            _ if style.hidden.contains(column) => false,
+            Column::Key(key) => events.iter().any(|&event| all.keys[key].applies_to(event)),
             Column::Metric(_) => true,
         };
         let mut shown: Vec<_> = all.shown.iter().copied().filter(is_shown).collect();
@@ -162,7 +171,11 @@ impl<'a> Layout<'a> {
     pub fn header(&self, column: Column) -> &'a str {
         let (query, all) = (self.table.profile().query(), self.table.profile().columns());
         match column {
-            Column::Metric(metric) if all.metrics[metric].name == "overhead" && query.children => "Self",
+            Column::Metric(metric)
+                if all.metrics[metric].name == "overhead" && query.children && !self.table.arrangement().hierarchy =>
+            {
+                "Self"
+            }
             Column::Metric(metric) => all.metrics[metric].header,
             Column::Key(key) => &all.keys[key].header,
         }
@@ -171,12 +184,7 @@ impl<'a> Layout<'a> {
     /// Appends the lines that name the columns.
     pub fn heading(&self, out: &mut Vec<u8>) {
         let cells = if self.table.arrangement().hierarchy { self.hierarchy_heading() } else { self.flat_heading() };
-        let names: Vec<_> = cells.iter().map(|(name, _)| printable(name)).collect();
-        out.text("# ").text(names.join(self.style.gap())).text("\n");
-        if self.style.separator.is_none() {
-            let dots: Vec<_> = cells.iter().map(|(_, width)| ".".repeat(*width)).collect();
-            out.text("# ").text(dots.join("  ")).text("\n#\n");
-        }
+        self.style.push_heading(&cells, out);
     }
 
     fn flat_heading(&self) -> Vec<(String, usize)> {

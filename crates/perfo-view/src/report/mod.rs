@@ -7,7 +7,9 @@ mod layout;
 use std::io::{self, Write};
 
 pub use graph::{GraphShape, GraphStyle, GraphValue, call_text};
+pub(crate) use json::insert_label;
 pub use json::write_json;
+pub(crate) use layout::label_width;
 pub use layout::{Layout, Style};
 use perfo_analysis::histogram::{Mode, Row, Table};
 use rayon::prelude::*;
@@ -27,7 +29,7 @@ pub struct Section<'p> {
     /// Its rows have call trees.
     pub has_graphs: bool,
     /// What to add to the first line of the heading.
-    pub remark: Option<String>,
+    pub remark: String,
 }
 
 impl Section<'_> {
@@ -42,7 +44,7 @@ impl Section<'_> {
         let names = self.events.join(", ");
         let names = self.group.as_ref().map(|group| format!("{group} {{ {names} }}")).unwrap_or(names);
         let plural = if self.leads_group { "s" } else { "" };
-        format!("{count}{unit} of event{plural} '{names}'{}", self.remark.as_deref().unwrap_or_default())
+        format!("{count}{unit} of event{plural} '{names}'{}", self.remark)
     }
 
     /// The sum of the periods of all its events.

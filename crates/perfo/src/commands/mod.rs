@@ -1,6 +1,7 @@
 //! The subcommands. Each module has a clap `Args`, whose doc comment is its summary, and a `run`.
 
 mod config;
+mod diff;
 pub(crate) mod help;
 pub(crate) mod report;
 mod version;
@@ -26,6 +27,7 @@ macro_rules! table {
 
 pub(crate) const COMMANDS: &[Command] = table! {
     "config" => config,
+    "diff" => diff,
     "help" => help,
     "report" => report,
     "version" => version,

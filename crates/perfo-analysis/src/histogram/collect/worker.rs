@@ -66,7 +66,8 @@ impl Worker {
     #[inline]
     pub(super) fn add(&mut self, view: &mut SampleView<'_, '_>, shared: &Shared) {
         let (query, timeline) = (&shared.query, view.timeline);
-        if !query.samples.admits_time_and_cpu(&view.sample.id) {
+        let lacks_branches = query.mode == Mode::Branches && view.sample.branches.is_empty();
+        if lacks_branches || !query.samples.admits_time_and_cpu(&view.sample.id) {
             return;
         }
         let mut leaf = self.resolved.leaf(&view.leaf(), shared, timeline);
@@ -85,7 +86,7 @@ impl Worker {
         is_kept &= !(query.exclude_other && findings.parent.is_none())
             && query.socket.is_none_or(|socket| seen.socket() == Some(socket))
             && (query.parallelism.is_empty() || query.parallelism.contains(&seen.parallelism()));
-        self.totals[view.event].count_sample(is_kept);
+        self.totals[view.event].count_sample(is_kept, seen.parallelism() > 1);
         if query.mode != Mode::Branches {
             return self.observe(&seen, is_kept.then_some(leaf.spot), shared);
         }

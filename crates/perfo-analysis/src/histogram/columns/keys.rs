@@ -125,6 +125,8 @@ fn of_any_sample() -> Vec<Key> {
         Key::new("dso_size", "DSO size", code(Facet::ModuleSize)).right(),
         Key::new("cgroup", "Cgroup", Text(cgroup)),
         Key::new("cgroup_id", "cgroup id (dev/inode)", Text(cgroup_namespace)),
+        // Outside branch mode there are no cycle counts, but scripts written for perf expect the column.
+        Key::new("ipc_null", "IPC   [IPC Coverage]", Text(|_, out| out.push_str("-      -"))),
         Key::new("time", "Time", Number(time_step, seconds)).wide(12),
         Key::new("code_page_size", "Code Page Size", Number(|seen| seen.sample.code_page_size, page_size)),
         Key::new("local_ins_lat", "Local INSTR Latency", weight2()),

@@ -71,7 +71,7 @@ impl Table<'_> {
 
     fn criteria(&self, depth: usize) -> Vec<Criterion> {
         let (first, keys) = (self.arrangement.sort_member, self.keys_at(depth));
-        let members = [first].into_iter().chain((0..self.arrangement.events.len()).filter(|&member| member != first));
+        let members = [first].into_iter().chain((1..self.arrangement.events.len()).filter(|&member| member != first));
         let expand = |column: &Column| match *column {
             Column::Metric(metric) => members.clone().map(|member| Criterion::Figure { metric, member }).collect(),
             Column::Key(key) => Vec::from_iter(keys.contains(&key).then_some(Criterion::Label { key })),

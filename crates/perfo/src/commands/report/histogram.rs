@@ -4,7 +4,9 @@ use std::path::PathBuf;
 
 use anyhow::{bail, ensure};
 use clap::ValueEnum;
-use perfo_analysis::histogram::{CallKey, ColumnError, Columns, Defaults, Mode, Order, OwnSource, Query};
+use perfo_analysis::histogram::{
+    CallKey, Column, ColumnError, Columns, Defaults, Mode, Order, OwnSource, Profile, Query, Totals,
+};
 use perfo_data::{Attr, AttrFlags, BranchSampleType, Header, SampleType};
 use perfo_view::report::{GraphStyle, Style};
 use regex_lite::Regex;
@@ -156,6 +158,10 @@ pub(crate) struct HistogramArgs {
     /// Show the fields of tracepoints, not their own descriptions
     #[arg(long)]
     pub(crate) raw_trace: bool,
+
+    /// The recording is in the format for pipes, for which perf's layout has no Children column.
+    #[arg(skip)]
+    pub(crate) is_piped: bool,
 }
 
 impl HistogramArgs {
@@ -195,12 +201,13 @@ impl HistogramArgs {
         );
 
         let wants_children = self.children.or(config.bool(&format!("{section}.children"))?).unwrap_or(true);
-        let children = wants_children && has_stacks && mode == Mode::Samples && !has_history;
+        let has_children = has_stacks && mode == Mode::Samples && !has_history;
+        let children = wants_children && has_children && (self.children.is_some() || !self.is_piped);
         let default_order = if wants_children { Order::Caller } else { Order::Callee };
         let shows_graphs = has_stacks && !choice.none && mode != Mode::Branches;
         let sort = self.sort.as_deref().or(config.string(&format!("{section}.sort_order")));
         let columns = self.columns(sort, mode, children, has_history, header)?;
-        let default_parent = || columns.key("parent").and_then(|_| Regex::new("^sys_|^do_page_fault").ok());
+        let plain = Query::new(columns);
 
         let skip_root = self.fields.is_none() && sort.is_some_and(|sort| sort.starts_with("sym"));
         let style = Style {
@@ -216,18 +223,16 @@ impl HistogramArgs {
             order: if self.inverted { Order::Caller } else { choice.order.unwrap_or(default_order) },
             inline: self.inline.unwrap_or(true),
             max_stack: self.max_stack,
-            parent: self.parent.clone().or_else(default_parent),
-            exclude_other: self.exclude_other && columns.key("parent").is_some(),
+            parent: self.parent.clone().or(plain.parent),
+            exclude_other: self.exclude_other && plain.columns.key("parent").is_some(),
             ignore_callees: self.ignore_callees.clone(),
             symbol_text: self.symbol_filter.clone(),
             hide_unresolved: self.hide_unresolved,
-            time_quantum: 100_000_000,
             full_source_path: self.full_source_path,
             own_source: self.own_source()?,
             short_names: self.short_names,
             raw_trace: self.raw_trace,
-            columns,
-            ..Query::default()
+            ..plain
         };
         Ok((query, style))
     }
@@ -266,16 +271,25 @@ impl HistogramArgs {
             (self.show_nr_samples, "sample"),
             (self.show_total_period, "period"),
         ];
-        let defaults = Defaults {
-            mode,
-            sort: default_sort,
-            leading,
-            following: optional.into_iter().filter_map(|(wanted, names)| wanted.then_some(names)).collect(),
-            appended: self.parent.iter().map(|_| "parent").collect(),
-        };
+        let names_symbols = sort.unwrap_or(if has_history { HISTORY_SORT } else { "" }).contains("symbol");
+        let appended = [(names_symbols && mode != Mode::Memory, "ipc_null"), (self.parent.is_some(), "parent")];
+        let defaults =
+            Defaults { mode, sort: default_sort, leading, following: chosen(&optional), appended: chosen(&appended) };
         let columns = parse_columns(sort, self.fields.as_deref(), &defaults, header)?;
         ensure!(has_switches || !columns.needs_running_threads(), NO_SWITCHES);
         Ok(columns)
+    }
+
+    /// The latency columns, if nobody asked for them and the threads hardly ever ran together.
+    pub(crate) fn idle_latency_columns(&self, profile: &Profile) -> Vec<Column> {
+        let sum = |count: fn(&Totals) -> u64| profile.totals().iter().map(count).sum::<u64>();
+        let is_serial = 100 * sum(|totals| totals.samples_in_parallel) <= sum(Totals::samples);
+        let is_asked_for = self.latency || self.sort.iter().chain(&self.fields).any(|list| list.contains("latency"));
+        let metrics = profile.columns().metrics.iter().enumerate().filter(|_| is_serial && !is_asked_for);
+        metrics
+            .filter(|(_, metric)| metric.name.starts_with("latency"))
+            .map(|(index, _)| Column::Metric(index))
+            .collect()
     }
 
     fn own_source(&self) -> anyhow::Result<Option<OwnSource>> {
@@ -285,6 +299,10 @@ impl HistogramArgs {
             None => None,
         })
     }
+}
+
+fn chosen<'a>(names: &[(bool, &'a str)]) -> Vec<&'a str> {
+    names.iter().filter(|(wanted, _)| *wanted).map(|(_, names)| *names).collect()
 }
 
 pub(super) const NO_SWITCHES: &str = "latency and parallelism need context switches; record with --latency";

@@ -11,7 +11,7 @@ use std::process::ExitCode;
 use anyhow::{Context as _, bail, ensure};
 use clap::ArgAction;
 use histogram::{HistogramArgs, NO_SWITCHES, Percentage, has_switches};
-use perfo_analysis::histogram::{Arrangement, Collector, Profile, Query, Switch};
+use perfo_analysis::histogram::{Arrangement, Collector, Column, Profile, Query, Switch};
 use perfo_data::Header;
 use perfo_kernel::CpuSet;
 use perfo_timeline::{Options, Summary};
@@ -117,8 +117,9 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(context: &Context, words: &[OsString]) -> anyhow::Result<ExitCode> {
-    let args: Args = options::parse(context, words)?;
+    let mut args: Args = options::parse(context, words)?;
     let reader = args.input.reader()?;
+    args.histogram.is_piped = reader.header().data.is_none();
     let (mut query, mut style) = args.histogram.plan(context, "report", reader.header())?;
     args.refine(&mut query, context, reader.header())?;
     let options = Options {
@@ -141,6 +142,7 @@ pub(crate) fn run(context: &Context, words: &[OsString]) -> anyhow::Result<ExitC
     style.separator = separator(args.field_separator.as_deref())?;
     style.color = ColorChoice::enabled(args.stdio_color, &context.config)?;
     style.quiet = args.quiet;
+    style.hidden = args.histogram.idle_latency_columns(&profile);
     let sections = args.grouping(context)?.sections(&profile, input.session.header());
     let mut out = context.paged_stdout()?;
     if args.json {
@@ -183,6 +185,7 @@ impl Args {
             group: histogram.group.or(config.bool("report.group")?.filter(|&group| !group)),
             skip_empty: self.skip_empty.or(config.bool("report.skip-empty")?).unwrap_or(true),
             reference_graphs: self.show_ref_call_graph,
+            time_slices: self.selection.time.clone(),
             arrangement: Arrangement {
                 sort_member: histogram.group_sort_idx,
                 hierarchy: histogram.hierarchy,
@@ -201,7 +204,7 @@ fn write_text(
     summary: &Summary,
 ) -> anyhow::Result<()> {
     let fixed = fixed_keys(profile);
-    style.hidden_keys = fixed.iter().map(|(key, _)| *key).collect();
+    style.hidden.extend(fixed.iter().map(|(key, _)| Column::Key(*key)));
     if !style.quiet {
         writeln!(out, "# To display the perf.data header info, please use --header/--header-only options.\n#")?;
         for (key, value) in fixed {
@@ -216,10 +219,9 @@ fn write_text(
 pub(crate) fn fixed_keys(profile: &Profile) -> Vec<(usize, &String)> {
     let (query, columns) = (profile.query(), profile.columns());
     let filters = [("symbol", &query.places.symbols), ("dso", &query.places.modules), ("comm", &query.samples.comms)];
-    let only =
-        |(name, chosen): (&str, &'_ _)| columns.key(name).filter(|_| std::collections::HashSet::len(chosen) == 1);
+    let with_one_value = filters.into_iter().filter(|(_, chosen)| chosen.len() == 1);
     let mut fixed: Vec<_> =
-        filters.into_iter().filter_map(|filter| Some((only(filter)?, filter.1.iter().next()?))).collect();
+        with_one_value.filter_map(|(name, chosen)| columns.key(name).zip(chosen.iter().next())).collect();
     fixed.sort();
     fixed.truncate(if fixed.len() == columns.keys.len() { 0 } else { fixed.len() });
     fixed

@@ -15,6 +15,8 @@ pub(crate) struct Grouping {
     pub(crate) skip_empty: bool,
     /// Events without stacks of their own show those that they were read with.
     pub(crate) reference_graphs: bool,
+    /// The argument of `--time`, which headings repeat.
+    pub(crate) time_slices: Option<String>,
     /// All but the events, for every table.
     pub(crate) arrangement: Arrangement,
 }
@@ -24,6 +26,7 @@ impl Grouping {
     pub(crate) fn sections<'p>(&self, profile: &'p Profile, header: &Header) -> Vec<Section<'p>> {
         let (events, groups) = (&header.events, &header.features.groups);
         let is_forced = self.group == Some(true) && groups.is_empty() && events.len() > 1;
+        let slices = self.time_slices.as_ref().map(|time| format!(" (time slices: {time})")).unwrap_or_default();
         let (mut sections, mut leader) = (Vec::new(), 0);
         while leader < events.len() {
             let group = groups.iter().find(|group| group.leader as usize == leader && group.members > 1);
@@ -40,6 +43,7 @@ impl Grouping {
 
             let borrows_graphs = self.reference_graphs && !has_stacks(&first.attr);
             let sort_member = Some(self.arrangement.sort_member).filter(|&member| member < members.len()).unwrap_or(0);
+            let reference = if borrows_graphs { ", show reference callgraph" } else { "" };
             sections.push(Section {
                 events: members.iter().map(|&event| events[event].name.clone()).collect(),
                 group: group.filter(|_| size > 1).map(|group| group.name.replace("{anon_group}", "anon group")),
@@ -47,7 +51,7 @@ impl Grouping {
                 has_graphs: has_stacks(&first.attr)
                     || borrows_graphs
                     || profile.query().call_graph.is_some_and(|graph| graph.branch_history),
-                remark: borrows_graphs.then(|| ", show reference callgraph".to_owned()),
+                remark: [reference, &slices].concat(),
                 table: profile.table(Arrangement { events: members, sort_member, ..self.arrangement.clone() }),
             });
         }

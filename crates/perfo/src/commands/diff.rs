@@ -1,0 +1,284 @@
+//! `diff`: what changed between recordings.
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Context as _;
+use clap::ArgAction;
+use perfo_analysis::diff::{Comparison, Method};
+use perfo_analysis::histogram::{Arrangement, Collector, Defaults, Profile, Query};
+use perfo_data::{Attr, Event};
+use perfo_timeline::Options;
+use perfo_view::diff::{Extras, Section};
+use perfo_view::report::Style;
+
+use super::report::histogram::{Percentage, parse_columns};
+use super::report::separator;
+use crate::Context;
+use crate::options;
+use crate::reading::{Input, InputArgs, SelectionArgs, SymbolArgs};
+use crate::terminal::{ColorChoice, Notes};
+
+/// Compare recordings
+#[derive(Debug, clap::Parser)]
+#[command(
+    mut_arg("comms", |arg| arg.short('C')),
+    mut_arg("dsos", |arg| arg.short('d')),
+    mut_arg("symbols", |arg| arg.short('S')),
+    mut_arg("time", |arg| arg.help("Only these times: as for report, with a colon between the recordings' own")),
+    arg(options::left_out("dump-raw-trace", "use `report -D` on each recording").short('D')),
+    arg(options::no_effect("modules").short('m')),
+)]
+pub(crate) struct Args {
+    /// The baseline, then the others [default: perf.data.old perf.data]
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+
+    /// How to compare: delta, delta-abs, ratio, wdiff:BASELINE_WEIGHT,OTHER_WEIGHT, or time for absolute
+    /// time or counts [default: delta-abs]
+    #[arg(short, long, value_name = "METHOD", value_parser = method)]
+    compute: Option<Method>,
+
+    /// Exit with 1 if the whole or any row grew, beyond noise, by more than this share of the baseline's total
+    #[arg(long, value_name = "PERCENT", value_parser = percent)]
+    fail_above: Option<f64>,
+
+    /// Only rows that the baseline has
+    #[arg(short, long)]
+    baseline_only: bool,
+
+    /// Add columns with periods
+    #[arg(short, long)]
+    period: bool,
+
+    /// Add columns that show the computation
+    #[arg(short = 'F', long)]
+    formula: bool,
+
+    /// Order by the result for this recording; 0 is the baseline [default: 1]
+    #[arg(short, long, value_name = "N")]
+    order: Option<usize>,
+
+    /// Group rows by these keys [default: dso,symbol]
+    #[arg(short, long, value_name = "KEY,...")]
+    sort: Option<String>,
+
+    /// What percentages are of when samples are filtered [default: absolute]
+    #[arg(long, value_name = "BASE")]
+    percentage: Option<Percentage>,
+
+    #[command(flatten)]
+    selection: SelectionArgs,
+
+    #[command(flatten)]
+    symbols: SymbolArgs,
+
+    /// Fold the template and parameter lists of names
+    #[arg(long)]
+    short_names: bool,
+
+    /// Put this between columns; inside a name it becomes a dot
+    #[arg(short = 't', long, value_name = "SEPARATOR")]
+    field_separator: Option<String>,
+
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+
+    /// Read recordings that belong to other users
+    #[arg(short, long)]
+    force: bool,
+
+    /// Print only the rows
+    #[arg(short, long)]
+    quiet: bool,
+
+    /// Name the recordings
+    #[arg(short, long, action = ArgAction::Count)]
+    verbose: u8,
+}
+
+struct Recording {
+    input: Input,
+    profile: Profile,
+}
+
+pub(crate) fn run(context: &Context, words: &[OsString]) -> anyhow::Result<ExitCode> {
+    let args: Args = options::parse(context, words)?;
+    let (config, notes) = (&context.config, context.notes.quiet(args.quiet));
+    let paths = match &args.files[..] {
+        [] => vec!["perf.data.old".into(), "perf.data".into()],
+        [only] => vec!["perf.data.old".into(), only.clone()],
+        several => several.to_vec(),
+    };
+    let default_method =
+        if args.fail_above.is_some() { Some(Method::Time) } else { config.with("diff.compute", method)? };
+    let method = args.compute.or(default_method).unwrap_or_default();
+    let order = args.order.or(config.number("diff.order")?).unwrap_or(1);
+    if order >= paths.len() {
+        return Err(options::usage(format_args!(
+            "--order {order}: the recordings are numbered from 0 to {}",
+            paths.len() - 1
+        )));
+    }
+    if args.fail_above.is_some() && method != Method::Time {
+        return Err(options::usage("--fail-above needs -c time: a share can grow although nothing got slower"));
+    }
+
+    let recordings = args.read_all(context, &notes, &paths)?;
+    let files: Vec<_> = recordings.iter().map(|recording| recording.input.name.clone()).collect();
+    let arrangement =
+        Arrangement { relative: Percentage::is_relative(args.percentage, context)?, ..Arrangement::default() };
+    let mut sections = Vec::new();
+    for (index, event) in recordings[0].events().iter().enumerate().filter(|(_, event)| !event.attr.is_dummy()) {
+        let arrange = |recording: &Recording| {
+            Some(Arrangement { events: vec![recording.counterpart(index, event)?], ..arrangement.clone() })
+        };
+        let tables: Vec<_> =
+            recordings.iter().map(|recording| Some(recording.profile.table(arrange(recording)?))).collect();
+        let mut comparison = Comparison::new(&tables, method);
+        comparison.rows.retain(|row| !args.baseline_only || row.weights[0].is_some());
+        comparison.sort(order);
+        let keys = &recordings[0].profile.columns().keys;
+        sections.push(Section { comparison, event: &event.name, is_time: event.attr.is_clock(), keys, files: &files });
+    }
+
+    args.print(context, &sections)?;
+    let failed = advise(&sections, args.fail_above, context, &notes)?;
+    Ok(if failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+impl Args {
+    /// Reads the recordings at the same time: each has its own symbols to wait for.
+    fn read_all(&self, context: &Context, notes: &Notes, paths: &[PathBuf]) -> anyhow::Result<Vec<Recording>> {
+        let times: Vec<_> = self.selection.time.iter().flat_map(|all| all.split(':')).collect();
+        let mut jobs = Vec::new();
+        for (number, path) in paths.iter().enumerate() {
+            let options = Options { search: self.symbols.search(context, self.force)?, ..Options::default() };
+            let mut input = InputArgs { input: Some(path.clone()), force: self.force }.open(notes, options)?;
+            let mut selection = self.selection.clone();
+            let for_all = times.first().filter(|first| times.len() == 1 && first.contains('%'));
+            selection.time = times.get(number).or(for_all).filter(|time| !time.is_empty()).map(ToString::to_string);
+            let defaults = Defaults { sort: "dso,symbol", ..Defaults::default() };
+            let columns = parse_columns(self.sort.as_deref(), None, &defaults, input.session.header())?;
+            if !columns.metrics.is_empty()
+                || jobs.first().is_some_and(|(_, first): &(_, Query)| first.columns.keys.len() != columns.keys.len())
+            {
+                return Err(options::usage("--sort takes only keys that every recording has, and no figures"));
+            }
+            let (samples, places) = (selection.samples(&mut input.session)?, selection.places()?);
+            jobs.push((input, Query { samples, places, short_names: self.short_names, ..Query::new(columns) }));
+        }
+        let read = |(mut input, query): (Input, Query)| {
+            let profile = Collector::new(query, &input.session)
+                .collect(&mut input.session)
+                .with_context(|| input.name.clone())?;
+            Ok(Recording { input, profile })
+        };
+        let recordings = std::thread::scope(|scope| {
+            let readers: Vec<_> = jobs.into_iter().map(|job| scope.spawn(move || read(job))).collect();
+            let joined = readers
+                .into_iter()
+                .map(|reader| reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+            joined.collect::<anyhow::Result<Vec<_>>>()
+        })?;
+        recordings.iter().for_each(|recording| recording.input.conclude());
+        Ok(recordings)
+    }
+
+    fn print(&self, context: &Context, sections: &[Section<'_>]) -> anyhow::Result<()> {
+        let style = Style {
+            separator: separator(self.field_separator.as_deref())?,
+            color: ColorChoice::enabled(None, &context.config)?,
+            quiet: self.quiet,
+            ..Style::default()
+        };
+        let extras =
+            Extras { periods: self.period, formulas: self.formula, files: context.verbosity(self.verbose) > 0 };
+        let mut out = context.paged_stdout()?;
+        if self.json {
+            writeln!(out, "{}", sections.iter().map(Section::to_json).collect::<serde_json::Value>())?;
+        } else {
+            for (number, section) in sections.iter().enumerate() {
+                out.write_all(if number == 0 || self.quiet { b"" } else { b"\n" })?;
+                section.write_text(&mut out, &style, extras)?;
+            }
+        }
+        Ok(out.finish()?)
+    }
+}
+
+impl Recording {
+    fn events(&self) -> &[Event] {
+        &self.input.session.header().events
+    }
+
+    /// The index of the event that counts what the baseline's event number `index` does.
+    fn counterpart(&self, index: usize, wanted: &Event) -> Option<usize> {
+        // The ids of tracepoints differ from one boot to the next.
+        let is_alike = |event: &Event| {
+            event.attr.kind != Attr::TRACEPOINT
+                && (event.attr.kind, event.attr.config) == (wanted.attr.kind, wanted.attr.config)
+        };
+        let named = self.events().iter().position(|event| event.name == wanted.name);
+        let in_place =
+            Some(index).filter(|&index| self.events().get(index).is_some_and(|event| event.name == wanted.name));
+        in_place.or(named).or_else(|| self.events().iter().position(is_alike))
+    }
+}
+
+/// Says what the table does not, and whether anything grew beyond `limit`.
+fn advise(sections: &[Section<'_>], limit: Option<f64>, context: &Context, notes: &Notes) -> anyhow::Result<bool> {
+    let mut failed = false;
+    for section in sections {
+        let comparison = &section.comparison;
+        for (file, name) in section.files.iter().enumerate().skip(1) {
+            let Some(total) = comparison.total_change(file) else {
+                anyhow::ensure!(limit.is_none(), "{name} has no {} event to compare", section.event);
+                notes.warn(format_args!("{name} has no {} event", section.event));
+                continue;
+            };
+            if matches!(comparison.method, Method::Delta | Method::AbsoluteDelta) && !total.is_noise() {
+                let total = section.describe(total);
+                notes.note(format_args!(
+                    "the total went from {total}, so shares moved even where nothing changed; -c time compares amounts"
+                ));
+            }
+            let Some(limit) = limit else { continue };
+            let rows = comparison.rows.iter().filter_map(|row| Some((Some(row), comparison.change(row, file)?)));
+            for (row, change) in [(None, total)].into_iter().chain(rows) {
+                if !change.is_noise() && 100.0 * change.difference() > limit * total.before.value as f64 {
+                    let what = row.map_or_else(|| "the total".to_owned(), |row| section.name(row));
+                    context.notes.note(format_args!("{name}: {what} grew from {}", section.describe(change)));
+                    failed = true;
+                }
+            }
+        }
+    }
+    Ok(failed)
+}
+
+fn method(text: &str) -> Result<Method, String> {
+    let weights = |weights: &str| {
+        let (baseline, other) = weights.split_once(',')?;
+        Some(Method::Weighted { baseline: baseline.trim().parse().ok()?, other: other.trim().parse().ok()? })
+    };
+    match text.split_once(':').unwrap_or((text, "")) {
+        ("delta", "") => Ok(Method::Delta),
+        ("delta-abs", "") => Ok(Method::AbsoluteDelta),
+        ("ratio", "") => Ok(Method::Ratio),
+        ("time", "") => Ok(Method::Time),
+        ("wdiff", given) => weights(given).ok_or_else(|| "wdiff needs two whole weights, as in wdiff:1,2".to_owned()),
+        _ => Err(options::unknown("method", text, ["delta", "delta-abs", "ratio", "time", "wdiff"]).to_string()),
+    }
+}
+
+fn percent(text: &str) -> Result<f64, &'static str> {
+    text.trim_end_matches('%')
+        .parse()
+        .ok()
+        .filter(|percent| (0.0..f64::INFINITY).contains(percent))
+        .ok_or("expected a percentage")
+}
