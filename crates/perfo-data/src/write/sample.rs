@@ -1,0 +1,191 @@
+//! Encodes samples, and changes the stack dumps of those that exist.
+
+use std::ops::Range;
+
+use super::Encoder;
+use super::encode::{LARGEST_BODY, begin_record, end_record};
+use crate::{Branch, BranchSampleType, Count, RawRecord, ReadFormat, RecordKind, Sample, SampleType, context};
+
+/// The contents of a sample to encode. Its event's `sample_type` says which are written.
+#[derive(Clone, Debug, Default)]
+#[expect(missing_docs, reason = "the fields are those of `Sample`, owned")]
+pub struct NewSample {
+    pub misc: u16,
+    pub ip: u64,
+    pub addr: u64,
+    pub period: u64,
+    pub counts: Vec<Count>,
+    pub callchain: Vec<u64>,
+    pub raw: Vec<u8>,
+    pub branches: Vec<Branch>,
+    /// One for each bit of the event's mask, or none.
+    pub user_registers: Vec<u64>,
+    pub user_stack: Vec<u8>,
+    /// With `WEIGHT_STRUCT`, the second and third weights are bits 32 to 47 and 48 to 63.
+    pub weight: u64,
+    pub data_src: u64,
+    pub transaction: u64,
+    /// One for each bit of the event's mask, or none.
+    pub interrupt_registers: Vec<u64>,
+    pub phys_addr: u64,
+    pub cgroup: u64,
+    pub data_page_size: u64,
+    pub code_page_size: u64,
+}
+
+impl Encoder<'_> {
+    /// `SAMPLE`.
+    pub fn sample(&mut self, sample: &NewSample) {
+        use SampleType as S;
+        let has = |field| self.attr.sample_type.intersects(field);
+        let start = begin_record(self.out, RecordKind::SAMPLE, sample.misc);
+        self.id_fields(&[S::IDENTIFIER]);
+        self.optional(S::IP, [sample.ip]);
+        self.id_fields(&[S::TID, S::TIME]);
+        self.optional(S::ADDR, [sample.addr]);
+        self.id_fields(&[S::ID, S::STREAM_ID, S::CPU]);
+        self.optional(S::PERIOD, [sample.period]);
+        if has(S::READ) {
+            put(self.out, count_words(&sample.counts, self.attr.read_format));
+        }
+        self.optional(S::CALLCHAIN, [sample.callchain.len() as u64].into_iter().chain(sample.callchain.iter().copied()));
+        if has(S::RAW) {
+            let size = (sample.raw.len() + 4).next_multiple_of(8) - 4;
+            self.out.extend((size as u32).to_ne_bytes());
+            self.out.extend(sample.raw.iter().copied().chain(std::iter::repeat(0)).take(size));
+        }
+        if has(S::BRANCH_STACK) {
+            put(self.out, branch_words(&sample.branches, self.attr.branch_sample_type));
+        }
+        self.optional(S::REGS_USER, register_words(&sample.user_registers));
+        if has(S::STACK_USER) {
+            put_stack(self.out, &sample.user_stack);
+        }
+        self.optional(S::WEIGHT | S::WEIGHT_STRUCT, [sample.weight]);
+        self.optional(S::DATA_SRC, [sample.data_src]);
+        self.optional(S::TRANSACTION, [sample.transaction]);
+        self.optional(S::REGS_INTR, register_words(&sample.interrupt_registers));
+        self.optional(S::PHYS_ADDR, [sample.phys_addr]);
+        self.optional(S::CGROUP, [sample.cgroup]);
+        self.optional(S::DATA_PAGE_SIZE, [sample.data_page_size]);
+        self.optional(S::CODE_PAGE_SIZE, [sample.code_page_size]);
+        self.optional(S::AUX, [0]);
+        end_record(self.out, start);
+    }
+
+    fn optional(&mut self, field: SampleType, values: impl IntoIterator<Item = u64>) {
+        if self.attr.sample_type.intersects(field) {
+            put(self.out, values);
+        }
+    }
+}
+
+fn put(out: &mut Vec<u8>, values: impl IntoIterator<Item = u64>) {
+    values.into_iter().for_each(|value| out.extend(value.to_ne_bytes()));
+}
+
+fn put_stack(out: &mut Vec<u8>, stack: &[u8]) {
+    let room = stack.len().next_multiple_of(8);
+    put(out, [room as u64]);
+    out.extend_from_slice(stack);
+    out.extend(std::iter::repeat_n(0, room - stack.len()));
+    put(out, (room > 0).then_some(stack.len() as u64));
+}
+
+fn register_words(values: &[u64]) -> impl Iterator<Item = u64> {
+    [if values.is_empty() { 0 } else { 2 }].into_iter().chain(values.iter().copied())
+}
+
+/// The times, where the format has them, are zero.
+fn count_words(counts: &[Count], format: ReadFormat) -> Vec<u64> {
+    let times = (format & (ReadFormat::TOTAL_TIME_ENABLED | ReadFormat::TOTAL_TIME_RUNNING)).iter().map(|_| 0);
+    let extras = |count: Count| {
+        let all = [(ReadFormat::ID, count.id), (ReadFormat::LOST, count.lost)];
+        all.into_iter().filter_map(move |(flag, value)| format.contains(flag).then_some(value))
+    };
+    if !format.contains(ReadFormat::GROUP) {
+        let count = counts.first().copied().unwrap_or_default();
+        return [count.value].into_iter().chain(times).chain(extras(count)).collect();
+    }
+    let members = counts.iter().flat_map(|&count| [count.value].into_iter().chain(extras(count)));
+    [counts.len() as u64].into_iter().chain(times).chain(members).collect()
+}
+
+fn branch_words(branches: &[Branch], format: BranchSampleType) -> Vec<u64> {
+    let mut words = vec![branches.len() as u64];
+    words.extend(format.contains(BranchSampleType::HW_INDEX).then_some(0));
+    for branch in branches {
+        let fields: [(u64, u32); _] = [
+            (branch.mispredicted.into(), 0),
+            (branch.predicted.into(), 1),
+            (branch.in_transaction.into(), 2),
+            (branch.abort.into(), 3),
+            (branch.cycles.into(), 4),
+            (branch.kind.into(), 20),
+            (branch.speculation.into(), 24),
+            (branch.new_kind.into(), 26),
+            (branch.privilege.into(), 30),
+            (branch.not_taken.into(), 33),
+        ];
+        words.extend([branch.from, branch.to, fields.iter().fold(0, |flags, (value, bit)| flags | value << bit)]);
+    }
+    words.extend(branches.iter().filter(|_| format.contains(BranchSampleType::COUNTERS)).map(|branch| branch.counters));
+    words
+}
+
+/// Where `part`, which was decoded from `record`, lies in it.
+fn span(record: &RawRecord<'_>, part: &[u8]) -> Option<Range<usize>> {
+    let start = part.as_ptr().addr().checked_sub(record.as_bytes().as_ptr().addr())?;
+    (start >= 16 && start + part.len() <= record.as_bytes().len()).then(|| start..start + part.len())
+}
+
+/// The stack dump of a sample, with the sizes before and after it.
+fn stack_span(record: &RawRecord<'_>, sample: &Sample<'_>) -> Option<Range<usize>> {
+    let start = span(record, sample.user_stack)?.start - 8;
+    let room = record.endian.u64(*record.as_bytes()[start..].first_chunk()?) as usize;
+    let end = if room == 0 { start + 8 } else { (start + 16).checked_add(room)? };
+    (end <= record.as_bytes().len()).then_some(start..end)
+}
+
+/// Appends `record`, a sample with a stack dump that decodes to `sample`, with no more of the stack than `in_use`
+/// bytes and none of the room that the kernel left unused.
+pub fn trim_stack(out: &mut Vec<u8>, record: &RawRecord<'_>, sample: &Sample<'_>, in_use: usize) {
+    let bytes = record.as_bytes();
+    let Some(stack) = stack_span(record, sample) else { return out.extend_from_slice(bytes) };
+    let start = out.len();
+    out.extend_from_slice(&bytes[..stack.start]);
+    put_stack(out, &sample.user_stack[..in_use.min(sample.user_stack.len())]);
+    out.extend_from_slice(&bytes[stack.end..]);
+    end_record(out, start);
+}
+
+/// Appends `record`, a sample with a callchain, user registers and a stack dump that decodes to `sample`. The
+/// user frames of its callchain become `callers`, the dump goes, and of the registers only those in the mask
+/// `kept` stay: with an empty mask, not even their field. None if the record is not such a sample.
+pub fn replace_stack_with_callers(
+    out: &mut Vec<u8>,
+    record: &RawRecord<'_>,
+    sample: &Sample<'_>,
+    callers: &[u64],
+    kept: u64,
+) -> Option<()> {
+    let (bytes, registers) = (record.as_bytes(), &sample.user_registers);
+    let (chain, stack) = (span(record, sample.callchain.as_bytes())?, stack_span(record, sample)?);
+    let between = bytes.get(chain.end..span(record, registers.values.as_bytes())?.start - 8)?;
+    let kernel = sample.callchain.iter().take_while(|&entry| entry != context::USER);
+    let room = (LARGEST_BODY - 8).saturating_sub(bytes.len() - stack.len()) / 8;
+    let callers = &callers[..callers.len().min(room)];
+    let user = (!callers.is_empty()).then_some(context::USER).into_iter().chain(callers.iter().copied());
+
+    let start = out.len();
+    out.extend_from_slice(&bytes[..chain.start - 8]);
+    put(out, [(kernel.clone().count() + user.clone().count()) as u64].into_iter().chain(kernel).chain(user));
+    out.extend_from_slice(between);
+    if kept != 0 {
+        let values = registers.iter().filter(|(number, _)| kept >> number & 1 != 0).map(|(_, value)| value);
+        put(out, [registers.abi].into_iter().chain(values));
+    }
+    out.extend_from_slice(&bytes[stack.end..]);
+    end_record(out, start);
+    Some(())
+}
