@@ -11,6 +11,7 @@ pub mod features;
 mod header;
 mod read;
 mod record;
+pub mod write;
 
 pub use attr::{Attr, AttrFlags, BranchSampleType, ReadFormat, SampleType};
 pub use build_id::{BuildId, BuildIdEntry, NotABuildId};

@@ -1,0 +1,185 @@
+//! Gets records out of the kernel before it has to drop them.
+//!
+//! Rings are dealt to lanes. Each lane has a thread that does nothing but move records from rings that fill up
+//! into memory, so neither a slow disk nor a large binary costs samples. [`Drain::collect`] passes over all rings
+//! and takes that memory, which makes a round.
+
+mod lanes;
+
+use std::collections::BTreeMap;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread::{self, JoinHandle};
+
+pub use lanes::{Lane, parse_lanes};
+use perfo_data::write::trim_stack;
+use perfo_data::{AttrFlags, Endian, Layout, RawRecord, RecordKind, Sample};
+use perfo_kernel::poll::{Bell, Watcher};
+use perfo_kernel::ring::{Ring, WhenFull};
+use perfo_kernel::scheduling;
+
+use crate::error::During;
+use crate::{Counter, Error, EventSet};
+
+/// A lane that holds this much asks to be collected.
+const ROUND_BYTES: usize = 1 << 20;
+/// All lanes together hold no more than this. Then the rings fill, and the kernel counts what it drops.
+const BACKLOG_BYTES: usize = 512 << 20;
+const STOP: u64 = u64::MAX;
+
+/// How the threads of the lanes behave.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Urgency {
+    /// Every wake-up asks for a round.
+    pub(crate) unbuffered: bool,
+    /// They have inherited a real-time priority, and need ask for nothing.
+    pub(crate) real_time: bool,
+}
+
+/// The rings of one lane, and the records taken from them.
+struct Basin {
+    rings: Vec<(Ring, WhenFull)>,
+    records: Vec<u8>,
+    /// Present if samples copy the stack, most of whose room is usually empty.
+    stacks: Option<Arc<Layout>>,
+}
+
+impl Basin {
+    fn drain(&mut self, index: usize) -> io::Result<()> {
+        let Self { rings, records, stacks } = self;
+        let Some((ring, _)) = rings.get_mut(index) else { return Ok(()) };
+        ring.drain(|bytes| {
+            let trimmed = stacks.as_deref().and_then(|layout| {
+                let record = RawRecord::frame(bytes, Endian::NATIVE).ok().filter(|it| it.kind == RecordKind::SAMPLE)?;
+                let (_, attr) = layout.event_of(&record).filter(|(_, attr)| attr.sample_stack_user > 0)?;
+                Sample::parse(&record, attr).ok().map(|sample| trim_stack(records, &record, &sample, usize::MAX))
+            });
+            if trimmed.is_none() {
+                records.extend_from_slice(bytes);
+            }
+        })
+    }
+}
+
+fn lock(basin: &Mutex<Basin>) -> MutexGuard<'_, Basin> {
+    basin.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Every ring of a recording, and the threads that watch them.
+pub(crate) struct Drain {
+    basins: Vec<Arc<Mutex<Basin>>>,
+    filled: Arc<Bell>,
+    stop: Bell,
+    threads: Vec<JoinHandle<()>>,
+}
+
+impl Drain {
+    /// Maps a ring of `size` bytes for each processor or, where counters follow their threads, for each thread.
+    pub(crate) fn start(
+        set: &EventSet,
+        layout: &Arc<Layout>,
+        size: usize,
+        lanes: &[Lane],
+        urgency: Urgency,
+    ) -> Result<Self, Error> {
+        let mut sharers: BTreeMap<_, Vec<&Counter>> = BTreeMap::new();
+        for event in &set.events {
+            let backward = event.request.spec.attr.flags.contains(AttrFlags::WRITE_BACKWARD);
+            let when_full = if backward { WhenFull::Overwrite } else { WhenFull::Drop };
+            for counter in &event.counters {
+                let thread = counter.task.filter(|_| counter.cpu.is_none());
+                sharers.entry((counter.cpu, thread, when_full)).or_default().push(counter);
+            }
+        }
+
+        let setup = "watch the rings";
+        let (filled, stop) = (Arc::new(Bell::new().during(setup)?), Bell::new().during(setup)?);
+        let stacks = layout.attrs().iter().any(|attr| attr.sample_stack_user > 0).then(|| Arc::clone(layout));
+        let mut parts = Vec::new();
+        for _ in lanes {
+            let watcher = Watcher::new().during(setup)?;
+            watcher.add(&stop, STOP).during(setup)?;
+            parts.push((Basin { rings: Vec::new(), records: Vec::new(), stacks: stacks.clone() }, watcher));
+        }
+        for ((cpu, _, when_full), counters) in sharers {
+            let lane = lanes.iter().position(|lane| cpu.is_some_and(|cpu| lane.cpus.contains(cpu))).unwrap_or(0);
+            let (Some((basin, watcher)), [owner, others @ ..]) = (parts.get_mut(lane), &counters[..]) else { continue };
+            let ring = Ring::map(Arc::clone(&owner.fd), size, when_full).map_err(|cause| Error::Ring { size, cause })?;
+            others.iter().try_for_each(|other| other.fd.redirect(&owner.fd)).during("share a ring among events")?;
+            if when_full == WhenFull::Drop {
+                // All of them, since one whose thread has ended reports nothing else.
+                counters.iter().try_for_each(|counter| watcher.add(&*counter.fd, basin.rings.len() as u64)).during(setup)?;
+            }
+            basin.rings.push((ring, when_full));
+        }
+
+        let mut drain = Self { basins: Vec::new(), filled, stop, threads: Vec::new() };
+        for ((basin, watcher), lane) in parts.into_iter().zip(lanes) {
+            let basin = Arc::new(Mutex::new(basin));
+            drain.basins.push(Arc::clone(&basin));
+            let (filled, affinity, room) = (Arc::clone(&drain.filled), lane.affinity.clone(), BACKLOG_BYTES / lanes.len());
+            let watch = move || {
+                if let Some(cpus) = affinity {
+                    let _ = scheduling::stay_on(&cpus.iter().collect::<Vec<_>>());
+                }
+                watch(&basin, &watcher, &filled, room, urgency);
+            };
+            drain.threads.push(thread::Builder::new().name("drain".into()).spawn(watch).during("start a thread")?);
+        }
+        Ok(drain)
+    }
+
+    /// Readable when a lane asks to be collected.
+    pub(crate) fn bell(&self) -> BorrowedFd<'_> {
+        self.filled.as_fd()
+    }
+
+    /// Replaces each lane's part of `round` with its new records. Rings that overwrite give theirs at a `snapshot`.
+    pub(crate) fn collect(&self, round: &mut Vec<Vec<u8>>, snapshot: bool) -> Result<(), Error> {
+        self.filled.silence();
+        round.resize_with(self.basins.len(), Vec::new);
+        for (basin, part) in self.basins.iter().zip(round) {
+            let mut basin = lock(basin);
+            for index in 0..basin.rings.len() {
+                if snapshot || basin.rings[index].1 == WhenFull::Drop {
+                    basin.drain(index).during("read a ring")?;
+                }
+            }
+            part.clear();
+            // One backlog should not set the size of the buffers for ever.
+            part.shrink_to(8 * ROUND_BYTES);
+            std::mem::swap(part, &mut basin.records);
+        }
+        Ok(())
+    }
+}
+
+/// The life of a lane's thread. Were it to fail, collecting would still drain every ring.
+fn watch(basin: &Mutex<Basin>, watcher: &Watcher, filled: &Bell, room: usize, urgency: Urgency) {
+    if !urgency.real_time {
+        scheduling::wake_promptly();
+    }
+    while let Some(rings) = watcher.wait().ok().filter(|tokens| !tokens.contains(&STOP)) {
+        let mut basin = lock(basin);
+        for ring in rings {
+            if basin.records.len() < room && basin.drain(ring as usize).is_err() {
+                return;
+            }
+        }
+        let is_due = urgency.unbuffered || basin.records.len() >= ROUND_BYTES;
+        drop(basin);
+        if is_due {
+            filled.ring();
+        }
+    }
+}
+
+impl Drop for Drain {
+    fn drop(&mut self) {
+        self.stop.ring();
+        for thread in self.threads.drain(..) {
+            let _ = thread.join();
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! What samples hold and how often they are taken: from a command's options to the kernel's attributes.
+
+mod branches;
+mod call_graph;
+mod filter;
+mod plan;
+mod ring_size;
+
+pub use branches::parse_branch_filter;
+pub use call_graph::CallGraph;
+pub use filter::SampleFilter;
+use perfo_data::{AttrFlags, BranchSampleType, ReadFormat, SampleType};
+use perfo_events::EventSpec;
+pub(crate) use plan::{Planned, Purpose, plan};
+pub(crate) use ring_size::RingSize;
+
+/// How often an event is sampled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rate {
+    /// This many times a second, or as often as the kernel allows.
+    Frequency(u64),
+    /// After this many events. 0 takes no samples.
+    Period(u64),
+}
+
+/// An event to record, with the options that followed it.
+#[derive(Clone, Debug, Default)]
+pub struct Selection {
+    /// The event.
+    pub spec: EventSpec,
+    /// Only the tasks of this control group.
+    pub cgroup: Option<String>,
+    /// Conditions that must all hold: in the kernel's syntax for a tracepoint, else in that of [`SampleFilter`].
+    pub filters: Vec<String>,
+}
+
+impl From<EventSpec> for Selection {
+    fn from(spec: EventSpec) -> Self {
+        Self { spec, ..Self::default() }
+    }
+}
+
+/// Settings for all events. An event's own terms win over them.
+#[derive(Clone, Debug)]
+pub struct Sampling {
+    /// None for every hit of a tracepoint or breakpoint, and a frequency that suits the rings for the rest.
+    pub rate: Option<Rate>,
+    /// Refuses a frequency that the kernel does not allow, instead of lowering it.
+    pub strict_frequency: bool,
+    /// How call stacks are found.
+    pub call_graph: Option<CallGraph>,
+    /// Fields to add to the usual ones.
+    pub extra_fields: SampleType,
+    /// Usual fields to leave out.
+    pub omitted_fields: SampleType,
+    /// Flags for every event, such as `EXCLUDE_KERNEL` and `INHERIT`.
+    pub flags: AttrFlags,
+    /// Side-band records to add to those of tasks and code, such as `CONTEXT_SWITCH`.
+    pub side_band: AttrFlags,
+    /// What to add to counter values.
+    pub read_format: ReadFormat,
+    /// The branches to sample; empty for none.
+    pub branches: BranchSampleType,
+    /// The mask of user registers to sample.
+    pub user_registers: u64,
+    /// The mask of registers to sample at the interrupt.
+    pub interrupt_registers: u64,
+    /// The clock of timestamps; none for the kernel's own.
+    pub clock: Option<i32>,
+    /// Keeps only the latest samples, until they are asked for.
+    pub overwrite: bool,
+    /// Passes each sample on at once.
+    pub unbuffered: bool,
+}
+
+impl Default for Sampling {
+    fn default() -> Self {
+        Self {
+            rate: None,
+            strict_frequency: false,
+            call_graph: None,
+            extra_fields: SampleType::empty(),
+            omitted_fields: SampleType::empty(),
+            flags: AttrFlags::INHERIT,
+            side_band: AttrFlags::BUILD_ID | AttrFlags::BPF_EVENT,
+            read_format: ReadFormat::empty(),
+            branches: BranchSampleType::empty(),
+            user_registers: 0,
+            interrupt_registers: 0,
+            clock: None,
+            overwrite: false,
+            unbuffered: false,
+        }
+    }
+}
