@@ -5,6 +5,7 @@ pub mod clock;
 mod cpu_model;
 mod cpu_set;
 pub mod event;
+pub mod layout;
 pub mod limits;
 pub mod poll;
 pub mod process;

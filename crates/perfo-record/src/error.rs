@@ -23,6 +23,14 @@ pub enum Error {
     /// A control group cannot be used.
     #[error(transparent)]
     Cgroup(#[from] CgroupError),
+    /// The memory for a ring was refused.
+    #[error("cannot map a ring of {} KiB: {cause}{}", size >> 10, ring_advice(cause))]
+    Ring {
+        /// Its bytes.
+        size: usize,
+        /// What the kernel said.
+        cause: io::Error,
+    },
     /// The operating system failed.
     #[error("cannot {action}: {cause}")]
     System {
@@ -31,6 +39,15 @@ pub enum Error {
         /// How it failed.
         cause: io::Error,
     },
+}
+
+fn ring_advice(cause: &io::Error) -> &'static str {
+    if cause.kind() == io::ErrorKind::PermissionDenied {
+        "\nThe rings would pass the limit on locked memory. Use a smaller -m, or raise 'ulimit -l' or \
+         kernel.perf_event_mlock_kb"
+    } else {
+        ""
+    }
 }
 
 /// Says what was being done when the operating system failed.

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
-use crate::{Attr, Cursor, Damage, Endian, Error, Event, Header, TooShort, Words};
+use crate::{Attr, Cursor, Damage, Endian, Error, Event, Header, RecordKind, Records, TooShort, Words};
 
 /// The magic number and the header's size: all the header that a pipe has.
 pub(super) const PREAMBLE_SIZE: u64 = 16;
@@ -44,7 +44,9 @@ impl Sections<'_> {
         }
         let fixed = self.read(PREAMBLE_SIZE..size.min(SIZE))?;
         let fields = &mut Cursor::new(&fixed, self.endian);
-        let (entry_size, attrs, data, names) = (fields.u64()?, section(fields)?, section(fields)?, section(fields)?);
+        let (entry_size, attrs) = (fields.u64()?, section(fields)?);
+        let (mut data, names) = (section(fields)?, section(fields)?);
+        let spare = attrs.end.min(data.start)..data.start;
         if data.start > self.length {
             return Err(Error::CutHeader);
         }
@@ -55,9 +57,15 @@ impl Sections<'_> {
             let mut fields = Cursor::new(entry, self.endian);
             header.name_tracepoint(fields.u64()?, fields.rest());
         }
-        if data.is_empty() {
+        let bits = fields.rest();
+        let has_features = !data.is_empty() && bits.iter().any(|&byte| byte != 0);
+        let are_whole = has_features && data.end <= self.length && self.read_features(bits, data.end, &mut header);
+        let has_spare = !are_whole && self.read_spare_description(spare, &mut header);
+        if data.is_empty() || (has_spare && !has_features) {
+            // Whole records may lie beyond the size that was last written.
             damage.push(Damage::Unfinished);
-        } else if data.end <= self.length && !self.read_features(fields.rest(), data.end, &mut header) {
+            data.end = data.start;
+        } else if has_features && !are_whole && data.end <= self.length {
             damage.push(Damage::BadFeatures);
         }
         header.data = Some(data);
@@ -77,6 +85,14 @@ impl Sections<'_> {
             events.push(Event { attr, ids: Words::new(&ids, self.endian).iter().collect(), name: String::new() });
         }
         Ok(events)
+    }
+
+    /// Takes in the records that our writer leaves between the attributes and the data, and says if there were any.
+    fn read_spare_description(&self, place: Range<u64>, header: &mut Header) -> bool {
+        let bytes = self.read(place).unwrap_or_default();
+        let mut records = Records::new(&bytes, self.endian).peekable();
+        let is_there = records.peek().is_some_and(|first| first.kind == RecordKind::FEATURE);
+        is_there && records.all(|record| header.absorb(&record).is_ok())
     }
 
     /// Reads every feature that is whole, and says whether all were.

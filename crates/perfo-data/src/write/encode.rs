@@ -2,7 +2,7 @@
 
 use super::words;
 use crate::{
-    Attr, AttrFlags, BuildId, BuildIdEntry, Comm, CpuMode, FileIdentity, Ksymbol, Mmap, RawRecord, RecordKind,
+    Attr, AttrFlags, BuildId, BuildIdEntry, Comm, CpuMode, Endian, FileIdentity, Ksymbol, Mmap, RawRecord, RecordKind,
     SampleId, SampleType, Switch, TaskChange, misc,
 };
 
@@ -95,8 +95,7 @@ impl<'a> Encoder<'a> {
             }
             FileIdentity::BuildId(id) => {
                 misc |= misc::MMAP_BUILD_ID;
-                let (bytes, length) = stored(id);
-                (RecordKind::MMAP2, [&[length, 0, 0, 0][..], &bytes, &access].concat())
+                (RecordKind::MMAP2, [&mapped_build_id(id)[..], &access].concat())
             }
         };
         let place = words([map.start, map.length, map.offset]);
@@ -176,6 +175,19 @@ impl<'a> Encoder<'a> {
             push_record(self.out, RecordKind::ID_INDEX, 0, &[&table]);
         }
     }
+}
+
+/// Makes the `MMAP2` record at the start of `bytes` name its file by build-id. Any other record stays as it is.
+pub fn set_build_id(bytes: &mut [u8], id: BuildId) {
+    let Ok(RawRecord { kind: RecordKind::MMAP2, misc, .. }) = RawRecord::frame(bytes, Endian::NATIVE) else { return };
+    let Some(identity) = bytes.get_mut(40..64) else { return };
+    identity.copy_from_slice(&mapped_build_id(Some(id)));
+    bytes[4..6].copy_from_slice(&(misc | misc::MMAP_BUILD_ID).to_ne_bytes());
+}
+
+fn mapped_build_id(id: Option<BuildId>) -> Vec<u8> {
+    let (bytes, length) = stored(id);
+    [&[length, 0, 0, 0][..], &bytes].concat()
 }
 
 fn stored(id: Option<BuildId>) -> ([u8; BuildId::MAX_LEN], u8) {

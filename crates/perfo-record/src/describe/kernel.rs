@@ -11,7 +11,7 @@ use perfo_kernel::layout;
 const BPF_CODE: u16 = 1;
 
 /// Describes the kernel, with its BPF programs if `generated`. False if it hides its addresses.
-pub(crate) fn describe_kernel(encoder: &mut Encoder<'_>, generated: bool) -> bool {
+pub(crate) fn kernel(encoder: &mut Encoder<'_>, generated: bool) -> bool {
     let Some((symbol, text)) = layout::text() else { return false };
     let mut map = |start, length, offset, path: &str, build_id: Option<BuildId>| {
         let identity = build_id.map_or(FileIdentity::Unknown, |id| FileIdentity::BuildId(Some(id)));

@@ -3,6 +3,7 @@
 use perfo_data::{Attr, AttrFlags as F, BranchSampleType as B, ReadFormat, SampleType as S};
 use perfo_events::EventSpec;
 use perfo_kernel::limits;
+use perfo_unwind::Registers;
 
 use super::{CallGraph, Rate, RingSize, SampleFilter, Sampling, Selection, parse_branch_filter};
 use crate::{Error, Notice, Request, Settings, Start, Target};
@@ -10,8 +11,6 @@ use crate::{Error, Notice, Request, Settings, Start, Target};
 /// The records without which addresses and thread ids mean nothing.
 const SIDE_BAND: F = F::MMAP.union(F::MMAP2).union(F::COMM).union(F::COMM_EXEC).union(F::TASK).union(F::KSYMBOL);
 const DUMMY: u64 = 9;
-/// The general registers, as `perf_regs.h` numbers them.
-const UNWIND_REGISTERS: u64 = if cfg!(target_arch = "x86_64") { 0xff_0fff } else { (1 << 33) - 1 };
 
 /// Why an event is open.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -27,6 +26,8 @@ pub(crate) enum Purpose {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Planned {
     pub(crate) request: Request,
+    /// Describes its samples once the recorder is done with them.
+    pub(crate) stored: Attr,
     pub(crate) purpose: Purpose,
     /// Its stack copies become callchains, and these registers stay.
     pub(crate) unwinds: Option<u64>,
@@ -40,16 +41,17 @@ impl Planned {
         &mut self.request.spec.attr
     }
 
-    /// The attribute that describes its samples once the recorder is done with them, if it was `opened` so.
-    pub(crate) fn stored_attr(&self, opened: &Attr) -> Attr {
-        let mut attr = opened.clone();
+    /// Takes on what the kernel made of the request.
+    pub(crate) fn opened_as(&mut self, request: &Request) {
+        self.request = request.clone();
+        self.stored = request.spec.attr.clone();
+        let attr = &mut self.stored;
         if let Some(registers) = self.unwinds {
             attr.sample_type -= S::STACK_USER;
             attr.sample_type.set(S::REGS_USER, registers != 0);
-            attr.flags -= F::EXCLUDE_CALLCHAIN_USER | F::WATERMARK;
+            attr.flags -= F::WATERMARK;
             (attr.sample_regs_user, attr.sample_stack_user, attr.wakeup) = (registers, 0, 0);
         }
-        attr
     }
 }
 
@@ -282,8 +284,10 @@ impl Planner<'_> {
         match method {
             CallGraph::Unwind { bytes } | CallGraph::Dwarf { bytes } => {
                 attr.sample_type |= S::STACK_USER;
-                attr.flags |= F::EXCLUDE_CALLCHAIN_USER;
-                attr.sample_regs_user |= UNWIND_REGISTERS;
+                // The kernel's walk of frame pointers can lead the unwinder on where the copy ends.
+                attr.flags.set(F::EXCLUDE_CALLCHAIN_USER, matches!(method, CallGraph::Dwarf { .. }));
+                let unsupported = || Error::Invalid("stacks of this architecture are not unwound: use fp".into());
+                attr.sample_regs_user |= Registers::sample_mask(crate::ARCHITECTURE).ok_or_else(unsupported)?;
                 attr.sample_stack_user = bytes.unwrap_or_else(|| self.ring.stack_copy(bursty));
                 if attr.sample_stack_user as usize > self.ring.0 / 2 {
                     return Err(Error::Invalid("the rings are too small for such stack copies: raise -m".into()));

@@ -1,0 +1,92 @@
+//! What a recorder has to tell its user on the way.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use perfo_unwind::End;
+
+use crate::EventListing;
+
+/// News from a recorder that does not stop it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "each message says what its variant means")]
+pub enum Notice {
+    NoHardwareCounters,
+    FrequencyLowered { wanted: u64, allowed: u64 },
+    KernelHidden,
+    ChildrenNotFollowed { event: String },
+    MapsCut { pid: u32 },
+    NotKept { path: PathBuf, others: usize, cache: PathBuf, cause: String },
+    Lost { lost: u64, kept: u64, ring_bytes: usize, is_limited: bool },
+    Throttled,
+    StacksCut { percent: u64, binary: String, end: End },
+    Switched { enabled: bool, name: Option<String> },
+    NoSuchEvent(String),
+    UnknownOrder(String),
+    /// The controlling program wants the events listed, which is for the caller to do.
+    ListEvents(EventListing),
+    Dumped(PathBuf),
+    SizeLimit(u64),
+}
+
+impl Notice {
+    /// Whether the recording is the worse for it.
+    pub fn is_warning(&self) -> bool {
+        !matches!(
+            self,
+            Self::NoHardwareCounters | Self::Switched { .. } | Self::ListEvents(_) | Self::Dumped(_) | Self::SizeLimit(_)
+        )
+    }
+}
+
+impl fmt::Display for Notice {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NoHardwareCounters => write!(out, "no hardware cycle counter here; sampling the CPU clock instead"),
+            Self::FrequencyLowered { wanted, allowed } => {
+                write!(out, "sampling at {allowed} Hz, not {wanted}: that is kernel.perf_event_max_sample_rate")
+            }
+            Self::KernelHidden => write!(
+                out,
+                "kernel.kptr_restrict hides the kernel's addresses, so its samples will have no names. \
+                 Run as root, or: sudo sysctl kernel.kptr_restrict=0"
+            ),
+            Self::ChildrenNotFollowed { event } => {
+                write!(out, "{event} does not follow new threads: with :S, that takes Linux 6.12")
+            }
+            Self::MapsCut { pid } => {
+                write!(out, "the maps of process {pid} took too long to read, and some are missing; raise --proc-map-timeout")
+            }
+            Self::NotKept { path, others, cache, cause } => {
+                let others = if *others > 0 { format!(" and {others} more") } else { String::new() };
+                write!(out, "cannot keep {}{others} in {}: {cause}", path.display(), cache.display())
+            }
+            Self::Lost { lost, kept, ring_bytes, is_limited } => {
+                let (share, larger) = (100.0 * *lost as f64 / (lost + kept) as f64, (ring_bytes * 4) >> 10);
+                let limit = if *is_limited { " (raise 'ulimit -l' first)" } else { "" };
+                write!(out, "{lost} records ({share:.2}%) were lost. Sample less often (-F, -c), or try -m {larger}K{limit}")
+            }
+            Self::Throttled => write!(out, "the kernel paused sampling because it came too fast; sample less often"),
+            Self::StacksCut { percent, binary, end: End::StackCut } => write!(
+                out,
+                "{percent}% of stacks are cut, most in {binary}: they are deeper than their copy. \
+                 Build with frame pointers or, if the copy was made smaller, try --call-graph unwind,65528"
+            ),
+            Self::StacksCut { percent, binary, end } => {
+                write!(out, "{percent}% of stacks are cut, most in {binary}: {}", end.explanation())
+            }
+            Self::Switched { enabled, name } => {
+                let state = if *enabled { "enabled" } else { "disabled" };
+                match name {
+                    Some(name) => write!(out, "Event {name} {state}"),
+                    None => write!(out, "Events {state}"),
+                }
+            }
+            Self::NoSuchEvent(name) => write!(out, "no event is called {name}"),
+            Self::UnknownOrder(line) => write!(out, "'{line}' is not a control command"),
+            Self::ListEvents(_) => Ok(()),
+            Self::Dumped(path) => write!(out, "Dump {}", path.display()),
+            Self::SizeLimit(bytes) => write!(out, "size limit reached ({} KB), stopping session", bytes >> 10),
+        }
+    }
+}

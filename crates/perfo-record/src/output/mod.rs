@@ -1,0 +1,202 @@
+//! Runs a recorder into files.
+
+mod kcore;
+mod place;
+mod volume;
+
+use std::collections::VecDeque;
+use std::io;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use perfo_data::{Endian, Records};
+use perfo_kernel::clock;
+pub use place::Staged;
+use volume::Volume;
+
+use crate::error::During;
+use crate::{Error, Notice, Recorder, Step, Summary};
+
+/// The file is never further behind than this, and a few rounds.
+const FLUSH_INTERVAL: Duration = Duration::from_millis(200);
+
+/// When to go on in a new file, besides at every snapshot.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rotation {
+    /// At no other time.
+    OnSignal,
+    /// When it holds this many bytes.
+    Size(u64),
+    /// When it is this old.
+    Age(Duration),
+}
+
+/// Where a recording goes.
+#[derive(Clone, Debug, Default)]
+pub struct Output {
+    /// None for standard output.
+    pub path: Option<PathBuf>,
+    /// The command line to store.
+    pub command_line: Vec<String>,
+    /// The level of zstd.
+    pub compression: Option<i32>,
+    /// Makes it a directory with a file for each of this many lanes.
+    pub parts: usize,
+    /// Makes it a directory with a copy of the kernel's code.
+    pub kcore: bool,
+    /// Leaves out the table of build-ids.
+    pub without_build_ids: bool,
+    /// Stops when the records take this many bytes.
+    pub size_limit: Option<u64>,
+    /// Holds back records until there are this many bytes; none to write each round at once.
+    pub least_write: Option<u64>,
+    /// Adds the time to the name of each finished file.
+    pub timestamped: bool,
+    /// Goes on in new files. Needs `timestamped`.
+    pub rotation: Option<Rotation>,
+    /// Deletes the oldest files beyond this number.
+    pub most_files: Option<usize>,
+}
+
+/// What was written.
+#[derive(Clone, Debug)]
+pub struct Written {
+    /// How the recording went.
+    pub summary: Summary,
+    /// The bytes of records.
+    pub bytes: u64,
+    /// The same before compression.
+    pub uncompressed_bytes: u64,
+}
+
+impl Output {
+    /// Runs `recorder` to its end. If writing fails, what was written stays, with its binaries.
+    pub fn record(&self, mut recorder: Recorder, notify: &mut dyn FnMut(Notice)) -> Result<Written, Error> {
+        let mut run = Run { output: self, recorder: &mut recorder, notify, finished: VecDeque::new(), sizes: (0, 0) };
+        let mut volume = run.begin_volume()?;
+        run.recorder.start()?;
+        let result = volume.commit().during(run.action()).and_then(|()| run.write_all(volume));
+        let (bytes, uncompressed_bytes) = run.sizes;
+        let _ = recorder.stop();
+        let summary = recorder.finish();
+        match result {
+            // Whoever read the stream has seen enough.
+            Err(Error::System { cause, .. }) if cause.kind() == io::ErrorKind::BrokenPipe => {}
+            other => other?,
+        }
+        Ok(Written { summary: summary?, bytes, uncompressed_bytes })
+    }
+}
+
+struct Run<'a> {
+    output: &'a Output,
+    recorder: &'a mut Recorder,
+    notify: &'a mut dyn FnMut(Notice),
+    /// The files that have got their timestamps.
+    finished: VecDeque<PathBuf>,
+    /// Of those files' records, as they are and uncompressed.
+    sizes: (u64, u64),
+}
+
+impl Run<'_> {
+    fn action(&self) -> String {
+        self.output.path.as_ref().map_or("write the recording".into(), |path| format!("write {}", path.display()))
+    }
+
+    fn begin_volume(&mut self) -> Result<Volume, Error> {
+        let volume = Volume::create(self.output, self.recorder.header(), self.recorder.is_in_order());
+        let mut volume = volume.during(self.action())?;
+        let description = self.recorder.describe();
+        if !self.recorder.describes_at_end() {
+            volume.describe(&description).during(self.action())?;
+        }
+        self.output.compression.map_or(Ok(()), |level| volume.compress(level)).during(self.action())?;
+        Ok(volume)
+    }
+
+    fn write_all(&mut self, mut volume: Volume) -> Result<(), Error> {
+        let (action, mut began) = (self.action(), Instant::now());
+        let (mut flushed, mut is_full, mut is_rotating) = ((began, 0), false, false);
+        loop {
+            match self.recorder.step()? {
+                Step::Round(_) if is_full => continue,
+                Step::Round(round) => {
+                    let mut round: Vec<&[u8]> = round.iter().map(Vec::as_slice).collect();
+                    if let Some(limit) = self.output.size_limit {
+                        let room = limit.saturating_sub(self.sizes.0 + volume.size());
+                        is_full = if self.output.compression.is_some() { room == 0 } else { cut_to(&mut round, room) };
+                    }
+                    volume.write_round(&round).during(&action)?;
+                }
+                Step::Notice(notice) => (self.notify)(notice),
+                Step::Snapshot if self.output.rotation.is_some() => {
+                    self.finish_volume(volume)?;
+                    volume = self.begin_volume()?;
+                    volume.commit().during(&action)?;
+                    (began, flushed.1, is_rotating) = (Instant::now(), 0, false);
+                }
+                Step::Snapshot => volume.flush().during(&action)?,
+                Step::End => return self.finish_volume(volume),
+            }
+            let is_due = |least| flushed.0.elapsed() >= FLUSH_INTERVAL && volume.size() >= flushed.1 + least;
+            if self.output.least_write.is_none_or(is_due) {
+                volume.flush().during(&action)?;
+                flushed = (Instant::now(), volume.size());
+            }
+            let is_ripe = match self.output.rotation {
+                Some(Rotation::Size(bytes)) => volume.size() >= bytes,
+                Some(Rotation::Age(age)) => began.elapsed() >= age,
+                _ => false,
+            };
+            if is_full {
+                (self.notify)(Notice::SizeLimit(self.sizes.0 + volume.size()));
+                self.recorder.stop()?;
+                return self.finish_volume(volume);
+            }
+            if is_ripe && !std::mem::replace(&mut is_rotating, true) {
+                self.recorder.take_snapshot();
+            }
+        }
+    }
+
+    fn finish_volume(&mut self, mut volume: Volume) -> Result<(), Error> {
+        if self.recorder.describes_at_end() {
+            volume.describe(&self.recorder.describe()).during(self.action())?;
+        }
+        let sizes = volume.finish(|features| {
+            features.sample_time = self.recorder.take_time_span().or(Some((0, 0)));
+            if !self.output.without_build_ids {
+                features.build_ids = self.recorder.build_ids();
+            }
+        });
+        let (bytes, uncompressed) = sizes.during(self.action())?;
+        self.sizes = (self.sizes.0 + bytes, self.sizes.1 + uncompressed);
+
+        let Some(path) = self.output.path.as_ref().filter(|_| self.output.timestamped) else { return Ok(()) };
+        let mut stamped = path.with_added_extension(clock::local_timestamp());
+        while stamped.exists() {
+            std::thread::sleep(Duration::from_millis(10));
+            stamped = path.with_added_extension(clock::local_timestamp());
+        }
+        std::fs::rename(path, &stamped).during(format_args!("rename {}", path.display()))?;
+        (self.notify)(Notice::Dumped(stamped.clone()));
+        self.finished.push_back(stamped);
+        let is_surplus = self.output.most_files.is_some_and(|most| self.finished.len() > most);
+        // Whoever collects the files may have taken it already.
+        let _ = self.finished.pop_front_if(|_| is_surplus).map(|oldest| place::remove(&oldest));
+        Ok(())
+    }
+}
+
+/// Shortens `round` to the whole records that fit in `room`, and says whether any did not.
+fn cut_to(round: &mut [&[u8]], mut room: u64) -> bool {
+    let mut was_cut = false;
+    for part in round {
+        let mut records = Records::new(&part[..part.len().min(room as usize)], Endian::NATIVE);
+        let length: usize = records.by_ref().map(|record| record.as_bytes().len()).sum();
+        was_cut |= length < part.len();
+        room -= length as u64;
+        *part = &part[..length];
+    }
+    was_cut
+}

@@ -1,0 +1,207 @@
+//! What happens to a round between the rings and the recording.
+
+mod keeper;
+mod sorter;
+mod stacks;
+mod window;
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use keeper::Keeper;
+pub use keeper::Keeping;
+use perfo_binary::{Library, Provenance, Search};
+use perfo_data::write::set_build_id;
+use perfo_data::{AttrFlags, BuildIdEntry, Endian, Layout, RawRecord, Record, RecordKind, Records, Sample, context};
+use stacks::Stacks;
+use window::Window;
+
+use crate::Notice;
+use crate::sampling::{Planned, Purpose};
+
+/// What has gone by.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Tally {
+    /// Samples kept, by event.
+    pub(crate) samples: Vec<u64>,
+    /// Samples that a filter dropped, by event.
+    pub(crate) filtered: Vec<u64>,
+    /// The times of the first and last sample since this was last taken.
+    pub(crate) span: Option<(u64, u64)>,
+    /// Records that the kernel says it dropped.
+    pub(crate) lost: u64,
+    pub(crate) was_throttled: bool,
+    /// An event that asks for a new file has fired since this was last taken.
+    pub(crate) is_triggered: bool,
+}
+
+pub(crate) struct Processor {
+    layout: Arc<Layout>,
+    events: Vec<Planned>,
+    keeper: Keeper,
+    /// Mappings are to name their files by build-id, even where the kernel could not.
+    stamps_mappings: bool,
+    stacks: Option<Stacks>,
+    window: Window,
+    /// The parent of each recorded process that has not ended, as far as its birth was seen.
+    parents: HashMap<i32, i32>,
+    /// The latest time in the rounds so far. After one more, nothing up to it is missing.
+    horizon: u64,
+    kept: Vec<u8>,
+    pub(crate) tally: Tally,
+}
+
+impl Processor {
+    /// For `events` as they were opened. A flight recorder that unwinds holds `window` bytes of samples.
+    pub(crate) fn new(layout: Arc<Layout>, events: Vec<Planned>, mut keeping: Keeping, window: usize) -> Self {
+        let copies = |event: &&Planned| event.request.spec.attr.sample_stack_user > 0;
+        // Which binaries a stack dump will lead to is for its reader to find.
+        keeping.all |= events.iter().filter(copies).any(|event| event.unwinds.is_none());
+        let search = Search { build_id_dir: keeping.cache.as_ref().map(|cache| cache.root().into()), ..Search::default() };
+        let counts = vec![0; events.len()];
+        Self {
+            stamps_mappings: events.iter().any(|event| event.request.spec.attr.flags.contains(AttrFlags::BUILD_ID)),
+            stacks: events.iter().find(copies).map(|_| Stacks::new(Library::new(search, Provenance::live()))),
+            layout,
+            events,
+            keeper: Keeper::new(keeping),
+            window: Window::new(window),
+            parents: HashMap::default(),
+            horizon: 0,
+            kept: Vec::new(),
+            tally: Tally { samples: counts.clone(), filtered: counts, ..Tally::default() },
+        }
+    }
+
+    /// Turns what the lanes collected into what is to be recorded, which may be the round before.
+    pub(crate) fn process(&mut self, round: &mut [Vec<u8>]) {
+        let horizon = self.horizon;
+        round.iter_mut().for_each(|part| self.observe(part));
+        if let Some(stacks) = &mut self.stacks {
+            stacks.exchange(round, horizon, &self.layout, &self.events);
+        }
+        round.iter_mut().for_each(|part| self.sift(part));
+    }
+
+    /// Learns from the records that are not samples, and gives mappings the build-ids that they lack.
+    pub(crate) fn observe(&mut self, records: &mut [u8]) {
+        let mut rest = records;
+        while let Ok(record) = RawRecord::frame(rest, Endian::NATIVE) {
+            let (length, time) = (record.as_bytes().len(), self.layout.time_of(&record));
+            self.horizon = self.horizon.max(time);
+            if record.kind != RecordKind::SAMPLE {
+                if let Some(id) = self.learn(&record).filter(|_| self.stamps_mappings) {
+                    set_build_id(rest, id);
+                }
+                if let Some((stacks, record)) = self.stacks.as_mut().zip(RawRecord::frame(rest, Endian::NATIVE).ok()) {
+                    stacks.observe(&record, time);
+                }
+            }
+            rest = &mut rest[length..];
+        }
+    }
+
+    fn learn(&mut self, record: &RawRecord<'_>) -> Option<perfo_data::BuildId> {
+        match Record::parse(record).ok()? {
+            Record::Mmap(map) => {
+                let parent = self.parents.get(&map.pid).copied();
+                let offer = |id, file: &_| self.stacks.iter().for_each(|stacks| stacks.library().offer(id, file));
+                return self.keeper.see(&map, record.cpu_mode(), parent, offer);
+            }
+            Record::Fork { task, .. } if task.pid == task.tid => drop(self.parents.insert(task.pid, task.parent_pid)),
+            Record::Exit(task) if task.pid == task.tid => drop(self.parents.remove(&task.pid)),
+            Record::Lost { count, .. } | Record::LostSamples { count } => self.tally.lost += count,
+            Record::Throttle { .. } => self.tally.was_throttled = true,
+            _ => {}
+        }
+        None
+    }
+
+    /// Counts the samples of one lane, notes which binaries they fall in, and takes out those that are not wanted.
+    fn sift(&mut self, part: &mut Vec<u8>) {
+        let (mut kept, mut run, mut position) = (std::mem::take(&mut self.kept), 0, 0);
+        kept.clear();
+        for record in Records::new(part, Endian::NATIVE) {
+            let next = position + record.as_bytes().len();
+            if !self.admits(&record) {
+                kept.extend_from_slice(&part[run..position]);
+                run = next;
+            }
+            position = next;
+        }
+        if run > 0 {
+            part.splice(..run, kept.iter().copied());
+        }
+        self.kept = kept;
+    }
+
+    #[inline]
+    fn admits(&mut self, record: &RawRecord<'_>) -> bool {
+        let Some((index, _)) = self.layout.event_of(record).filter(|_| record.kind.is_kernel()) else { return true };
+        let event = &self.events[index];
+        if event.purpose == Purpose::Trigger {
+            self.tally.is_triggered |= record.kind == RecordKind::SAMPLE;
+            return false;
+        }
+        let sample = match record.kind {
+            RecordKind::SAMPLE => Sample::parse(record, &event.stored),
+            RecordKind::CALLCHAIN_DEFERRED => {
+                if let Ok(Record::DeferredCallchain { callchain, .. }) = Record::parse(record) {
+                    callchain.iter().for_each(|address| self.keeper.hit(address));
+                }
+                return true;
+            }
+            _ => return true,
+        };
+        let Ok(sample) = sample else { return true };
+        if event.filter.as_ref().is_some_and(|filter| !filter.admits(&sample)) {
+            self.tally.filtered[index] += 1;
+            return false;
+        }
+        if event.request.spec.terms.max_events.is_some_and(|most| self.tally.samples[index] >= most) {
+            return false;
+        }
+        let callers = sample.callchain.iter().filter(|&address| address < context::FIRST);
+        let branches = sample.branches.iter().flat_map(|branch| [branch.from, branch.to]);
+        [sample.ip].into_iter().chain(callers).chain(branches).for_each(|address| self.keeper.hit(address));
+        if event.windowed {
+            self.window.push(record);
+            return false;
+        }
+        self.tally.count(index, sample.id.time);
+        true
+    }
+
+    /// Appends the samples that a flight recorder holds.
+    pub(crate) fn empty_window(&mut self, out: &mut Vec<u8>) {
+        let start = out.len();
+        self.window.empty_into(out);
+        for record in Records::new(&out[start..], Endian::NATIVE) {
+            let index = self.layout.event_of(&record).map_or(0, |(index, _)| index);
+            self.tally.count(index, self.layout.time_of(&record));
+        }
+    }
+
+    /// The processes whose birth was seen, and whose end was not.
+    pub(crate) fn living(&self) -> impl Iterator<Item = u32> {
+        self.parents.keys().map(|pid| pid.cast_unsigned())
+    }
+
+    /// The binaries that samples have fallen in.
+    pub(crate) fn build_ids(&self) -> Vec<BuildIdEntry> {
+        self.keeper.build_ids()
+    }
+
+    /// Waits until binaries are kept, and says what was amiss with them or with stacks.
+    pub(crate) fn finish(&mut self) -> Vec<Notice> {
+        self.keeper.finish().into_iter().chain(self.stacks.as_ref().and_then(Stacks::verdict)).collect()
+    }
+}
+
+impl Tally {
+    #[inline]
+    fn count(&mut self, event: usize, time: u64) {
+        self.samples[event] += 1;
+        self.span = Some(self.span.map_or((time, time), |(first, last)| (first.min(time), last.max(time))));
+    }
+}

@@ -1,0 +1,139 @@
+//! Turns copies of the stack into callchains, or cuts them down to the bytes in use.
+//!
+//! A sample may depend on a mapping from another ring that only the next round brings, so this runs a round behind.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use perfo_binary::Library;
+use perfo_data::write::{replace_stack_with_callers, trim_stack};
+use perfo_data::{AttrFlags, Endian, Layout, RawRecord, Record, RecordKind, Records, Sample};
+use perfo_timeline::{ModuleId, Moment, Timeline};
+use perfo_unwind::{End, Frame, Unwinder};
+
+use super::sorter::Sorter;
+use crate::Notice;
+use crate::sampling::Planned;
+
+/// Fewer cut stacks than this, as a number or a percentage, are not worth a word.
+const FEW: (u64, u64) = (20, 3);
+const FORGET_INTERVAL: u64 = 1_000_000_000;
+
+#[derive(Default)]
+struct LaneState {
+    /// The records of the round before.
+    held: Vec<u8>,
+    spare: Vec<u8>,
+    unwinder: Unwinder,
+    frames: Vec<Frame>,
+    callers: Vec<u64>,
+    /// How many stacks ended for each reason in each binary.
+    ends: HashMap<(End, ModuleId), u64>,
+}
+
+pub(super) struct Stacks {
+    timeline: Timeline,
+    side_band: Sorter<Vec<u8>>,
+    applied: u64,
+    /// Up to when the past was last forgotten.
+    forgotten: u64,
+    /// No sample that is still to be unwound is older than this.
+    oldest: u64,
+    lanes: Vec<LaneState>,
+}
+
+impl Stacks {
+    pub(super) fn new(library: Library) -> Self {
+        let timeline = Timeline::new(Arc::new(library));
+        Self { timeline, side_band: Sorter::default(), applied: 0, forgotten: 0, oldest: 0, lanes: Vec::new() }
+    }
+
+    pub(super) fn library(&self) -> &Library {
+        self.timeline.library()
+    }
+
+    /// Takes note of a record of the new round that is not a sample.
+    pub(super) fn observe(&mut self, record: &RawRecord<'_>, time: u64) {
+        if self.timeline.wants(record.kind) {
+            self.side_band.push(time, record.as_bytes().to_vec());
+        }
+    }
+
+    /// Exchanges the new `round` for the one before it, whose latest time is `horizon`.
+    pub(super) fn exchange(&mut self, round: &mut [Vec<u8>], horizon: u64, layout: &Layout, events: &[Planned]) {
+        for (time, bytes) in self.side_band.take_until(horizon) {
+            let Ok(raw) = RawRecord::frame(&bytes, Endian::NATIVE) else { continue };
+            let Ok(record) = Record::parse(&raw) else { continue };
+            self.applied += 1;
+            self.timeline.apply(Moment { time, position: self.applied }, raw.cpu_mode(), &record);
+        }
+        self.lanes.resize_with(round.len(), LaneState::default);
+        let busy = self.lanes.iter_mut().zip(round).filter(|(lane, new)| !lane.held.is_empty() || !new.is_empty());
+        crate::in_parallel(busy.collect(), |(lane, new): (&mut LaneState, &mut Vec<u8>)| {
+            let (mut old, mut out) = (std::mem::take(&mut lane.held), std::mem::take(&mut lane.spare));
+            out.clear();
+            for record in Records::new(&old, Endian::NATIVE) {
+                if lane.convert(&record, &self.timeline, layout, events, &mut out).is_none() {
+                    out.extend_from_slice(record.as_bytes());
+                }
+            }
+            // The large buffer goes back to the drain with the round, whose few bytes are copied into it.
+            old.clone_from(&out);
+            (lane.held, lane.spare) = (std::mem::replace(new, old), out);
+        });
+        if self.oldest > self.forgotten.saturating_add(FORGET_INTERVAL) {
+            self.timeline.forget_before(Moment { time: self.forgotten, position: 0 });
+            self.forgotten = self.oldest;
+        }
+        self.oldest = horizon;
+    }
+
+    /// A word on the stacks that do not reach their thread's entry point, if there are many.
+    pub(super) fn verdict(&self) -> Option<Notice> {
+        let mut ends: HashMap<(End, ModuleId), u64> = HashMap::default();
+        self.lanes.iter().flat_map(|lane| &lane.ends).for_each(|(key, count)| *ends.entry(*key).or_default() += count);
+        let all: u64 = ends.values().sum();
+        ends.retain(|(end, _), _| *end != End::Complete);
+        let cut: u64 = ends.values().sum();
+        let (&(end, module), _) = ends.iter().max_by_key(|&(key, count)| (count, key))?;
+        let (percent, binary) = (100 * cut / all, self.timeline.module(module).short_name.clone());
+        (cut >= FEW.0 && percent >= FEW.1).then_some(Notice::StacksCut { percent, binary, end })
+    }
+}
+
+impl LaneState {
+    /// None if `record` stays as it is.
+    fn convert(
+        &mut self,
+        record: &RawRecord<'_>,
+        timeline: &Timeline,
+        layout: &Layout,
+        events: &[Planned],
+        out: &mut Vec<u8>,
+    ) -> Option<()> {
+        let (index, attr) = (record.kind == RecordKind::SAMPLE).then(|| layout.event_of(record))??;
+        // What a ring that overwrites gives is too old for the timeline.
+        if attr.sample_stack_user == 0 || attr.flags.contains(AttrFlags::WRITE_BACKWARD) {
+            return None;
+        }
+        // A sample that cannot be converted is dropped, since it would put the stack's contents in the file.
+        let Ok(sample) = Sample::parse(record, attr) else { return Some(()) };
+        let task = timeline.task(sample.id.pid, sample.id.tid, Moment { time: sample.id.time, position: u64::MAX });
+        self.frames.clear();
+        let end = task.unwind(timeline, &mut self.unwinder, crate::ARCHITECTURE, &sample, &mut self.frames);
+        let Some(registers) = events.get(index)?.unwinds else {
+            let in_use = if end == End::Complete { self.unwinder.stack_used() } else { usize::MAX };
+            trim_stack(out, record, &sample, in_use);
+            return Some(());
+        };
+        // A task that is starting or ending in the kernel has registers but no stack.
+        if let Some(last) = self.frames.last().filter(|_| !sample.user_stack.is_empty()) {
+            let module = task.maps.find(last.address()).map_or(ModuleId::UNKNOWN, |map| map.module);
+            *self.ends.entry((end, module)).or_default() += 1;
+        }
+        self.callers.clear();
+        self.callers.extend(self.frames.iter().map(|frame| frame.address()));
+        replace_stack_with_callers(out, record, &sample, &self.callers, registers);
+        Some(())
+    }
+}

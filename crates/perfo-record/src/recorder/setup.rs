@@ -1,0 +1,118 @@
+//! From settings to open events and mapped rings, with the second choices that a machine may force.
+
+use std::io;
+use std::sync::Arc;
+
+use perfo_data::{Attr, AttrFlags, Event, Layout};
+use perfo_events::Catalog;
+use perfo_kernel::limits;
+use perfo_kernel::sysfs::Sysfs;
+
+use crate::drain::{Drain, Urgency};
+use crate::error::During;
+use crate::sampling::{Planned, plan};
+use crate::{Error, EventSet, Lane, Notice, OnUnsupported, Refusal, Request, Selection, Settings, Target};
+
+/// Below this, a ring is not worth having.
+const SMALLEST_RING: usize = 64 << 10;
+
+/// Events that are open and have rings.
+pub(super) struct Opened {
+    /// Before `set`, so that its threads stop before the events close.
+    pub(super) drain: Drain,
+    pub(super) set: EventSet,
+    /// One for each event of `set`.
+    pub(super) planned: Vec<Planned>,
+    /// Likewise, with ids, as the kernel writes them.
+    pub(super) events: Vec<Event>,
+    pub(super) layout: Arc<Layout>,
+    pub(super) ring_bytes: usize,
+    /// The rings could not simply be made larger.
+    pub(super) is_limited: bool,
+}
+
+pub(super) fn open(settings: &Settings, target: &Target, notices: &mut Vec<Notice>) -> Result<Opened, Error> {
+    let online = Sysfs::from_env().online_cpus();
+    let lanes = if settings.lanes.is_empty() { Lane::usual(&online) } else { settings.lanes.clone() };
+    let rings = if target.split_by_cpu { online.len() } else { target.tasks()?.len() };
+    let mut allowance = limits::ring_allowance(online.len());
+    let mut events = if settings.events.is_empty() { default_events()? } else { settings.events.clone() };
+    loop {
+        let mut said = Vec::new();
+        match attempt(&events, settings, target, (rings, allowance), &lanes, &mut said) {
+            Ok(opened) => {
+                notices.append(&mut said);
+                return Ok(opened);
+            }
+            Err(Error::Refused { cause, .. })
+                if (matches!(cause, Refusal::Absent) || (settings.events.is_empty() && cause.is_unsupported()))
+                    && replace_cycles(&mut events) =>
+            {
+                notices.push(Notice::NoHardwareCounters);
+            }
+            // The user's other recordings take from the same allowance.
+            Err(Error::Ring { size, cause })
+                if matches!(cause.kind(), io::ErrorKind::PermissionDenied | io::ErrorKind::OutOfMemory)
+                    && settings.ring_bytes.is_none()
+                    && size > SMALLEST_RING =>
+            {
+                allowance = Some((size * rings) as u64);
+            }
+            Err(error) => return Err(error),
+        }
+    }
+}
+
+fn default_events() -> Result<Vec<Vec<Selection>>, Error> {
+    let groups = Catalog::new().parse("cycles:P").map_err(|error| Error::Invalid(error.to_string()))?;
+    Ok(groups.into_iter().map(|group| group.events.into_iter().map(Selection::from).collect()).collect())
+}
+
+/// Puts the CPU clock in the place of every cycle counter, and says whether there was one.
+fn replace_cycles(events: &mut [Vec<Selection>]) -> bool {
+    let mut replaced = false;
+    for Selection { spec, .. } in events.iter_mut().flatten() {
+        // The upper half of a generic event's config names its PMU.
+        if spec.attr.kind == Attr::HARDWARE && spec.attr.config as u32 == 0 {
+            let levels = [(spec.modifiers.user, "u"), (spec.modifiers.kernel, "k"), (spec.modifiers.hypervisor, "h")];
+            let levels: String = levels.iter().filter(|(chosen, _)| *chosen).map(|(_, letter)| *letter).collect();
+            let name = if levels.is_empty() { "cpu-clock".into() } else { format!("cpu-clock:{levels}") };
+            spec.name = spec.terms.name.clone().unwrap_or(name);
+            (spec.attr.kind, spec.attr.config, spec.attr.precise_ip) = (Attr::SOFTWARE, 0, 0);
+            (spec.class, spec.cpus, spec.modifiers.most_precise) = (Default::default(), None, false);
+            replaced = true;
+        }
+    }
+    replaced
+}
+
+fn attempt(
+    events: &[Vec<Selection>],
+    settings: &Settings,
+    target: &Target,
+    rings: (usize, Option<u64>),
+    lanes: &[Lane],
+    notices: &mut Vec<Notice>,
+) -> Result<Opened, Error> {
+    let (groups, ring) = plan(events, settings, target, rings, notices)?;
+    let requests: Vec<Vec<Request>> =
+        groups.iter().map(|group| group.iter().map(|event| event.request.clone()).collect()).collect();
+    let set = EventSet::open(&requests, target, OnUnsupported::Fail)?;
+    let mut planned: Vec<Planned> = groups.into_iter().flatten().collect();
+    let mut events = Vec::new();
+    for (planned, open) in planned.iter_mut().zip(&set.events) {
+        let (name, attr) = (open.request.spec.name.clone(), open.request.spec.attr.clone());
+        if (planned.request.spec.attr.flags - attr.flags).contains(AttrFlags::INHERIT) {
+            notices.push(Notice::ChildrenNotFollowed { event: name.clone() });
+        }
+        planned.opened_as(&open.request);
+        let ids = open.counters.iter().map(|counter| counter.fd.id()).collect::<io::Result<_>>();
+        events.push(Event { attr, ids: ids.during("identify an event")?, name });
+    }
+    let layout = Arc::new(Layout::new(&events));
+    let unbuffered = settings.sampling.unbuffered || !settings.triggers.is_empty();
+    let urgency = Urgency { unbuffered, real_time: settings.real_time.is_some() };
+    let drain = Drain::start(&set, &layout, ring.0, lanes, urgency)?;
+    let is_limited = rings.1.is_some_and(|allowance| allowance < (4 * ring.0 * rings.0) as u64);
+    Ok(Opened { drain, set, planned, events, layout, ring_bytes: ring.0, is_limited })
+}
