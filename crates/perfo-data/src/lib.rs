@@ -11,6 +11,7 @@ pub mod features;
 mod header;
 mod read;
 mod record;
+mod registers;
 pub mod write;
 
 pub use attr::{Attr, AttrFlags, BranchSampleType, ReadFormat, SampleType};
@@ -22,3 +23,4 @@ pub use features::Features;
 pub use header::Header;
 pub use read::{Block, Extent, Reader};
 pub use record::*;
+pub use registers::register_names;

@@ -29,16 +29,6 @@ pub enum Notice {
     SizeLimit(u64),
 }
 
-impl Notice {
-    /// Whether the recording is the worse for it.
-    pub fn is_warning(&self) -> bool {
-        !matches!(
-            self,
-            Self::NoHardwareCounters | Self::Switched { .. } | Self::ListEvents(_) | Self::Dumped(_) | Self::SizeLimit(_)
-        )
-    }
-}
-
 impl fmt::Display for Notice {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
