@@ -3,6 +3,7 @@
 use std::io;
 
 use perfo_kernel::cgroup::CgroupError;
+use perfo_kernel::tracefs::TracefsError;
 
 use crate::Refusal;
 
@@ -23,6 +24,9 @@ pub enum Error {
     /// A control group cannot be used.
     #[error(transparent)]
     Cgroup(#[from] CgroupError),
+    /// The formats of tracepoints cannot be read.
+    #[error(transparent)]
+    Tracefs(#[from] TracefsError),
     /// The memory for a ring was refused.
     #[error("cannot map a ring of {} KiB: {cause}{}", size >> 10, ring_advice(cause))]
     Ring {

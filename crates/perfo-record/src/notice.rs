@@ -3,8 +3,6 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use perfo_unwind::End;
-
 use crate::EventListing;
 
 /// News from a recorder that does not stop it.
@@ -12,15 +10,35 @@ use crate::EventListing;
 #[expect(missing_docs, reason = "each message says what its variant means")]
 pub enum Notice {
     NoHardwareCounters,
-    FrequencyLowered { wanted: u64, allowed: u64 },
+    FrequencyLowered {
+        wanted: u64,
+        allowed: u64,
+    },
     KernelHidden,
-    ChildrenNotFollowed { event: String },
-    MapsCut { pid: u32 },
-    NotKept { path: PathBuf, others: usize, cache: PathBuf, cause: String },
-    Lost { lost: u64, kept: u64, ring_bytes: usize, is_limited: bool },
+    ChildrenNotFollowed {
+        event: String,
+    },
+    MapsCut {
+        pid: u32,
+    },
+    NotKept {
+        path: PathBuf,
+        others: usize,
+        cache: PathBuf,
+        cause: String,
+    },
+    Lost {
+        lost: u64,
+        kept: u64,
+        ring_bytes: usize,
+        is_limited: bool,
+    },
     Throttled,
-    StacksCut { percent: u64, binary: String, end: End },
-    Switched { enabled: bool, name: Option<String> },
+    StacksCut(String),
+    Switched {
+        enabled: bool,
+        name: Option<String>,
+    },
     NoSuchEvent(String),
     UnknownOrder(String),
     /// The controlling program wants the events listed, which is for the caller to do.
@@ -45,7 +63,10 @@ impl fmt::Display for Notice {
                 write!(out, "{event} does not follow new threads: with :S, that takes Linux 6.12")
             }
             Self::MapsCut { pid } => {
-                write!(out, "the maps of process {pid} took too long to read, and some are missing; raise --proc-map-timeout")
+                write!(
+                    out,
+                    "the maps of process {pid} took too long to read, and some are missing; raise --proc-map-timeout"
+                )
             }
             Self::NotKept { path, others, cache, cause } => {
                 let others = if *others > 0 { format!(" and {others} more") } else { String::new() };
@@ -54,17 +75,13 @@ impl fmt::Display for Notice {
             Self::Lost { lost, kept, ring_bytes, is_limited } => {
                 let (share, larger) = (100.0 * *lost as f64 / (lost + kept) as f64, (ring_bytes * 4) >> 10);
                 let limit = if *is_limited { " (raise 'ulimit -l' first)" } else { "" };
-                write!(out, "{lost} records ({share:.2}%) were lost. Sample less often (-F, -c), or try -m {larger}K{limit}")
+                write!(
+                    out,
+                    "{lost} records ({share:.2}%) were lost. Sample less often (-F, -c), or try -m {larger}K{limit}"
+                )
             }
             Self::Throttled => write!(out, "the kernel paused sampling because it came too fast; sample less often"),
-            Self::StacksCut { percent, binary, end: End::StackCut } => write!(
-                out,
-                "{percent}% of stacks are cut, most in {binary}: they are deeper than their copy. \
-                 Build with frame pointers or, if the copy was made smaller, try --call-graph unwind,65528"
-            ),
-            Self::StacksCut { percent, binary, end } => {
-                write!(out, "{percent}% of stacks are cut, most in {binary}: {}", end.explanation())
-            }
+            Self::StacksCut(why) => write!(out, "{why}"),
             Self::Switched { enabled, name } => {
                 let state = if *enabled { "enabled" } else { "disabled" };
                 match name {

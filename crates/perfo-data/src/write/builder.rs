@@ -58,8 +58,7 @@ impl Builder {
             ids: vec![config + 1],
             name: (*name).to_owned(),
         };
-        let mut features = Features::default();
-        features.arch = Some(std::env::consts::ARCH.into());
+        let features = Features { arch: Some(std::env::consts::ARCH.into()), ..Features::default() };
         let id = SampleId { pid: 1, tid: 1, time: TICK, id: 1, stream_id: 1, cpu: 0 };
         Self { events: (0..).zip(names).map(event).collect(), features, records: Vec::new(), event: 0, id }
     }

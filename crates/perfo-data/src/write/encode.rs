@@ -125,7 +125,8 @@ impl<'a> Encoder<'a> {
 
     /// `SWITCH`, or `SWITCH_CPU_WIDE` if it names the other task.
     pub fn switch(&mut self, switch: &Switch) {
-        let misc = (u16::from(switch.out) * misc::SWITCH_OUT) | (u16::from(switch.preempted) * misc::SWITCH_OUT_PREEMPT);
+        let misc =
+            (u16::from(switch.out) * misc::SWITCH_OUT) | (u16::from(switch.preempted) * misc::SWITCH_OUT_PREEMPT);
         match switch.other {
             Some((pid, tid)) => self.kernel_record(RecordKind::SWITCH_CPU_WIDE, misc, &[&pair(pid, tid)]),
             None => self.kernel_record(RecordKind::SWITCH, misc, &[]),
@@ -158,9 +159,7 @@ impl<'a> Encoder<'a> {
 
     /// A row of the build-id table.
     pub fn build_id(&mut self, entry: &BuildIdEntry) {
-        let (id, length) = stored(entry.build_id);
-        let parts: [&[u8]; _] = [&entry.machine.to_ne_bytes(), &id, &[length, 0, 0, 0], &terminated(&entry.path)];
-        push_record(self.out, RecordKind::BUILD_ID, entry.mode as u16 | misc::BUILD_ID_SIZE, &parts);
+        entry.write(RecordKind::BUILD_ID.0, self.out);
     }
 
     /// `EVENT_UPDATE`: the event of counter `id` is called `name`.
@@ -186,10 +185,6 @@ pub fn set_build_id(bytes: &mut [u8], id: BuildId) {
 }
 
 fn mapped_build_id(id: Option<BuildId>) -> Vec<u8> {
-    let (bytes, length) = stored(id);
+    let (bytes, length) = id.map_or_else(Default::default, |id| (id.padded(), id.as_bytes().len() as u8));
     [&[length, 0, 0, 0][..], &bytes].concat()
-}
-
-fn stored(id: Option<BuildId>) -> ([u8; BuildId::MAX_LEN], u8) {
-    id.map_or_else(Default::default, |id| (id.padded(), id.as_bytes().len() as u8))
 }

@@ -48,7 +48,10 @@ impl Encoder<'_> {
         if has(S::READ) {
             put(self.out, count_words(&sample.counts, self.attr.read_format));
         }
-        self.optional(S::CALLCHAIN, [sample.callchain.len() as u64].into_iter().chain(sample.callchain.iter().copied()));
+        self.optional(
+            S::CALLCHAIN,
+            [sample.callchain.len() as u64].into_iter().chain(sample.callchain.iter().copied()),
+        );
         if has(S::RAW) {
             let size = (sample.raw.len() + 4).next_multiple_of(8) - 4;
             self.out.extend((size as u32).to_ne_bytes());

@@ -15,10 +15,17 @@ pub(crate) fn kernel(encoder: &mut Encoder<'_>, generated: bool) -> bool {
     let Some((symbol, text)) = layout::text() else { return false };
     let mut map = |start, length, offset, path: &str, build_id: Option<BuildId>| {
         let identity = build_id.map_or(FileIdentity::Unknown, |id| FileIdentity::BuildId(Some(id)));
-        let map = Mmap { pid: -1, tid: 0, start, length, offset, identity, protection: 5, flags: 0, path: path.as_bytes() };
+        let map =
+            Mmap { pid: -1, tid: 0, start, length, offset, identity, protection: 5, flags: 0, path: path.as_bytes() };
         encoder.mmap(&map, CpuMode::Kernel as u16);
     };
-    map(text.start, text.end - text.start, text.start, &format!("[kernel.kallsyms]{symbol}"), running::kernel_build_id());
+    map(
+        text.start,
+        text.end - text.start,
+        text.start,
+        &format!("[kernel.kallsyms]{symbol}"),
+        running::kernel_build_id(),
+    );
 
     let modules = layout::modules();
     let files = if modules.is_empty() { HashMap::new() } else { module_files() };

@@ -39,9 +39,11 @@ pub fn parse_lanes(spec: &str, sysfs: &Sysfs, chosen: Option<&CpuSet>) -> Result
         "" | "cpu" => near(|_, cpu| [cpu].into_iter().collect()),
         "core" => near(|sysfs, cpu| sysfs.cpu_place(cpu).core_cpus),
         "package" => near(|sysfs, cpu| sysfs.cpu_place(cpu).socket_cpus),
-        "numa" | "node" => {
-            sysfs.numa_nodes().into_iter().map(|node| Lane { affinity: Some(node.cpus.clone()), cpus: node.cpus }).collect()
-        }
+        "numa" | "node" => sysfs
+            .numa_nodes()
+            .into_iter()
+            .map(|node| Lane { affinity: Some(node.cpus.clone()), cpus: node.cpus })
+            .collect(),
         _ => spelled_out(spec, &online)?,
     };
     lanes.retain(|lane| !lane.cpus.intersection(chosen.unwrap_or(&online)).is_empty());
@@ -60,7 +62,8 @@ fn spelled_out(spec: &str, online: &CpuSet) -> Result<Vec<Lane>, Error> {
         });
         let (cpus, affinity) = (cpus?, affinity?);
         let overlaps = |other: &Lane| {
-            let shares_affinity = other.affinity.as_ref().is_some_and(|other| !other.intersection(&affinity).is_empty());
+            let shares_affinity =
+                other.affinity.as_ref().is_some_and(|other| !other.intersection(&affinity).is_empty());
             shares_affinity || !other.cpus.intersection(&cpus).is_empty()
         };
         if lanes.iter().any(overlaps) {

@@ -105,11 +105,15 @@ impl Drain {
         for ((cpu, _, when_full), counters) in sharers {
             let lane = lanes.iter().position(|lane| cpu.is_some_and(|cpu| lane.cpus.contains(cpu))).unwrap_or(0);
             let (Some((basin, watcher)), [owner, others @ ..]) = (parts.get_mut(lane), &counters[..]) else { continue };
-            let ring = Ring::map(Arc::clone(&owner.fd), size, when_full).map_err(|cause| Error::Ring { size, cause })?;
+            let ring =
+                Ring::map(Arc::clone(&owner.fd), size, when_full).map_err(|cause| Error::Ring { size, cause })?;
             others.iter().try_for_each(|other| other.fd.redirect(&owner.fd)).during("share a ring among events")?;
             if when_full == WhenFull::Drop {
                 // All of them, since one whose thread has ended reports nothing else.
-                counters.iter().try_for_each(|counter| watcher.add(&*counter.fd, basin.rings.len() as u64)).during(setup)?;
+                counters
+                    .iter()
+                    .try_for_each(|counter| watcher.add(&*counter.fd, basin.rings.len() as u64))
+                    .during(setup)?;
             }
             basin.rings.push((ring, when_full));
         }
@@ -118,7 +122,8 @@ impl Drain {
         for ((basin, watcher), lane) in parts.into_iter().zip(lanes) {
             let basin = Arc::new(Mutex::new(basin));
             drain.basins.push(Arc::clone(&basin));
-            let (filled, affinity, room) = (Arc::clone(&drain.filled), lane.affinity.clone(), BACKLOG_BYTES / lanes.len());
+            let (filled, affinity, room) =
+                (Arc::clone(&drain.filled), lane.affinity.clone(), BACKLOG_BYTES / lanes.len());
             let watch = move || {
                 if let Some(cpus) = affinity {
                     let _ = scheduling::stay_on(&cpus.iter().collect::<Vec<_>>());

@@ -8,23 +8,21 @@ use std::os::unix::fs::FileExt;
 use perfo_data::{Cursor, Endian};
 use perfo_kernel::layout;
 
-use super::place::Staged;
-
 const ELF_HEADER: usize = 64;
 const SEGMENT_HEADER: usize = 56;
 const LOAD: u32 = 1;
 const READ_EXECUTE: u32 = 5;
 const PAGE: u64 = 4096;
 
-/// Fills the recording's `kcore_dir`.
-pub(super) fn copy(recording: &Staged) -> io::Result<()> {
-    let unreadable = |cause: io::Error| io::Error::other(format!("--kcore cannot read /proc/kcore: {cause}"));
+/// Copies the kernel's code, symbols and list of modules to the files that `create` makes for those names.
+pub fn copy_running_kernel(create: impl Fn(&str) -> io::Result<File>) -> io::Result<()> {
+    let unreadable = |cause: io::Error| io::Error::other(format!("cannot read /proc/kcore: {cause}"));
     let core = File::open("/proc/kcore").map_err(unreadable)?;
-    let (_, text) = layout::text().ok_or_else(|| io::Error::other("--kcore needs the kernel's addresses"))?;
+    let (_, text) = layout::text().ok_or_else(|| io::Error::other("the kernel hides its addresses"))?;
     let code = [text].into_iter().chain(layout::modules().into_iter().map(|(_, place)| place));
-    write_core(&core, code.collect(), &mut recording.create("kcore_dir/kcore")?)?;
-    io::copy(&mut File::open("/proc/kallsyms")?, &mut recording.create("kcore_dir/kallsyms")?)?;
-    let mut modules = recording.create("kcore_dir/modules")?;
+    write_core(&core, code.collect(), &mut create("kcore")?)?;
+    io::copy(&mut File::open("/proc/kallsyms")?, &mut create("kallsyms")?)?;
+    let mut modules = create("modules")?;
     // A kernel that cannot load modules has no such file.
     File::open("/proc/modules").map_or(Ok(0), |mut list| io::copy(&mut list, &mut modules)).map(drop)
 }

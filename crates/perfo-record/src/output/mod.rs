@@ -9,6 +9,8 @@ use std::io;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+pub use kcore::copy_running_kernel;
+use perfo_data::features::SampleTimes;
 use perfo_data::{Endian, Records};
 use perfo_kernel::clock;
 pub use place::Staged;
@@ -38,6 +40,8 @@ pub struct Output {
     pub path: Option<PathBuf>,
     /// The command line to store.
     pub command_line: Vec<String>,
+    /// The recorder's version, to store.
+    pub version: String,
     /// The level of zstd.
     pub compression: Option<i32>,
     /// Makes it a directory with a file for each of this many lanes.
@@ -164,7 +168,8 @@ impl Run<'_> {
             volume.describe(&self.recorder.describe()).during(self.action())?;
         }
         let sizes = volume.finish(|features| {
-            features.sample_time = self.recorder.take_time_span().or(Some((0, 0)));
+            let (first, last) = self.recorder.take_time_span().unwrap_or_default();
+            features.sample_times = Some(SampleTimes { first, last });
             if !self.output.without_build_ids {
                 features.build_ids = self.recorder.build_ids();
             }

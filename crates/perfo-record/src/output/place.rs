@@ -89,7 +89,10 @@ impl Staged {
     }
 }
 
-fn beside<T>(path: &Path, create: impl FnOnce(&mut tempfile::Builder<'_, '_>, &Path) -> io::Result<T>) -> io::Result<T> {
+fn beside<T>(
+    path: &Path,
+    create: impl FnOnce(&mut tempfile::Builder<'_, '_>, &Path) -> io::Result<T>,
+) -> io::Result<T> {
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     // Without the temporary name that the library adds to it.
     create(tempfile::Builder::new().prefix(".perf-new-"), folder).map_err(|error| error.kind().into())

@@ -11,6 +11,8 @@ use perfo_data::{Features, Header, RecordKind};
 use super::place::Staged;
 use super::{Output, kcore};
 
+const ZSTD: u32 = 1;
+
 pub(super) struct Volume {
     staged: Option<Staged>,
     main: Writer,
@@ -26,9 +28,16 @@ impl Volume {
     /// Creates it under a temporary name, and writes its header.
     pub(super) fn create(output: &Output, header: &Header, is_in_order: bool) -> io::Result<Self> {
         let mut features = header.features.clone();
-        features.command_line = Some(output.command_line.clone());
-        features.compression = output.compression.map(|level| Compression::zstd(level, 0));
-        features.directory_format = (output.parts > 0).then_some(1);
+        features.command_line = output.command_line.clone();
+        features.version = Some(output.version.clone());
+        features.compression = output.compression.map(|level| Compression {
+            version: 0,
+            kind: ZSTD,
+            level: level.cast_unsigned(),
+            ratio: 0,
+            ring_size: Writer::INFLATED_RECORD_LIMIT,
+        });
+        features.directory_version = (output.parts > 0).then_some(1);
         let is_directory = output.parts > 0 || output.kcore;
         let (staged, file) = match &output.path {
             None if is_directory => return Err(io::Error::other("--threads and --kcore write a directory")),
@@ -48,7 +57,7 @@ impl Volume {
                 parts.push(Writer::bare(staged.create(&format!("data.{number}"))?));
             }
             if output.kcore {
-                kcore::copy(staged)?;
+                kcore::copy_running_kernel(|name| staged.create(&format!("kcore_dir/{name}")))?;
             }
         }
         Ok(Self { staged, preamble: main.size(), main, parts, features, is_in_order })
@@ -76,7 +85,9 @@ impl Volume {
     pub(super) fn write_round(&mut self, round: &[&[u8]]) -> io::Result<()> {
         if !self.parts.is_empty() {
             let busy = self.parts.iter_mut().zip(round).filter(|(_, records)| !records.is_empty()).collect();
-            return crate::in_parallel(busy, |(part, records): (&mut Writer, _)| part.write(records)).into_iter().collect();
+            return crate::in_parallel(busy, |(part, records): (&mut Writer, _)| part.write(records))
+                .into_iter()
+                .collect();
         }
         round.iter().try_for_each(|records| self.main.write(records))?;
         if self.is_in_order && round.iter().any(|records| !records.is_empty()) {

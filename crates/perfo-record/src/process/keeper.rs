@@ -124,7 +124,12 @@ impl Keeper {
         let (entry, file) = (self.seen[index].entry.clone(), self.seen[index].file.take());
         if entry.mode == CpuMode::Kernel && entry.path != KERNEL {
             // A module's symbols are kept with the kernel's.
-            return self.seen.iter().position(|seen| seen.entry.path == KERNEL).into_iter().for_each(|it| self.keep(it));
+            return self
+                .seen
+                .iter()
+                .position(|seen| seen.entry.path == KERNEL)
+                .into_iter()
+                .for_each(|it| self.keep(it));
         }
         let Some(cache) = &self.keeping.cache else { return };
         if self.copier.is_none() {
@@ -162,7 +167,10 @@ fn start_copier(cache: BuildIdCache) -> io::Result<Copier> {
         });
         let first = failures.next();
         let others = failures.count();
-        first.map(|(path, cause)| Notice::NotKept { path, others, cache: cache.root().into(), cause }).into_iter().collect()
+        first
+            .map(|(path, cause)| Notice::NotKept { path, others, cache: cache.root().into(), cause })
+            .into_iter()
+            .collect()
     };
     Ok((jobs, thread::Builder::new().name("keep".into()).spawn(copy_all)?))
 }

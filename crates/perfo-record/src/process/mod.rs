@@ -57,7 +57,8 @@ impl Processor {
         let copies = |event: &&Planned| event.request.spec.attr.sample_stack_user > 0;
         // Which binaries a stack dump will lead to is for its reader to find.
         keeping.all |= events.iter().filter(copies).any(|event| event.unwinds.is_none());
-        let search = Search { build_id_dir: keeping.cache.as_ref().map(|cache| cache.root().into()), ..Search::default() };
+        let search =
+            Search { build_id_dir: keeping.cache.as_ref().map(|cache| cache.root().into()), ..Search::default() };
         let counts = vec![0; events.len()];
         Self {
             stamps_mappings: events.iter().any(|event| event.request.spec.attr.flags.contains(AttrFlags::BUILD_ID)),
@@ -105,7 +106,7 @@ impl Processor {
         match Record::parse(record).ok()? {
             Record::Mmap(map) => {
                 let parent = self.parents.get(&map.pid).copied();
-                let offer = |id, file: &_| self.stacks.iter().for_each(|stacks| stacks.library().offer(id, file));
+                let offer = |id, file: &_| self.stacks.iter().for_each(|stacks| drop(stacks.library().offer(id, file)));
                 return self.keeper.see(&map, record.cpu_mode(), parent, offer);
             }
             Record::Fork { task, .. } if task.pid == task.tid => drop(self.parents.insert(task.pid, task.parent_pid)),

@@ -4,19 +4,16 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use perfo_binary::Library;
 use perfo_data::write::{replace_stack_with_callers, trim_stack};
 use perfo_data::{AttrFlags, Endian, Layout, RawRecord, Record, RecordKind, Records, Sample};
-use perfo_timeline::{ModuleId, Moment, Timeline};
-use perfo_unwind::{End, Frame, Unwinder};
+use perfo_timeline::{ModuleId, Moment, Selection, StackUnwinder, Timeline};
+use perfo_unwind::End;
 
 use super::sorter::Sorter;
 use crate::Notice;
 use crate::sampling::Planned;
 
-/// Fewer cut stacks than this, as a number or a percentage, are not worth a word.
-const FEW: (u64, u64) = (20, 3);
 const FORGET_INTERVAL: u64 = 1_000_000_000;
 
 #[derive(Default)]
@@ -24,11 +21,10 @@ struct LaneState {
     /// The records of the round before.
     held: Vec<u8>,
     spare: Vec<u8>,
-    unwinder: Unwinder,
-    frames: Vec<Frame>,
+    unwinder: StackUnwinder,
     callers: Vec<u64>,
-    /// How many stacks ended for each reason in each binary.
-    ends: HashMap<(End, ModuleId), u64>,
+    /// Where and why stacks end.
+    ends: Selection<(ModuleId, End)>,
 }
 
 pub(super) struct Stacks {
@@ -90,14 +86,9 @@ impl Stacks {
 
     /// A word on the stacks that do not reach their thread's entry point, if there are many.
     pub(super) fn verdict(&self) -> Option<Notice> {
-        let mut ends: HashMap<(End, ModuleId), u64> = HashMap::default();
-        self.lanes.iter().flat_map(|lane| &lane.ends).for_each(|(key, count)| *ends.entry(*key).or_default() += count);
-        let all: u64 = ends.values().sum();
-        ends.retain(|(end, _), _| *end != End::Complete);
-        let cut: u64 = ends.values().sum();
-        let (&(end, module), _) = ends.iter().max_by_key(|&(key, count)| (count, key))?;
-        let (percent, binary) = (100 * cut / all, self.timeline.module(module).short_name.clone());
-        (cut >= FEW.0 && percent >= FEW.1).then_some(Notice::StacksCut { percent, binary, end })
+        let mut ends = Selection::default();
+        self.lanes.iter().for_each(|lane| ends.merge(&lane.ends));
+        ends.cut_stacks(&self.timeline).map(|shortfall| Notice::StacksCut(shortfall.to_string()))
     }
 }
 
@@ -119,20 +110,20 @@ impl LaneState {
         // A sample that cannot be converted is dropped, since it would put the stack's contents in the file.
         let Ok(sample) = Sample::parse(record, attr) else { return Some(()) };
         let task = timeline.task(sample.id.pid, sample.id.tid, Moment { time: sample.id.time, position: u64::MAX });
-        self.frames.clear();
-        let end = task.unwind(timeline, &mut self.unwinder, crate::ARCHITECTURE, &sample, &mut self.frames);
+        let unwound = self.unwinder.unwind(timeline, &task, &sample);
         let Some(registers) = events.get(index)?.unwinds else {
-            let in_use = if end == End::Complete { self.unwinder.stack_used() } else { usize::MAX };
-            trim_stack(out, record, &sample, in_use);
+            let in_use = unwound.and_then(|unwound| unwound.stack_in_use?.try_into().ok());
+            trim_stack(out, record, &sample, in_use.unwrap_or(usize::MAX));
             return Some(());
         };
-        // A task that is starting or ending in the kernel has registers but no stack.
-        if let Some(last) = self.frames.last().filter(|_| !sample.user_stack.is_empty()) {
-            let module = task.maps.find(last.address()).map_or(ModuleId::UNKNOWN, |map| map.module);
-            *self.ends.entry((end, module)).or_default() += 1;
-        }
         self.callers.clear();
-        self.callers.extend(self.frames.iter().map(|frame| frame.address()));
+        if let Some(unwound) = unwound {
+            self.callers.extend(unwound.frames.iter().map(|frame| frame.address()));
+            // A task that is starting or ending in the kernel has registers but no stack.
+            if !sample.user_stack.is_empty() {
+                self.ends.offer(sample.id.time, || (unwound.last_module(), unwound.end));
+            }
+        }
         replace_stack_with_callers(out, record, &sample, &self.callers, registers);
         Some(())
     }

@@ -99,9 +99,11 @@ impl Recorder {
         let opened = setup::open(&settings, &target, &mut notices)?;
 
         let recorded = opened.planned.iter().zip(&opened.events).filter(|(it, _)| it.purpose == Purpose::Recorded);
-        let events: Vec<Event> = recorded.map(|(it, event)| Event { attr: it.stored.clone(), ..event.clone() }).collect();
-        let features = describe::features(&events, &opened.set)?;
-        let window = settings.ring_bytes.unwrap_or(WINDOW_BYTES) * opened.set.cpus.as_ref().map_or(1, |cpus| cpus.len());
+        let events: Vec<Event> =
+            recorded.map(|(it, event)| Event { attr: it.stored.clone(), ..event.clone() }).collect();
+        let features = describe::features(&events, &opened.set, &opened.planned)?;
+        let window =
+            settings.ring_bytes.unwrap_or(WINDOW_BYTES) * opened.set.cpus.as_ref().map_or(1, |cpus| cpus.len());
         Ok(Self {
             processor: Processor::new(Arc::clone(&opened.layout), opened.planned.clone(), settings.keeping, window),
             header: Header::new(events, features),
@@ -127,7 +129,11 @@ impl Recorder {
 
     /// Whether samples come in rounds as they are taken. Those of a flight recorder come when they are asked for.
     pub fn is_in_order(&self) -> bool {
-        !self.opened.planned.iter().any(|event| event.windowed || event.stored.flags.contains(AttrFlags::WRITE_BACKWARD))
+        !self
+            .opened
+            .planned
+            .iter()
+            .any(|event| event.windowed || event.stored.flags.contains(AttrFlags::WRITE_BACKWARD))
     }
 
     /// Whether tasks are to be described when a file ends, not when it begins.

@@ -65,7 +65,7 @@ pub(super) fn open(settings: &Settings, target: &Target, notices: &mut Vec<Notic
 
 fn default_events() -> Result<Vec<Vec<Selection>>, Error> {
     let groups = Catalog::new().parse("cycles:P").map_err(|error| Error::Invalid(error.to_string()))?;
-    Ok(groups.into_iter().map(|group| group.events.into_iter().map(Selection::from).collect()).collect())
+    Ok(groups.into_iter().map(Selection::of_group).collect())
 }
 
 /// Puts the CPU clock in the place of every cycle counter, and says whether there was one.

@@ -154,7 +154,8 @@ mod tests {
     fn commas_join_conditions_and_bars_offer_alternatives() {
         let attr = Attr { sample_type: S::IP | S::DATA_SRC, ..Attr::default() };
         let filter = SampleFilter::parse("mem_op == load || mem_op == store, mem_lvl > l1, ip >= 0x10", &attr).unwrap();
-        let admits = |op: u64, level: u64, ip| filter.admits(&Sample { data_src: op | level << 33, ip, ..Sample::default() });
+        let admits =
+            |op: u64, level: u64, ip| filter.admits(&Sample { data_src: op | level << 33, ip, ..Sample::default() });
         assert!(admits(2, 2, 16) && admits(4, 13, 17));
         assert!(!admits(8, 2, 16) && !admits(2, 1, 16) && !admits(2, 2, 15));
     }

@@ -10,7 +10,7 @@ pub use branches::parse_branch_filter;
 pub use call_graph::CallGraph;
 pub use filter::SampleFilter;
 use perfo_data::{AttrFlags, BranchSampleType, ReadFormat, SampleType};
-use perfo_events::EventSpec;
+use perfo_events::{EventSpec, Group};
 pub(crate) use plan::{Planned, Purpose, plan};
 pub(crate) use ring_size::RingSize;
 
@@ -28,15 +28,18 @@ pub enum Rate {
 pub struct Selection {
     /// The event.
     pub spec: EventSpec,
+    /// The name of its group, if the user gave one.
+    pub group_name: Option<String>,
     /// Only the tasks of this control group.
     pub cgroup: Option<String>,
     /// Conditions that must all hold: in the kernel's syntax for a tracepoint, else in that of [`SampleFilter`].
     pub filters: Vec<String>,
 }
 
-impl From<EventSpec> for Selection {
-    fn from(spec: EventSpec) -> Self {
-        Self { spec, ..Self::default() }
+impl Selection {
+    /// The members of `group`, with no options.
+    pub fn of_group(group: Group) -> Vec<Self> {
+        group.events.into_iter().map(|spec| Self { spec, group_name: group.name.clone(), ..Self::default() }).collect()
     }
 }
 

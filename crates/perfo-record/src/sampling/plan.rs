@@ -1,5 +1,6 @@
 //! Completes the attribute of every event that a recording needs.
 
+use perfo_binary::Provenance;
 use perfo_data::{Attr, AttrFlags as F, BranchSampleType as B, ReadFormat, SampleType as S};
 use perfo_events::EventSpec;
 use perfo_kernel::limits;
@@ -29,6 +30,7 @@ pub(crate) struct Planned {
     /// Describes its samples once the recorder is done with them.
     pub(crate) stored: Attr,
     pub(crate) purpose: Purpose,
+    pub(crate) group_name: Option<String>,
     /// Its stack copies become callchains, and these registers stay.
     pub(crate) unwinds: Option<u64>,
     /// The recorder keeps only its latest samples, since a ring of stack copies would hold too few.
@@ -88,7 +90,8 @@ pub(crate) fn plan(
     if !first_can_track {
         groups.push(vec![planner.tracker()]);
     }
-    let dumps = groups.iter().flatten().any(|event| event.unwinds.is_none() && event.request.spec.attr.sample_stack_user > 0);
+    let dumps =
+        groups.iter().flatten().any(|event| event.unwinds.is_none() && event.request.spec.attr.sample_stack_user > 0);
     groups[tracker][0].attr().flags |= SIDE_BAND | sampling.side_band | if dumps { F::MMAP_DATA } else { F::empty() };
 
     for spec in &settings.triggers {
@@ -230,7 +233,7 @@ impl Planner<'_> {
             return Err(Error::Invalid(format!("{} is worked out by 'stat', and cannot be sampled", spec.name)));
         }
         let mut planned = self.plain(spec.clone(), self.start);
-        planned.request.cgroup = selection.cgroup.clone();
+        (planned.request.cgroup, planned.group_name) = (selection.cgroup.clone(), selection.group_name.clone());
         let levels = sampling.flags & (F::EXCLUDE_USER | F::EXCLUDE_KERNEL);
         if !levels.is_empty() {
             planned.attr().flags -= F::EXCLUDE_USER | F::EXCLUDE_KERNEL;
@@ -286,8 +289,11 @@ impl Planner<'_> {
                 attr.sample_type |= S::STACK_USER;
                 // The kernel's walk of frame pointers can lead the unwinder on where the copy ends.
                 attr.flags.set(F::EXCLUDE_CALLCHAIN_USER, matches!(method, CallGraph::Dwarf { .. }));
-                let unsupported = || Error::Invalid("stacks of this architecture are not unwound: use fp".into());
-                attr.sample_regs_user |= Registers::sample_mask(crate::ARCHITECTURE).ok_or_else(unsupported)?;
+                let needed = Registers::sample_mask(Provenance::live().architecture());
+                if needed == 0 {
+                    return Err(Error::Invalid("stacks of this architecture are not unwound: use fp".into()));
+                }
+                attr.sample_regs_user |= needed;
                 attr.sample_stack_user = bytes.unwrap_or_else(|| self.ring.stack_copy(bursty));
                 if attr.sample_stack_user as usize > self.ring.0 / 2 {
                     return Err(Error::Invalid("the rings are too small for such stack copies: raise -m".into()));
@@ -300,7 +306,9 @@ impl Planner<'_> {
             CallGraph::Lbr if !attr.branch_sample_type.is_empty() => {
                 return Err(Error::Invalid("--call-graph lbr needs the hardware that -b and -j use".into()));
             }
-            CallGraph::Lbr => attr.branch_sample_type = B::USER | B::CALL_STACK | B::NO_FLAGS | B::NO_CYCLES | B::HW_INDEX,
+            CallGraph::Lbr => {
+                attr.branch_sample_type = B::USER | B::CALL_STACK | B::NO_FLAGS | B::NO_CYCLES | B::HW_INDEX
+            }
         }
         Ok(())
     }

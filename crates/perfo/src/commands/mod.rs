@@ -3,6 +3,7 @@
 mod config;
 mod diff;
 pub(crate) mod help;
+pub(crate) mod record;
 pub(crate) mod report;
 mod version;
 
@@ -29,6 +30,7 @@ pub(crate) const COMMANDS: &[Command] = table! {
     "config" => config,
     "diff" => diff,
     "help" => help,
+    "record" => record,
     "report" => report,
     "version" => version,
 };

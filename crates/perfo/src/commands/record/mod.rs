@@ -22,9 +22,9 @@ use perfo_record::{Keeping, Notice, Outcome, Output, Recorder, Settings, Synthes
 use sample_options::SampleOptions;
 use target_options::{ControlOptions, TargetOptions, selections};
 
+use crate::Context;
 use crate::options::{self, Given};
 use crate::terminal::Notes;
-use crate::Context;
 
 const NO_TRACE: &str = "hardware tracing is not supported";
 
@@ -217,7 +217,8 @@ pub(crate) fn tell(notes: &Notes, notice: &Notice, header: &Header) {
 fn conclude(notes: &Notes, output: &Output, written: &Written) {
     let megabytes = |bytes: u64| bytes as f64 / f64::from(1 << 20);
     let (size, original) = (megabytes(written.bytes), megabytes(written.uncompressed_bytes));
-    let mut line = format!("Captured and wrote {size:.3} MB {}", output.path.as_deref().unwrap_or(Path::new("-")).display());
+    let mut line =
+        format!("Captured and wrote {size:.3} MB {}", output.path.as_deref().unwrap_or(Path::new("-")).display());
     if output.timestamped {
         line += ".<timestamp>";
     }

@@ -9,6 +9,7 @@ use perfo_record::{Keeping, Output, Rotation};
 use rustix::fs::FileType;
 
 use super::values;
+use crate::commands::version::VERSION;
 use crate::{Context, options};
 
 #[derive(Clone, Debug, clap::Args)]
@@ -99,7 +100,8 @@ impl OutputOptions {
         }
         let rotation = self.switch_output.or((!self.switch_output_event.is_empty()).then_some(Rotation::OnSignal));
         let timestamped = self.timestamp_filename || rotation.is_some();
-        let can_be_renamed = path.as_ref().is_some_and(|path| path.metadata().map_or(true, |it| it.is_file() || it.is_dir()));
+        let can_be_renamed =
+            path.as_ref().is_some_and(|path| path.metadata().map_or(true, |it| it.is_file() || it.is_dir()));
         if timestamped && !can_be_renamed {
             return Err(options::usage("--switch-output and --timestamp-filename need a file: name one with -o"));
         }
@@ -109,6 +111,7 @@ impl OutputOptions {
         Ok(Output {
             path,
             command_line: std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect(),
+            version: VERSION.to_owned(),
             compression: self.compression_level.filter(|&level| level > 0),
             parts,
             kcore: self.kcore,

@@ -65,10 +65,13 @@ pub(crate) fn selections(given: &[Given], catalog: &Catalog) -> Result<Vec<Vec<S
             "event" => {
                 latest = groups.len();
                 let parsed = catalog.parse(&value).map_err(options::usage)?;
-                groups.extend(parsed.into_iter().map(|group| group.events.into_iter().map(Selection::from).collect()));
+                groups.extend(parsed.into_iter().map(Selection::of_group));
             }
             "filter" | "exclude_perf" | "cgroup" if groups.is_empty() => {
-                return Err(options::usage(format!("--{} must come after the -e that it is for", id.replace('_', "-"))));
+                return Err(options::usage(format!(
+                    "--{} must come after the -e that it is for",
+                    id.replace('_', "-")
+                )));
             }
             "filter" => groups[latest..].iter_mut().flatten().for_each(|event| event.filters.push(value.to_string())),
             "exclude_perf" => {

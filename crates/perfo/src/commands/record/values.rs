@@ -58,7 +58,12 @@ pub(super) fn synthesis(text: &str) -> Result<Synthesis, &'static str> {
         return Err("expected no, all, or a list of task, mmap and cgroup");
     }
     let has = |kind: &str| words.iter().any(|word| word == kind || word == "all");
-    Ok(Synthesis { tasks: has("task") || has("mmap"), maps: has("mmap"), cgroups: has("cgroup"), ..Synthesis::default() })
+    Ok(Synthesis {
+        tasks: has("task") || has("mmap"),
+        maps: has("mmap"),
+        cgroups: has("cgroup"),
+        ..Synthesis::default()
+    })
 }
 
 /// A mask from a list of names; every register for none.
