@@ -13,7 +13,9 @@ use crate::dwarf::Dwarf;
 use crate::elf::{self, Elf, plt};
 use crate::library::Context;
 use crate::symbols::{Entry, Table, Text};
-use crate::{Architecture, Binding, Kind, LoadedSection, Origin, Problem, SourceFrame, kernel};
+use crate::{Architecture, Binding, Cached, Kind, LoadedSection, Origin, Problem, SourceFrame, kernel};
+
+const MOST_MODULE_CODE: u64 = 16 << 20;
 
 /// A module whose files are read when first needed. See the [crate's introduction](crate) for what an offset is.
 pub struct Binary {
@@ -21,6 +23,8 @@ pub struct Binary {
     origin: Origin,
     context: Arc<Context>,
     image: OnceLock<Result<Image, Problem>>,
+    /// For kernel code without a file, a copy of its memory.
+    memory: OnceLock<Option<Image>>,
     symbols: OnceLock<Result<Symbols, Problem>>,
     stubs: OnceLock<Option<Table>>,
     debug_file: OnceLock<Option<Arc<Elf>>>,
@@ -84,6 +88,7 @@ impl Binary {
             origin,
             context,
             image: OnceLock::new(),
+            memory: OnceLock::new(),
             symbols: OnceLock::new(),
             stubs: OnceLock::new(),
             debug_file: OnceLock::new(),
@@ -171,23 +176,23 @@ impl Binary {
     /// The source position of `offset` in each function that is inlined there, innermost first, and last in the
     /// function that holds them. Empty without debug information.
     pub fn source_frames(&self, offset: u64) -> Vec<SourceFrame> {
-        self.dwarf().zip(self.address_of(offset)).map(|(dwarf, address)| dwarf.frames(address)).unwrap_or_default()
+        self.dwarf().and_then(|dwarf| Some(dwarf.frames(self.address_of(offset)?))).unwrap_or_default()
     }
 
     /// The names of the functions that are inlined at `offset`, innermost first. Cheaper than
     /// [`Self::source_frames`], because it reads no line table.
     pub fn inlined(&self, offset: u64) -> Vec<Arc<str>> {
-        self.dwarf().zip(self.address_of(offset)).map(|(dwarf, address)| dwarf.inlined(address)).unwrap_or_default()
+        self.dwarf().and_then(|dwarf| Some(dwarf.inlined(self.address_of(offset)?))).unwrap_or_default()
     }
 
     /// The address that the ELF file, and so a disassembler, gives to `offset`.
     pub fn address_of(&self, offset: u64) -> Option<u64> {
-        self.to_address(self.image()?.placement, offset)
+        self.to_address(self.code_image()?.placement, offset)
     }
 
     /// The inverse of [`Self::address_of`].
     pub fn offset_of(&self, address: u64) -> Option<u64> {
-        self.to_offset(self.image()?.placement, address)
+        self.to_offset(self.code_image()?.placement, address)
     }
 
     /// The bytes from `offset` to the end of its segment.
@@ -197,7 +202,7 @@ impl Binary {
 
     /// The bytes from an ELF address to the end of its segment.
     pub fn loaded_from(&self, address: u64) -> Option<&[u8]> {
-        self.image()?.elf.loaded_from(address)
+        self.code_image()?.elf.loaded_from(address)
     }
 
     /// The ELF file that stands for this binary, which may be a copy in the cache.
@@ -210,6 +215,21 @@ impl Binary {
         Some(&self.file_with_dwarf()?.path)
     }
 
+    /// The contents of the files that give it its names, for a [`BuildIdCache`](crate::BuildIdCache) elsewhere.
+    pub fn files_to_keep(&self) -> Vec<(Cached, &[u8])> {
+        let Some(Image { elf, .. }) = self.image() else {
+            let listed = self.loaded_symbols().filter(|_| matches!(self.origin.kind, Kind::Kernel { .. }));
+            return Vec::from_iter(listed.map(|symbols| (Cached::Kallsyms, symbols.table.text())));
+        };
+        let what = match self.origin.kind {
+            Kind::Vdso => Cached::Vdso,
+            _ if elf.has_code() => Cached::Elf,
+            _ => Cached::Debug,
+        };
+        let separate = self.file_with_dwarf().filter(|file| !Arc::ptr_eq(file, elf));
+        [(what, &*elf.bytes)].into_iter().chain(separate.map(|file| (Cached::Debug, &*file.bytes))).collect()
+    }
+
     /// The recorded build-id, or else the file's.
     pub fn build_id(&self) -> Option<BuildId> {
         self.origin.build_id.or_else(|| self.image()?.elf.build_id.as_deref().and_then(BuildId::new))
@@ -217,7 +237,7 @@ impl Binary {
 
     /// The instruction set of its ELF file.
     pub fn architecture(&self) -> Option<Architecture> {
-        Some(self.image()?.elf.architecture)
+        Some(self.code_image()?.elf.architecture)
     }
 
     /// The ELF address at which a process that runs this file starts.
@@ -268,6 +288,30 @@ impl Binary {
 
     fn image(&self) -> Option<&Image> {
         self.found_image().as_ref().ok()
+    }
+
+    /// The file or, failing that, the kernel's memory.
+    fn code_image(&self) -> Option<&Image> {
+        let from_memory = || {
+            let (first, end) = match self.origin.kind {
+                Kind::Kernel { .. } => (self.symbol_named("_stext")?, self.symbol_named("_etext")?.start),
+                Kind::Module { start } | Kind::Generated { start, .. } => {
+                    // A module's data may lie far from its code.
+                    let first = self.symbols().find(|symbol| symbol.start >= start)?;
+                    let near = self.symbols().filter(|symbol| symbol.start.wrapping_sub(start) < MOST_MODULE_CODE);
+                    (
+                        first,
+                        near.map(|symbol| symbol.start.saturating_add(symbol.size))
+                            .max()?
+                            .min(start.saturating_add(MOST_MODULE_CODE)),
+                    )
+                }
+                _ => return None,
+            };
+            let elf = self.context.kernel_memory(first.start..end, first.raw_name())?;
+            Some(Image { elf: Arc::new(elf), placement: Placement::Shifted(0) })
+        };
+        self.image().or_else(|| self.memory.get_or_init(from_memory).as_ref())
     }
 
     fn found_image(&self) -> &Result<Image, Problem> {

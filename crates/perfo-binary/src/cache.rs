@@ -2,17 +2,19 @@
 //!
 //! A file that was at `/PATH` is kept in the directory `PATH/BUILDID`, to which `.build-id/BU/ILDID` links.
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, Read, Seek};
-use std::os::unix::fs::{DirBuilderExt, symlink};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt, symlink};
 use std::path::{Component, Path, PathBuf};
+use std::time::SystemTime;
 
 use perfo_data::BuildId;
 
 use crate::bytes::{Bytes, hex, open_regular};
-use crate::{build_id_of, kernel, running};
+use crate::{Problem, build_id_of, kernel, running};
 
 const INDEX: &str = ".build-id";
+const CORES: &str = "[kernel.kcore]";
 
 /// The files that the cache can hold for one build-id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,7 +33,8 @@ impl Cached {
     /// Every kind.
     pub const ALL: [Self; 4] = [Self::Elf, Self::Debug, Self::Vdso, Self::Kallsyms];
 
-    fn file_name(self) -> &'static str {
+    /// Its name in a build's directory.
+    pub fn file_name(self) -> &'static str {
         match self {
             Self::Elf => "elf",
             Self::Debug => "debug",
@@ -52,6 +55,19 @@ pub struct CacheEntry {
     pub directory: PathBuf,
     /// Its link in the index, relative to the cache.
     pub link: PathBuf,
+}
+
+impl CacheEntry {
+    /// Where a build that was at `name` goes.
+    pub fn new(name: &Path, build_id: BuildId) -> Self {
+        let directory = confined(name).join(build_id.to_string());
+        Self { build_id, name: name.to_owned(), directory, link: index_path(build_id.as_bytes()).into() }
+    }
+
+    /// What its link holds.
+    pub fn link_target(&self) -> PathBuf {
+        Path::new("../..").join(&self.directory)
+    }
 }
 
 /// A directory of copies of binaries, usually `~/.debug`. Several processes may use it at once.
@@ -85,74 +101,93 @@ impl BuildIdCache {
         [link.join(what.file_name()), link].into_iter().find(|path| path.is_file())
     }
 
+    /// Whether a sound file of any kind is kept for this build.
+    pub fn holds(&self, build_id: &BuildId) -> bool {
+        Cached::ALL.into_iter().any(|what| self.has_sound(build_id, what))
+    }
+
+    fn has_sound(&self, build_id: &BuildId, what: Cached) -> bool {
+        self.find(build_id, what)
+            .and_then(|kept| open_regular(&kept).ok())
+            .is_some_and(|kept| is_sound(&kept, build_id, what))
+    }
+
     /// Keeps a copy of the ELF file that was at `name`, unless one is there. Fails if `file` is not that build.
     pub fn add_file(&self, name: &Path, build_id: &BuildId, what: Cached, mut file: &File) -> io::Result<()> {
-        let is_build = |file: &File| build_id_of(file).is_ok_and(|found| found.as_ref() == Some(build_id));
-        if self.find(build_id, what).is_some_and(|kept| open_regular(&kept).is_ok_and(|kept| is_build(&kept))) {
-            return Ok(());
-        }
         file.rewind()?;
-        // The copy is checked, not the source, which may be overwritten meanwhile.
-        self.store(name, build_id, what, file, is_build)
+        self.add_contents(name, build_id, what, file, false)
     }
 
     /// Keeps the running kernel's symbols, unless they are there, and returns its build-id.
     pub fn add_running_kernel(&self) -> io::Result<BuildId> {
         let build_id = running::kernel_build_id().ok_or_else(|| io::Error::other("the kernel has no build-id"))?;
-        let kept = self.find(&build_id, Cached::Kallsyms).and_then(|path| Bytes::open(&path).ok());
-        if !kept.is_some_and(|kept| kernel::shows_addresses(&kept)) {
-            let symbols = fs::read(running::KALLSYMS)?;
-            if !kernel::shows_addresses(&symbols) {
-                return Err(io::Error::new(io::ErrorKind::PermissionDenied, "the kernel hides its addresses"));
-            }
-            self.store(Path::new("[kernel.kallsyms]"), &build_id, Cached::Kallsyms, &symbols[..], |_| true)?;
-        }
+        let symbols = File::open(running::KALLSYMS)?;
+        self.add_contents(Path::new("[kernel.kallsyms]"), &build_id, Cached::Kallsyms, symbols, false)?;
         Ok(build_id)
     }
 
     /// Keeps this process's vDSO, unless it is there, and returns its build-id.
     pub fn add_running_vdso(&self) -> io::Result<BuildId> {
         let vdso = running::vdso().ok_or_else(|| io::Error::other("the vDSO cannot be read"))?;
-        let build_id = vdso
-            .build_id
-            .as_deref()
-            .and_then(BuildId::new)
-            .ok_or_else(|| io::Error::other("the vDSO has no build-id"))?;
-        if self.find(&build_id, Cached::Vdso).is_none() {
-            self.store(&vdso.path, &build_id, Cached::Vdso, &*vdso.bytes, |_| true)?;
-        }
+        let build_id = vdso.build_id.as_deref().and_then(BuildId::new);
+        let build_id = build_id.ok_or_else(|| io::Error::other("the vDSO has no build-id"))?;
+        self.add_contents(&vdso.path, &build_id, Cached::Vdso, &*vdso.bytes, false)?;
         Ok(build_id)
     }
 
+    /// Keeps `contents` as a file of the build that was at `name`, unless one is there and is not to be replaced.
     /// Readers see the whole file or none, and only its owner can read it.
-    fn store(
+    pub fn add_contents(
         &self,
         name: &Path,
         build_id: &BuildId,
         what: Cached,
         mut contents: impl Read,
-        is_sound: impl Fn(&File) -> bool,
+        replace: bool,
     ) -> io::Result<()> {
-        let create = |directory: &Path| DirBuilder::new().recursive(true).mode(0o700).create(directory);
-        let link = self.root.join(index_path(build_id.as_bytes()));
-        let directory = match self.entry(build_id) {
-            Some(entry) if link.is_dir() => entry.directory,
-            _ => confined(name).join(build_id.to_string()),
-        };
-        let absolute = self.root.join(&directory);
-        create(&absolute)?;
-        let mut copy = tempfile::NamedTempFile::new_in(&absolute)?;
-        io::copy(&mut contents, copy.as_file_mut())?;
-        if !is_sound(copy.as_file()) {
-            return Err(io::Error::other("the file has another build-id"));
+        if !replace && self.has_sound(build_id, what) {
+            return Ok(());
         }
-        copy.persist(absolute.join(what.file_name()))?;
+        let create = |directory: &Path| DirBuilder::new().recursive(true).mode(0o700).create(directory);
+        let existing = self.entry(build_id).filter(|entry| self.root.join(&entry.directory).is_dir());
+        let entry = existing.unwrap_or_else(|| CacheEntry::new(name, *build_id));
+        let directory = self.root.join(&entry.directory);
+        create(&directory)?;
+        let mut copy = tempfile::Builder::new().permissions(Permissions::from_mode(0o700)).tempfile_in(&directory)?;
+        io::copy(&mut contents, copy.as_file_mut())?;
+        // The copy is checked, not the source, which may be overwritten meanwhile.
+        if !is_sound(copy.as_file(), build_id, what) {
+            return Err(match what {
+                Cached::Kallsyms => io::Error::new(io::ErrorKind::PermissionDenied, Problem::Restricted),
+                _ => io::Error::other("the file has another build-id"),
+            });
+        }
+        copy.persist(directory.join(what.file_name()))?;
 
+        let link = self.root.join(&entry.link);
         let index = link.parent().unwrap_or(&self.root);
         create(index)?;
-        let target = Path::new("../..").join(directory);
-        tempfile::Builder::new().make_in(index, |path| symlink(&target, path))?.persist(&link)?;
+        tempfile::Builder::new().make_in(index, |path| symlink(entry.link_target(), path))?.persist(&link)?;
         Ok(())
+    }
+
+    /// The directory whose subdirectories each hold `kcore`, `kallsyms` and `modules` from one boot of a kernel.
+    pub fn core_directory(&self, build_id: &BuildId) -> PathBuf {
+        self.root.join(CORES).join(build_id.to_string())
+    }
+
+    /// Deletes every copy of a kernel's memory.
+    pub fn remove_cores(&self) -> io::Result<()> {
+        let cores = self.root.join(CORES);
+        if cores.exists() { fs::remove_dir_all(cores) } else { Ok(()) }
+    }
+
+    /// When an entry was last read or written, as far as the file system tracks that, and its size in bytes.
+    pub fn usage(&self, entry: &CacheEntry) -> (SystemTime, u64) {
+        let files = fs::read_dir(self.root.join(&entry.directory)).into_iter().flatten().flatten();
+        files.filter_map(|file| file.metadata().ok()).fold((SystemTime::UNIX_EPOCH, 0), |(last_used, size), about| {
+            ([about.accessed(), about.modified()].into_iter().flatten().fold(last_used, Ord::max), size + about.len())
+        })
     }
 
     /// The entry for a build-id. One whose link leaves the cache does not count.
@@ -199,6 +234,13 @@ impl BuildIdCache {
             parents.map(|parent| fs::remove_dir(self.root.join(parent))).find(Result::is_err);
         }
         Ok(())
+    }
+}
+
+fn is_sound(file: &File, build_id: &BuildId, what: Cached) -> bool {
+    match what {
+        Cached::Kallsyms => Bytes::of(file).is_ok_and(|symbols| kernel::shows_addresses(&symbols)),
+        _ => build_id_of(file).is_ok_and(|found| found.is_some_and(|found| found.matches(build_id))),
     }
 }
 

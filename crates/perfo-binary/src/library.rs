@@ -24,6 +24,8 @@ pub struct Search {
     pub kallsyms: Option<PathBuf>,
     /// The recorded kernel's ELF image.
     pub vmlinux: Option<PathBuf>,
+    /// A directory with copies of the recorded kernel's `/proc/kcore` and `/proc/kallsyms`.
+    pub kcore_dir: Option<PathBuf>,
     /// Use no vmlinux that was not named.
     pub ignore_vmlinux: bool,
     /// The build-id cache, usually `~/.debug`.
@@ -46,6 +48,7 @@ impl Default for Search {
             debuginfod: None,
             kallsyms: None,
             vmlinux: None,
+            kcore_dir: None,
             ignore_vmlinux: false,
             build_id_dir: None,
             demangle: true,

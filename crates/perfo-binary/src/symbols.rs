@@ -122,6 +122,11 @@ impl Table {
         Self { entries, texts, spans, demangle, names }
     }
 
+    /// The first of the texts that hold its names.
+    pub(crate) fn text(&self) -> &[u8] {
+        self.texts.first().map_or(&[], |text| &text.bytes)
+    }
+
     pub(crate) fn len(&self) -> u32 {
         self.entries.len() as u32
     }

@@ -207,6 +207,13 @@ impl Elf {
         }
     }
 
+    /// A file like this one whose only contents are `bytes`, loaded at `address`.
+    pub(crate) fn holding_only(self, address: u64, bytes: Bytes) -> Self {
+        let size = bytes.len() as u64;
+        let segments = vec![Segment { address, offset: 0, file_size: size, memory_size: size, align: 1 }];
+        Self { bytes, segments, sections: Vec::new(), ..self }
+    }
+
     /// False for a separate debug file.
     pub(crate) fn has_code(&self) -> bool {
         !self.sections.iter().any(|section| section.is_code() && section.kind == elf::SHT_NOBITS)

@@ -51,6 +51,14 @@ impl Kallsyms {
         shows_addresses(&self.text)
     }
 
+    /// Whether it lists `name` at `address`.
+    pub(super) fn has(&self, address: u64, name: &[u8]) -> bool {
+        let start = format!("{address:x} ");
+        let mut rests =
+            memchr::memmem::find_iter(&self.text, &start).filter_map(|at| self.text.get(at + start.len() + 2..));
+        rests.any(|rest| rest.strip_prefix(name).and_then(<[u8]>::first).is_some_and(u8::is_ascii_whitespace))
+    }
+
     /// The symbols of the kernel proper.
     pub(super) fn kernel(&self, demangle: bool) -> Table {
         const TYPICAL_LINE: usize = 40;

@@ -1,6 +1,7 @@
 //! Names for the kernel and its modules, from kallsyms, vmlinux and `.ko` files.
 
 mod kallsyms;
+mod kcore;
 
 use std::path::{Path, PathBuf};
 
@@ -87,13 +88,18 @@ impl Context {
         // The kernel takes far longer to produce its list than we take to read a copy.
         let build_id = origin.build_id.or(running.filter(|_| is_running));
         let kept = build_id.and_then(|build_id| self.cached(&build_id, Cached::Kallsyms));
-        let paths = kept.into_iter().chain(is_running.then(|| running::KALLSYMS.into()));
+        let paths =
+            self.recorded_kallsyms().into_iter().chain(kept).chain(is_running.then(|| running::KALLSYMS.into()));
         let file = paths.filter_map(|path| self.kallsyms.open(&path).ok()).find(|file| file.shows_addresses());
         file.map(|file| file.kernel(demangle)).ok_or(if is_running {
             Problem::Restricted
         } else {
             Problem::ForeignKernel
         })
+    }
+
+    fn recorded_kallsyms(&self) -> Option<PathBuf> {
+        Some(self.search.kcore_dir.as_ref()?.join("kallsyms"))
     }
 
     /// A module's symbols from kallsyms, and what to add to their addresses to get the recording's.
@@ -103,6 +109,9 @@ impl Context {
         let moved = |(table, listed): (Table, u64)| (listed != 0).then(|| (table, start.wrapping_sub(listed)));
         if let Some(path) = &self.search.kallsyms {
             return moved(read(path)?);
+        }
+        if let Some(recorded) = self.recorded_kallsyms().and_then(|path| read(&path)) {
+            return moved(recorded);
         }
         if !self.may_ask_running_kernel() {
             return None;

@@ -1,8 +1,11 @@
 //! The subcommands. Each module has a clap `Args`, whose doc comment is its summary, and a `run`.
 
+mod archive;
+mod buildid_cache;
 mod config;
 mod diff;
 pub(crate) mod help;
+mod kallsyms;
 pub(crate) mod record;
 pub(crate) mod report;
 mod version;
@@ -27,9 +30,12 @@ macro_rules! table {
 }
 
 pub(crate) const COMMANDS: &[Command] = table! {
+    "archive" => archive,
+    "buildid-cache" => buildid_cache,
     "config" => config,
     "diff" => diff,
     "help" => help,
+    "kallsyms" => kallsyms,
     "record" => record,
     "report" => report,
     "version" => version,

@@ -14,7 +14,7 @@ use anyhow::{Context as _, bail};
 use perfo_data::Reader;
 use perfo_timeline::{Options, Session};
 pub(crate) use selection::SelectionArgs;
-pub(crate) use symbols::SymbolArgs;
+pub(crate) use symbols::{SymbolArgs, debuginfod};
 
 use crate::terminal::{Notes, Progress};
 
@@ -65,7 +65,8 @@ impl InputArgs {
     }
 
     /// Opens the recording for consuming, with a progress bar.
-    pub(crate) fn open(&self, notes: &Notes, options: Options) -> anyhow::Result<Input> {
+    pub(crate) fn open(&self, notes: &Notes, mut options: Options) -> anyhow::Result<Input> {
+        options.search.kcore_dir = Some(self.path().join("kcore_dir")).filter(|copy| copy.is_dir());
         Ok(Input::new(self.name(), self.reader()?, notes, options))
     }
 }

@@ -57,6 +57,7 @@ impl SymbolArgs {
             debuginfod: debuginfod(context, None)?,
             kallsyms: self.kallsyms.clone(),
             vmlinux: self.vmlinux.clone(),
+            kcore_dir: None,
             ignore_vmlinux: self.ignore_vmlinux,
             build_id_dir: context.buildid_dir()?,
             demangle: self.demangle.unwrap_or(true),

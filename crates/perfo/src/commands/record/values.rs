@@ -16,7 +16,7 @@ fn size_with_unit(text: &str) -> Option<u64> {
 }
 
 /// Bytes, perhaps with B, K, M or G.
-pub(super) fn size(text: &str) -> Result<u64, &'static str> {
+pub(crate) fn size(text: &str) -> Result<u64, &'static str> {
     size_with_unit(text).or_else(|| text.parse().ok()).ok_or("expected a number of bytes, perhaps with K, M or G")
 }
 
