@@ -45,7 +45,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "PERCENT", value_parser = percent)]
     fail_above: Option<f64>,
 
-    /// Only rows that the baseline has
+    /// Only rows that the baseline shares with another recording
     #[arg(short, long)]
     baseline_only: bool,
 
@@ -139,7 +139,9 @@ pub(crate) fn run(context: &Context, words: &[OsString]) -> anyhow::Result<ExitC
         let tables: Vec<_> =
             recordings.iter().map(|recording| Some(recording.profile.table(arrange(recording)?))).collect();
         let mut comparison = Comparison::new(&tables, method);
-        comparison.rows.retain(|row| !args.baseline_only || row.weights[0].is_some());
+        comparison.rows.retain(|row| {
+            !args.baseline_only || (row.weights[0].is_some() && row.weights.iter().flatten().count() > 1)
+        });
         comparison.sort(order);
         let keys = &recordings[0].profile.columns().keys;
         sections.push(Section { comparison, event: &event.name, is_time: event.attr.is_clock(), keys, files: &files });

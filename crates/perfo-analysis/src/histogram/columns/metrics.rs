@@ -13,7 +13,8 @@ pub(in crate::histogram) struct Measure {
 
 pub(super) const PERIOD: Measure = Measure { name: "period", of: |seen| seen.period };
 pub(super) const SAMPLES: Measure = Measure { name: "samples", of: |_| 1 };
-const LATENCY: Measure = Measure { name: "latency", of: |seen| seen.period / seen.parallelism() };
+/// Scaled, so that a period of one still divides evenly among up to eight threads.
+const LATENCY: Measure = Measure { name: "latency", of: |seen| seen.period.saturating_mul(840) / seen.parallelism() };
 const BRANCHES: Measure = Measure { name: "branches", of: |seen| seen.history.branches };
 
 /// How sums become a figure.
