@@ -1,5 +1,6 @@
 //! All that a recording says about itself, whether in a file header or in records of a stream.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use crate::{Attr, Endian, Error, Event, Features, RawRecord, Record, until_nul};
@@ -15,6 +16,8 @@ pub struct Header {
     pub events: Vec<Event>,
     /// The machine, the command line, build-ids and the like.
     pub features: Features,
+    /// The numbers of the features that were read, those that hold nothing included.
+    pub feature_ids: BTreeSet<u32>,
     /// Where the records lie in the file; none in the format that is written to pipes.
     pub data: Option<Range<u64>>,
     /// Names from the table of tracepoints that perf wrote before 3.12.
@@ -47,10 +50,16 @@ impl Header {
             }
             // The list ends with a marker that has no data.
             Record::Feature { id, data } if !data.is_empty() => {
-                self.features.read(u32::try_from(id).unwrap_or(u32::MAX), data, self.endian)?;
+                self.read_feature(u32::try_from(id).unwrap_or(u32::MAX), data, self.endian)?;
             }
             _ => {}
         }
+        Ok(())
+    }
+
+    pub(crate) fn read_feature(&mut self, id: u32, bytes: &[u8], endian: Endian) -> Result<(), Error> {
+        self.features.read(id, bytes, endian)?;
+        self.feature_ids.insert(id);
         Ok(())
     }
 
@@ -67,7 +76,11 @@ impl Header {
             let is_tracepoint = event.attr.kind == Attr::TRACEPOINT;
             let tracepoint = self.tracepoint_names.iter().find(|(id, _)| is_tracepoint && *id == event.attr.config);
             let name = description.or(described.get(index)).map(|found| &found.name);
-            event.name = name.or(tracepoint.map(|(_, name)| name)).cloned().unwrap_or_default();
+            event.name = name
+                .or(tracepoint.map(|(_, name)| name))
+                .filter(|name| !name.is_empty())
+                .cloned()
+                .unwrap_or_else(|| event.attr.name());
         }
     }
 }

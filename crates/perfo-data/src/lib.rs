@@ -12,6 +12,7 @@ mod header;
 mod read;
 mod record;
 mod registers;
+pub mod text;
 pub mod write;
 
 pub use attr::{Attr, AttrFlags, BranchSampleType, ReadFormat, SampleType};

@@ -1,6 +1,7 @@
 //! `perf_event_attr`: what an event counts and what its samples hold.
 
 mod flags;
+mod name;
 
 pub use flags::{AttrFlags, BranchSampleType, ReadFormat, SampleType};
 

@@ -102,7 +102,7 @@ impl Sections<'_> {
             let entry = table + index * SECTION_SIZE;
             let place = self.read(entry..entry + SECTION_SIZE);
             let bytes = place.and_then(|place| self.read(section(&mut Cursor::new(&place, self.endian))?));
-            whole &= bytes.and_then(|bytes| header.features.read(id, &bytes, self.endian)).is_ok();
+            whole &= bytes.and_then(|bytes| header.read_feature(id, &bytes, self.endian)).is_ok();
         }
         whole
     }

@@ -33,6 +33,23 @@ pub struct Branch {
     pub counters: u64,
 }
 
+impl Branch {
+    /// The name of its kind; empty if that was not recorded.
+    pub fn kind_name(&self) -> &'static str {
+        const KINDS: &str =
+            " COND UNCOND IND CALL IND_CALL RET SYSCALL SYSRET COND_CALL COND_RET ERET IRQ SERROR NO_TX";
+        const NEW_KINDS: &str = "FAULT_ALGN FAULT_DATA FAULT_INST ARCH_1 ARCH_2 ARCH_3 ARCH_4 ARCH_5";
+        let (names, index) = if self.kind == 15 { (NEW_KINDS, self.new_kind) } else { (KINDS, self.kind) };
+        names.split(' ').nth(index.into()).unwrap_or_default()
+    }
+
+    /// The name of its `speculation`, if that was recorded.
+    pub fn speculation_name(&self) -> Option<&'static str> {
+        let names = ["SPEC_WRONG_PATH", "NON_SPEC_CORRECT_PATH", "SPEC_CORRECT_PATH"];
+        names.get(usize::from(self.speculation).checked_sub(1)?).copied()
+    }
+}
+
 /// The branches of one sample, latest first.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct BranchStack<'a> {

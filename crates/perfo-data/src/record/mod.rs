@@ -2,12 +2,14 @@
 
 mod branch;
 mod counts;
+mod data_source;
 mod kind;
 mod sample;
 mod side_band;
 
 pub use branch::{Branch, BranchStack};
 pub use counts::{Count, Counts};
+pub use data_source::DataSource;
 pub use kind::RecordKind;
 pub use sample::{Registers, Sample, SampleId, context};
 pub use side_band::{Comm, FileIdentity, Ksymbol, Mmap, Record, Switch, TaskChange};

@@ -73,6 +73,13 @@ pub trait Append {
         self.right(&hex_digits(value)[leading_zero_digits(value)..], width)
     }
 
+    /// `%16x`, the usual form of an address.
+    #[inline]
+    fn address(&mut self, value: u64) -> &mut Self {
+        let zeros_to_spaces = u128::from_be_bytes([b'0' ^ b' '; 16]) & !(u128::MAX >> (8 * leading_zero_digits(value)));
+        self.text((u128::from_be_bytes(hex_digits(value)) ^ zeros_to_spaces).to_be_bytes())
+    }
+
     /// `%0*x`, up to 16 wide.
     #[inline]
     fn hex_zeros(&mut self, value: u64, width: usize) -> &mut Self {
@@ -109,7 +116,16 @@ fn leading_zero_digits(value: u64) -> usize {
 
 #[inline]
 fn hex_digits(value: u64) -> [u8; 16] {
-    std::array::from_fn(|place| b"0123456789abcdef"[(value >> (60 - 4 * place)) as usize & 15])
+    const EACH_BYTE: u64 = 0x0101_0101_0101_0101;
+    // Spreads eight digits over eight bytes, and turns them all into characters at once.
+    let eight = |half: u64| {
+        let spread = (half | half << 16) & 0x0000_ffff_0000_ffff;
+        let spread = (spread | spread << 8) & 0x00ff_00ff_00ff_00ff;
+        let digits = (spread | spread << 4) & (EACH_BYTE * 15);
+        let is_letter = ((digits + EACH_BYTE * 6) >> 4) & EACH_BYTE;
+        u128::from(digits + EACH_BYTE * u64::from(b'0') + is_letter * u64::from(b'a' - b'0' - 10))
+    };
+    (eight(value >> 32) << 64 | eight(value & 0xffff_ffff)).to_be_bytes()
 }
 
 #[cfg(test)]
@@ -118,15 +134,19 @@ mod tests {
 
     #[test]
     fn numbers_agree_with_the_standard_library() {
-        for n in (0..64).flat_map(|bit| [(1_u64 << bit) - 1, 1 << bit]).chain([u64::MAX]) {
+        for n in (0..64).flat_map(|bit| [(1_u64 << bit) - 1, 1 << bit]).chain([u64::MAX, 0x0123_4567_89ab_cdef]) {
             let mut ours = Vec::new();
             ours.decimal_right(n, 7)
                 .decimal_left(n as i64, 9)
                 .decimal_zeros(n, 5)
                 .hex(n)
                 .hex_right(n, 18)
-                .hex_zeros(n, 4);
-            assert_eq!(String::from_utf8(ours).unwrap(), format!("{n:7}{:<9}{n:05}{n:x}{n:18x}{n:04x}", n as i64));
+                .hex_zeros(n, 4)
+                .address(n);
+            assert_eq!(
+                String::from_utf8(ours).unwrap(),
+                format!("{n:7}{:<9}{n:05}{n:x}{n:18x}{n:04x}{n:16x}", n as i64)
+            );
         }
     }
 
