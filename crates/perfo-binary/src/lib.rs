@@ -12,6 +12,7 @@ mod bytes;
 mod cache;
 mod debuginfod;
 mod demangle;
+pub mod disassembly;
 mod dwarf;
 mod elf;
 mod jit;

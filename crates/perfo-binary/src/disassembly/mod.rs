@@ -1,0 +1,157 @@
+//! The instructions of a function.
+//!
+//! Each decoder yields only text, spelled as GNU objdump spells it. Where an instruction leads is then read from that
+//! text in one place, so the built-in decoders and an external objdump give the same kind of result.
+
+mod aarch64;
+mod instruction;
+mod kcore;
+mod objdump;
+mod x86;
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+pub use instruction::{Flow, Instruction, Reference};
+use kcore::Kcore;
+
+use crate::{Architecture, Binary, Kind, Problem, Symbol};
+
+/// Far beyond the largest real function. A symbol of no stated size can claim a whole section.
+const LARGEST_FUNCTION: u64 = 16 << 20;
+
+/// Why a function cannot be disassembled. Displays as a clause that follows the binary's name.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The binary's file cannot be used.
+    #[error("{0}; {remedy}", remedy = .0.remedy())]
+    File(Problem),
+    /// Neither a kernel image nor the running kernel's memory is available.
+    #[error("its code is not available; give --vmlinux, or run as root under the same kernel to use /proc/kcore")]
+    Kernel,
+    /// A perf map has names but no code.
+    #[error("generated code was not kept; have the runtime write a jitdump file")]
+    Generated,
+    /// The file has only debug information, or the symbol lies outside it.
+    #[error("its file holds no code for the function")]
+    NoCode,
+    /// See the message.
+    #[error("the function is larger than {} MiB", LARGEST_FUNCTION >> 20)]
+    TooLarge,
+    /// The external disassembler did not start, or failed.
+    #[error("{} failed: {cause}", program.display())]
+    Objdump {
+        /// The program.
+        program: PathBuf,
+        /// What it or the system said.
+        cause: io::Error,
+    },
+    /// The built-in decoder for Arm did not start.
+    #[error("cannot decode Arm code: {0}")]
+    Decoder(String),
+}
+
+/// The code of one function.
+#[derive(Debug)]
+pub struct Disassembly {
+    /// The address of its first byte: in the ELF file if there is one, else in memory.
+    pub address: u64,
+    /// Its encoding.
+    pub bytes: Vec<u8>,
+    /// Its instructions, by address.
+    pub instructions: Vec<Instruction>,
+    /// It was read from the running kernel, so its addresses are offsets of the binary as they are.
+    pub from_memory: bool,
+}
+
+/// Finds and decodes the code of functions, from any thread.
+#[derive(Default)]
+pub struct Disassembler {
+    objdump: Option<PathBuf>,
+    style: Option<String>,
+    kcore: OnceLock<Option<Kcore>>,
+}
+
+impl Disassembler {
+    /// `style` is a value for objdump's `-M`. The program `objdump` is used if given; otherwise the one on the `PATH`
+    /// serves for the architectures and styles that are not built in.
+    pub fn new(objdump: Option<PathBuf>, style: Option<String>) -> Self {
+        Self { objdump, style, kcore: OnceLock::new() }
+    }
+
+    /// The instructions of `symbol`.
+    pub fn disassemble(&self, binary: &Binary, symbol: &Symbol<'_>) -> Result<Disassembly, Error> {
+        if symbol.size > LARGEST_FUNCTION {
+            return Err(Error::TooLarge);
+        }
+        let from_file = || {
+            let code = binary.code(symbol.start)?;
+            let bytes = code.get(..symbol.size as usize).unwrap_or(code).to_vec();
+            Some((binary.address_of(symbol.start)?, bytes, binary.architecture()?, false))
+        };
+        let from_memory = || {
+            let kcore = self.kcore.get_or_init(Kcore::open).as_ref()?;
+            Some((symbol.start, kcore.code(binary.origin(), symbol)?, kcore.architecture, true))
+        };
+        let kind = &binary.origin().kind;
+        let found = match kind {
+            Kind::File | Kind::Vdso | Kind::Jit { .. } => from_file(),
+            Kind::Kernel { .. } => from_file().or_else(from_memory),
+            // In a module's file, calls are not yet relocated.
+            Kind::Module { .. } | Kind::Generated { .. } => from_memory().or_else(from_file),
+        };
+        let (address, bytes, architecture, from_memory) = found.ok_or_else(|| match (kind, binary.file_problem()) {
+            (Kind::Jit { .. }, _) => Error::Generated,
+            (_, None) => Error::NoCode,
+            (Kind::File | Kind::Vdso, Some(problem))
+            | (_, Some(problem @ (Problem::Unreadable { .. } | Problem::Mismatch { .. }))) => {
+                Error::File(problem.clone())
+            }
+            _ => Error::Kernel,
+        })?;
+        let file = binary.file().filter(|path| !from_memory && path.is_file());
+        let mut instructions = self.decode(architecture, address, &bytes, file)?;
+        instruction::interpret(&mut instructions, architecture);
+        Ok(Disassembly { address, bytes, instructions, from_memory })
+    }
+
+    fn decode(
+        &self,
+        architecture: Architecture,
+        address: u64,
+        bytes: &[u8],
+        file: Option<&Path>,
+    ) -> Result<Vec<Instruction>, Error> {
+        let style = self.style.as_deref();
+        let is_built_in = matches!(style, None | Some("att" | "intel")) && self.objdump.is_none();
+        let intel = style.is_some_and(|style| style.split(',').any(|word| word == "intel"));
+        match (architecture, file) {
+            (Architecture::X86_64, _) if is_built_in || file.is_none() => Ok(x86::decode(64, intel, address, bytes)),
+            (Architecture::X86, _) if is_built_in || file.is_none() => Ok(x86::decode(32, intel, address, bytes)),
+            (Architecture::Aarch64, _) if is_built_in || file.is_none() => {
+                aarch64::decode(address, bytes).map_err(|error| Error::Decoder(error.to_string()))
+            }
+            (_, Some(file)) => {
+                let program = self.objdump.as_deref().unwrap_or(Path::new("objdump"));
+                objdump::decode(program, style, file, address..address.saturating_add(bytes.len() as u64))
+                    .map_err(|cause| Error::Objdump { program: program.to_owned(), cause })
+            }
+            (_, None) => Err(Error::NoCode),
+        }
+    }
+}
+
+impl Disassembly {
+    /// The encoding of one of its instructions.
+    pub fn bytes_of(&self, instruction: &Instruction) -> &[u8] {
+        let start = instruction.address.wrapping_sub(self.address);
+        crate::bytes::slice(&self.bytes, start, instruction.size.into()).unwrap_or_default()
+    }
+
+    /// The index of the instruction that holds `address`.
+    pub fn index_of(&self, address: u64) -> Option<usize> {
+        let index = self.instructions.partition_point(|it| it.address <= address).checked_sub(1)?;
+        (address.wrapping_sub(self.address) < self.bytes.len() as u64).then_some(index)
+    }
+}
