@@ -19,8 +19,8 @@ pub(super) fn decode(bitness: u32, intel: bool, address: u64, bytes: &[u8]) -> V
     options.set_show_branch_size(false);
     options.set_rip_relative_addresses(true);
     options.set_show_zero_displacements(true);
-    options.set_always_show_scale(true);
     if intel {
+        options.set_always_show_scale(true);
         options.set_uppercase_keywords(true);
         options.set_memory_size_options(MemorySizeOptions::Always);
     }
@@ -77,6 +77,110 @@ impl Words {
     }
 
     fn respell(&mut self, decoded: &iced_x86::Instruction, encoding: &[u8], intel: bool) {
-        let _ = (decoded, encoding, intel, Mnemonic::Nop, OpKind::Memory, Register::CS);
+        use Mnemonic as M;
+        if intel {
+            self.respell_intel(decoded);
+        } else {
+            self.respell_att(decoded);
+        }
+        match decoded.mnemonic() {
+            // Padding is lengthened with prefixes that do nothing.
+            M::Nop if decoded.segment_prefix() == Register::CS => {
+                let repeated = encoding.iter().take_while(|&&byte| byte == 0x66).count().saturating_sub(1);
+                self.head.insert_str(0, &("data16 ".repeat(repeated) + "cs "));
+            }
+            M::Ret if decoded.has_rep_prefix() => self.head = "repz ret".to_owned(),
+            M::Fxch | M::Fcom | M::Fcomp | M::Fucom | M::Fucomp if self.operands.is_empty() => {
+                self.operands.push_str(if intel { "st(1)" } else { "%st(1)" });
+            }
+            M::Faddp | M::Fmulp | M::Fsubp | M::Fsubrp | M::Fdivp | M::Fdivrp if self.operands.is_empty() => {
+                self.operands.push_str(if intel { "st(1),st" } else { "%st,%st(1)" });
+            }
+            _ => {}
+        }
+        if decoded.op_kinds().any(|kind| matches!(kind, OpKind::MemoryESRDI | OpKind::MemorySegRSI)) {
+            self.spell_string_operation(intel);
+        }
     }
+
+    fn respell_att(&mut self, decoded: &iced_x86::Instruction) {
+        use Mnemonic as M;
+        if decoded.memory_index() != Register::None
+            && decoded.memory_index_scale() == 1
+            && let Some(end) = self.operands.find(')')
+        {
+            self.operands.insert_str(end, ",1");
+        }
+        match decoded.mnemonic() {
+            M::Call | M::Jmp | M::Push | M::Pop | M::Ret | M::Leave if self.head.ends_with('q') => _ = self.head.pop(),
+            _ if shifts_by_one(decoded) => _ = self.operands.drain(..self.operands.find(',').map_or(0, |end| end + 1)),
+            M::Imul => self.repeat_register(decoded, false),
+            _ => {}
+        }
+    }
+
+    fn respell_intel(&mut self, decoded: &iced_x86::Instruction) {
+        let has_memory = decoded.op_kinds().any(|kind| kind == OpKind::Memory);
+        if has_memory && decoded.memory_base() == Register::None && decoded.memory_index() == Register::None {
+            let opening = if self.operands.contains(":[") { "" } else { "ds:" };
+            self.operands = self.operands.replace('[', opening).replace(']', "");
+        } else if decoded.is_ip_rel_memory_operand() && self.operands.contains("rip-") {
+            let distance = decoded.ip_rel_memory_address().wrapping_sub(decoded.next_ip());
+            let negative = format!("-{:#x}", distance.wrapping_neg());
+            self.operands = self.operands.replace(&negative, &format!("+{distance:#x}"));
+        }
+        if has_memory && self.head.starts_with('f') {
+            self.operands = self.operands.trim_start_matches("st,").trim_end_matches(",st").to_owned();
+        } else if shifts_by_one(decoded) {
+            self.operands = self.operands.strip_suffix("0x1").map_or(self.operands.clone(), |rest| format!("{rest}1"));
+        } else if decoded.op_kinds().any(|kind| kind == OpKind::Immediate64) {
+            self.head = "movabs".to_owned();
+        } else if decoded.mnemonic() == Mnemonic::Imul {
+            self.repeat_register(decoded, true);
+        }
+    }
+
+    /// iced leaves out the source of a multiplication by a constant if it is also the destination.
+    fn repeat_register(&mut self, decoded: &iced_x86::Instruction, intel: bool) {
+        if let Some((first, second)) = self.operands.split_once(',')
+            && decoded.op_count() == 3
+            && !second.contains(',')
+        {
+            self.operands = format!("{first},{},{second}", if intel { first } else { second });
+        }
+    }
+
+    /// objdump shows the segments, and leaves the size to the operands where they can tell it.
+    fn spell_string_operation(&mut self, intel: bool) {
+        let operands = &self.operands;
+        self.operands = if operands.contains(':') {
+            operands.clone()
+        } else if intel {
+            operands.replace("[rdi]", "es:[rdi]").replace("[rsi]", "ds:[rsi]")
+        } else {
+            operands.replace("(%rdi)", "%es:(%rdi)").replace("(%rsi)", "%ds:(%rsi)")
+        };
+        self.head = self.head.replace("repe ", "repz ").replace("repne ", "repnz ");
+        if intel && let Some(size) = self.head.pop() {
+            let accumulator = match size {
+                'b' => "al",
+                'w' => "ax",
+                'd' => "eax",
+                _ => "rax",
+            };
+            if self.head.ends_with("stos") {
+                self.operands = format!("{},{accumulator}", self.operands);
+            } else if self.head.ends_with("scas") || self.head.ends_with("lods") {
+                self.operands = format!("{accumulator},{}", self.operands);
+            }
+        }
+    }
+}
+
+/// Whether it is the short form of a shift or rotation, whose count of one takes no byte.
+fn shifts_by_one(decoded: &iced_x86::Instruction) -> bool {
+    use Mnemonic as M;
+    matches!(decoded.mnemonic(), M::Shl | M::Sal | M::Shr | M::Sar | M::Rol | M::Ror | M::Rcl | M::Rcr)
+        && decoded.op1_kind() == OpKind::Immediate8
+        && decoded.immediate8() == 1
 }
