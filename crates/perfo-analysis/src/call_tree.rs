@@ -25,10 +25,22 @@ pub struct Weight {
 
 impl Weight {
     fn of(paths: &[Path<'_>]) -> Self {
-        paths.iter().fold(Self::default(), |sum, path| Self {
-            period: sum.period.saturating_add(path.period),
-            samples: sum.samples + path.samples,
-        })
+        paths.iter().map(|path| Self { period: path.period, samples: path.samples }).sum()
+    }
+}
+
+impl std::ops::AddAssign for Weight {
+    #[inline]
+    fn add_assign(&mut self, more: Self) {
+        *self = Self { period: self.period.saturating_add(more.period), samples: self.samples + more.samples };
+    }
+}
+
+impl std::iter::Sum for Weight {
+    fn sum<I: Iterator<Item = Self>>(weights: I) -> Self {
+        let mut sum = Self::default();
+        weights.for_each(|weight| sum += weight);
+        sum
     }
 }
 

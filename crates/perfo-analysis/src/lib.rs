@@ -1,5 +1,7 @@
 //! What recordings amount to, as plain data. Nothing here decides how a result looks.
 
+pub mod annotation;
+pub mod blocks;
 pub mod call_tree;
 pub mod diff;
 pub mod histogram;

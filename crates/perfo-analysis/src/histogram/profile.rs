@@ -9,6 +9,7 @@ use super::collect::cells::{Cell, Cells};
 use super::columns::keys::{Source, largest_first};
 use super::intern::Interner;
 use super::{Columns, Function, FunctionId, Key, Label, LabelText, Query, Value};
+use crate::annotation::Hits;
 
 /// The values of several keys.
 pub(super) type Values = SmallVec<[Value; 2]>;
@@ -29,7 +30,7 @@ pub(super) struct Dictionary {
     pub(super) spots: Interner<Values>,
     pub(super) calls: Interner<CallIdentity>,
     pub(super) functions: Interner<Function>,
-    texts: Interner<Box<str>>,
+    pub(super) texts: Interner<Box<str>>,
 }
 
 impl Dictionary {
@@ -84,6 +85,7 @@ impl Totals {
 pub(super) struct Part {
     pub(super) cells: Cells,
     pub(super) totals: Vec<Totals>,
+    pub(super) hits: Hits,
 }
 
 /// Where a key's values stand: in the contexts or in the spots, and at which index.
@@ -99,13 +101,14 @@ pub struct Profile {
     pub(super) dictionary: Dictionary,
     cells: Vec<Cells>,
     totals: Vec<Totals>,
+    hits: Hits,
     pub(super) homes: Vec<Home>,
     /// For each key, the label of every context or of every spot.
     labels: Vec<Vec<Label>>,
 }
 
 impl Profile {
-    pub(super) fn new(query: Query, dictionary: Dictionary, parts: Vec<Part>, timeline: &Timeline) -> Self {
+    pub(super) fn new(query: Query, dictionary: Dictionary, mut parts: Vec<Part>, timeline: &Timeline) -> Self {
         let mut totals =
             vec![Totals::new(query.columns.tallies.len()); parts.first().map_or(0, |part| part.totals.len())];
         for (sum, more) in parts.iter().flat_map(|part| part.totals.iter().enumerate()) {
@@ -120,8 +123,9 @@ impl Profile {
             None => contexts.next().map(Home::Context),
         };
         let homes = query.columns.keys.iter().filter_map(home).collect();
+        let hits = parts.iter_mut().map(|part| std::mem::take(&mut part.hits)).fold(Hits::default(), Hits::merged);
         let cells = parts.into_iter().map(|part| part.cells).collect();
-        let mut profile = Self { query, dictionary, cells, totals, homes, labels: Vec::new() };
+        let mut profile = Self { query, dictionary, cells, totals, hits, homes, labels: Vec::new() };
 
         let label_all = |(key, home): (&Key, &Home)| {
             let (all, index) = profile.values_at(*home);
@@ -145,6 +149,11 @@ impl Profile {
     /// The totals of each event.
     pub fn totals(&self) -> &[Totals] {
         &self.totals
+    }
+
+    /// Its samples by instruction and by block. Empty unless the query asked to keep them.
+    pub fn hits(&self) -> &Hits {
+        &self.hits
     }
 
     /// A function that a [`Value`] refers to.

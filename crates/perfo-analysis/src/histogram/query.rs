@@ -142,6 +142,8 @@ pub struct Query {
     pub full_module_path: bool,
     /// Names lose their template and parameter lists.
     pub short_names: bool,
+    /// Samples are also counted by instruction and by block, for annotation.
+    pub keep_hits: bool,
     /// Tracepoints show their fields, not their `print fmt`.
     pub raw_trace: bool,
 }

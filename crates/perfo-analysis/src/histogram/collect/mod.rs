@@ -1,6 +1,7 @@
 //! The work that is done for each sample.
 
 mod branch_history;
+mod carry;
 pub(super) mod cells;
 mod code;
 mod observation;

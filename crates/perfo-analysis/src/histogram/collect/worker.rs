@@ -8,6 +8,7 @@ use super::branch_history::{self, HistorySums};
 use super::cells::Cells;
 use super::code::{Resolved, Site, branch_end};
 use super::{Observation, Shared};
+use crate::annotation::Hits;
 use crate::histogram::columns::keys::{Source, Subject};
 use crate::histogram::profile::{Part, Totals, Values};
 use crate::histogram::{Mode, Order, Query, Value};
@@ -15,6 +16,7 @@ use crate::histogram::{Mode, Order, Query, Value};
 pub(super) struct Worker {
     cells: Cells,
     totals: Vec<Totals>,
+    hits: Hits,
     resolved: Resolved,
     contexts: HashMap<Values, u32>,
     texts: HashMap<Box<[u8]>, Value>,
@@ -45,6 +47,7 @@ impl Worker {
         Self {
             cells: Cells::new(tallies),
             totals: vec![Totals::new(tallies); events],
+            hits: Hits::default(),
             resolved: Resolved::default(),
             contexts: HashMap::default(),
             texts: HashMap::default(),
@@ -60,7 +63,7 @@ impl Worker {
     }
 
     pub(super) fn finish(self) -> Part {
-        Part { cells: self.cells.sealed(), totals: self.totals }
+        Part { cells: self.cells.sealed(), totals: self.totals, hits: self.hits }
     }
 
     #[inline]
@@ -87,6 +90,9 @@ impl Worker {
             && query.socket.is_none_or(|socket| seen.socket() == Some(socket))
             && (query.parallelism.is_empty() || query.parallelism.contains(&seen.parallelism()));
         self.totals[view.event].count_sample(is_kept, seen.parallelism() > 1);
+        if query.keep_hits && is_kept {
+            self.hits.add(view);
+        }
         if query.mode != Mode::Branches {
             return self.observe(&seen, is_kept.then_some(leaf.spot), shared);
         }

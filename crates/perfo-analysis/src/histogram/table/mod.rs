@@ -217,10 +217,16 @@ impl<'p> Table<'p> {
 
     /// The stacks of a row at the last level. With children, a caller's are cut at that caller.
     pub fn paths(&self, row: Row) -> impl Iterator<Item = Path<'p>> {
+        self.paths_in(row, self.profile.query().order, true)
+    }
+
+    /// The same, for a tree that grows from either end, and only `with_callees` if the row is one of the callers.
+    pub fn paths_in(&self, row: Row, order: super::Order, with_callees: bool) -> impl Iterator<Item = Path<'p>> {
         let query = self.profile.query();
         let has_notes = query.call_graph.is_some_and(|graph| graph.branch_history);
-        let outermost_first = query.order == super::Order::Caller;
-        self.levels[row.depth as usize].links(row.index).iter().map(move |link| {
+        let outermost_first = order == super::Order::Caller;
+        let links = self.levels[row.depth as usize].links(row.index).iter();
+        links.filter(move |link| with_callees || link.caller_at().is_none()).map(move |link| {
             let cell = self.cells[link.cell as usize].1;
             let words = match link.caller_at() {
                 None => cell.stack,
