@@ -150,7 +150,8 @@ mod tests {
     fn runs_of_unknown_start_count_only_where_they_can_be_placed() {
         let once = timing(&[3]);
         let block = |start, end| (Block { event: 0, module: ModuleId(1), end, start }, &once);
-        let blocks = [(None, 20), (Some(10), 20), (Some(2), 20), (None, 40), (Some(10), 40), (Some(30), 40), (None, 50)];
+        let blocks =
+            [(None, 20), (Some(10), 20), (Some(2), 20), (None, 40), (Some(10), 40), (Some(30), 40), (None, 50)];
         let settled = settle(blocks.map(|(start, end)| block(start, end)).into(), 10);
         let runs: Vec<_> = settled.iter().map(|(block, timing)| (block.start, block.end, timing.runs)).collect();
         assert_eq!(runs, [(Some(10), 20, 3), (Some(10), 40, 1), (Some(30), 40, 1)]);

@@ -21,7 +21,7 @@ const MOST_MODULE_CODE: u64 = 16 << 20;
 pub struct Binary {
     id: u32,
     origin: Origin,
-    context: Arc<Context>,
+    pub(crate) context: Arc<Context>,
     image: OnceLock<Result<Image, Problem>>,
     /// For kernel code without a file, a copy of its memory.
     memory: OnceLock<Option<Image>>,
@@ -32,8 +32,8 @@ pub struct Binary {
     dwarf: OnceLock<Option<Dwarf>>,
 }
 
-struct Image {
-    elf: Arc<Elf>,
+pub(crate) struct Image {
+    pub(crate) elf: Arc<Elf>,
     placement: Placement,
 }
 
@@ -279,14 +279,14 @@ impl Binary {
         }
     }
 
-    fn demangles(&self) -> bool {
+    pub(crate) fn demangles(&self) -> bool {
         match self.origin.kind {
             Kind::File | Kind::Vdso | Kind::Jit { .. } => self.context.search.demangle,
             Kind::Kernel { .. } | Kind::Module { .. } | Kind::Generated { .. } => self.context.search.demangle_kernel,
         }
     }
 
-    fn image(&self) -> Option<&Image> {
+    pub(crate) fn image(&self) -> Option<&Image> {
         self.found_image().as_ref().ok()
     }
 

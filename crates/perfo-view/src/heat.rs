@@ -1,6 +1,6 @@
 //! The colours of shares.
 
-use super::Append;
+use crate::text::Append;
 
 /// How much attention a share deserves.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

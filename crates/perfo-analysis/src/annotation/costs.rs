@@ -43,15 +43,15 @@ pub struct Costs {
 }
 
 impl Costs {
-    /// `events` has the index of each event, with what all its samples weigh.
-    pub fn new(listing: &Listing, hits: &FunctionHits, events: &[(usize, Weight)]) -> Self {
+    /// `events` are the indexes of the events to show, and `totals` what all samples of each event weigh.
+    pub fn new(listing: &Listing, hits: &FunctionHits, events: &[usize], totals: &[Weight]) -> Self {
         let mut costs = Self {
-            in_function: events.iter().map(|&(event, _)| hits.total(event)).collect(),
-            overall: events.iter().map(|&(_, weight)| weight).collect(),
+            in_function: events.iter().map(|&event| hits.total(event)).collect(),
+            overall: events.iter().map(|&event| totals[event]).collect(),
             weights: vec![Weight::default(); listing.code.instructions.len() * events.len()],
             ..Self::default()
         };
-        let member_of = |event| events.iter().position(|&(shown, _)| shown == event);
+        let member_of = |event| events.iter().position(|&shown| shown == event);
         for &(offset, event, weight) in &hits.sites {
             if let Some((index, member)) = listing.index_at(offset).zip(member_of(event)) {
                 costs.weights[index * events.len() + member] += weight;

@@ -1,7 +1,9 @@
 //! Functions that can be named and decoded without the timeline, which a live recorder keeps changing.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use foldhash::HashMap;
+use perfo_binary::disassembly::Slot;
 use perfo_binary::{Binary, Symbol};
 use perfo_timeline::{ModuleId, Timeline};
 
@@ -16,6 +18,14 @@ pub struct Owner {
     pub long_name: String,
     /// Whether it belongs to a kernel.
     pub is_kernel: bool,
+    slots: OnceLock<HashMap<u64, Slot>>,
+}
+
+impl Owner {
+    /// What the dynamic linker puts at an ELF address.
+    pub(super) fn slot(&self, address: u64) -> Option<&Slot> {
+        self.slots.get_or_init(|| self.binary.slots()).get(&address)
+    }
 }
 
 /// The binaries of a timeline's modules.
@@ -31,6 +41,7 @@ impl Binaries {
                 short_name: module.short_name.clone(),
                 long_name: module.long_name.clone(),
                 is_kernel: module.is_kernel(),
+                slots: OnceLock::new(),
             }))
         });
         Self(owners.collect())

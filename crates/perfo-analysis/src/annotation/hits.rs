@@ -70,14 +70,11 @@ impl Hits {
         Self { sites: kept.collect(), blocks: Blocks::default() }
     }
 
-    /// Keeps only the samples at the offsets that `is_kept` accepts.
-    pub fn retain(&mut self, mut is_kept: impl FnMut(ModuleId, u64) -> bool) {
-        self.sites.retain(|site, _| is_kept(site.module, site.offset));
-    }
-
-    /// What all samples of `event` weigh.
-    pub fn total(&self, event: usize) -> Weight {
-        self.sites.iter().filter(|(site, _)| site.event as usize == event).map(|(_, weight)| *weight).sum()
+    /// What all samples weigh, for each of a recording's `events`.
+    pub fn totals(&self, events: usize) -> Vec<Weight> {
+        let mut totals = vec![Weight::default(); events];
+        self.sites.iter().for_each(|(site, weight)| totals[site.event as usize] += *weight);
+        totals
     }
 
     /// The timed blocks.
@@ -131,7 +128,10 @@ impl Gathered<'_> {
         FunctionHits {
             module: modules.min().unwrap_or_default(),
             sites: self.sites.iter().map(|(site, weight)| (site.offset, site.event as usize, **weight)).collect(),
-            blocks: blocks::settle(self.blocks.iter().map(|&(block, timing)| (*block, timing)).collect(), function.start),
+            blocks: blocks::settle(
+                self.blocks.iter().map(|&(block, timing)| (*block, timing)).collect(),
+                function.start,
+            ),
             function,
         }
     }

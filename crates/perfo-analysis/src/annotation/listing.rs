@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use perfo_binary::SourceFrame;
-use perfo_binary::disassembly::{Disassembler, Disassembly, Error, Flow, Instruction};
+use perfo_binary::disassembly::{Disassembler, Disassembly, Error, Flow, Instruction, Slot};
 
 use super::source::{Interleaver, Sources};
 use super::{Function, SourceLine, SourcePaths};
@@ -20,10 +20,10 @@ pub enum Line {
 /// What lies at the address that an instruction refers to.
 #[derive(Clone, Debug)]
 pub struct Target {
-    /// The function or variable.
-    pub symbol: Function,
-    /// How far into it the address is.
-    pub distance: u64,
+    /// Such as `main+0x1c`, or `free@got` for the slot through which a function is reached.
+    pub name: String,
+    /// The function or variable, if it is in the same binary.
+    pub symbol: Option<Function>,
 }
 
 /// A function as code and source.
@@ -102,15 +102,26 @@ impl Listing {
         self.code.index_of(target.address)
     }
 
-    /// The symbol that holds the address to which `instruction` refers.
+    /// What lies at the address to which `instruction` refers, if that is known.
     pub fn target(&self, instruction: &Instruction) -> Option<Target> {
         let address = instruction.reference.as_ref()?.address;
-        if self.code.index_of(address).is_some() {
-            return Some(Target { symbol: self.function.clone(), distance: address - self.code.address });
-        }
-        let owner = &self.function.owner;
-        let offset = if self.code.from_memory { address } else { owner.binary.offset_of(address)? };
-        let symbol = Function::at(owner, offset)?;
-        Some(Target { distance: offset.wrapping_sub(symbol.start), symbol })
+        self.symbol_at(address, "").or_else(|| match self.function.owner.slot(address)? {
+            Slot::Named(name) => Some(Target { name: format!("{name}@got"), symbol: None }),
+            Slot::Address(address) => self.symbol_at(*address, "@got"),
+        })
+    }
+
+    fn symbol_at(&self, address: u64, suffix: &str) -> Option<Target> {
+        let (symbol, distance) = if self.code.index_of(address).is_some() {
+            (self.function.clone(), address - self.code.address)
+        } else {
+            let owner = &self.function.owner;
+            let offset = if self.code.from_memory { address } else { owner.binary.offset_of(address)? };
+            let symbol = Function::at(owner, offset)?;
+            let distance = offset.wrapping_sub(symbol.start);
+            (symbol, distance)
+        };
+        let distance = if distance == 0 { String::new() } else { format!("+{distance:#x}") };
+        Some(Target { name: [symbol.name(), &distance, suffix].concat(), symbol: Some(symbol) })
     }
 }

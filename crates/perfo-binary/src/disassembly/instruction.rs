@@ -125,8 +125,9 @@ fn x86_flow(operation: &str) -> Flow {
 
 /// The branches of Arm, and those of RISC-V, POWER and s390 whose names cannot be mistaken.
 fn other_flow(operation: &str, text: &str) -> Flow {
-    const CONDITIONS: [&str; 18] =
-        ["eq", "ne", "cs", "cc", "mi", "pl", "vs", "vc", "hi", "ls", "ge", "lt", "gt", "le", "geu", "ltu", "eqz", "nez"];
+    const CONDITIONS: [&str; 18] = [
+        "eq", "ne", "cs", "cc", "mi", "pl", "vs", "vc", "hi", "ls", "ge", "lt", "gt", "le", "geu", "ltu", "eqz", "nez",
+    ];
     match operation.split(['.', '+', '-']).next().unwrap_or_default() {
         // With no operand it is POWER's return.
         "blr" if operation == text => Flow::Return,
@@ -162,17 +163,25 @@ impl Condition {
 fn fuses(first: &Instruction, condition: Condition) -> bool {
     let (operation, operands) = (first.mnemonic(), &first.text[first.operands_start()..]);
     let is = |names: [&str; 2]| {
-        names.iter().filter_map(|name| operation.strip_prefix(name)).any(|size| ["", "b", "w", "l", "q"].contains(&size))
+        names
+            .iter()
+            .filter_map(|name| operation.strip_prefix(name))
+            .any(|size| ["", "b", "w", "l", "q"].contains(&size))
     };
     let has_memory = operands.contains(['(', '[', ':']);
     let has_immediate = operands.starts_with('$') || (!operands.contains('%') && operands.contains(",0x"));
     let writes_memory = has_memory
         && !is(["cmp", "test"])
-        && if operands.contains('%') { operands.ends_with(')') } else { !operands.ends_with(']') || !operands.contains(',') };
+        && if operands.contains('%') {
+            operands.ends_with(')')
+        } else {
+            !operands.ends_with(']') || !operands.contains(',')
+        };
     let suits = is(["test", "and"])
         || (condition != Condition::SingleFlag && (is(["add", "sub"]) || is(["cmp", "cmp"])))
         || (condition == Condition::SignedOrEqual && is(["inc", "dec"]));
-    suits && !writes_memory && !(has_memory && has_immediate) && !operands.contains("rip")
+    let is_too_complex = writes_memory || (has_memory && has_immediate) || operands.contains("rip");
+    suits && !is_too_complex
 }
 
 #[cfg(test)]
@@ -213,7 +222,10 @@ mod tests {
 
     #[test]
     fn arm_branches_are_told_from_bit_operations() {
-        let all = interpreted(Architecture::Aarch64, &["b.ne    40", "tbz     w0, #3, 44", "bic     x0, x0, x1", "blr     x1"]);
+        let all = interpreted(
+            Architecture::Aarch64,
+            &["b.ne    40", "tbz     w0, #3, 44", "bic     x0, x0, x1", "blr     x1"],
+        );
         let found: Vec<_> = all.iter().map(|it| (it.flow, it.reference.as_ref().map(|to| to.address))).collect();
         assert_eq!(found, [(Flow::Jump, Some(0x40)), (Flow::Jump, Some(0x44)), (Flow::Next, None), (Flow::Call, None)]);
     }

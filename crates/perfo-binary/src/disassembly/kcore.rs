@@ -1,16 +1,17 @@
-//! Code from the memory of the running kernel.
+//! Code from the memory of the running kernel, or from the copy of it in a recording.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::Read;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
+use std::path::Path;
 
 use memchr::memmem;
 use object::NativeEndian;
 use object::elf::{self, FileHeader64};
 use object::read::elf::{FileHeader, ProgramHeader};
 
-use crate::bytes::leading_hex;
+use crate::bytes::{Bytes, leading_hex, open_regular};
 use crate::{Architecture, Kind, Origin, Symbol, running};
 
 /// Room for a thousand program headers.
@@ -21,12 +22,14 @@ pub(super) struct Kcore {
     file: File,
     /// The addresses of each segment, and its position in the file.
     segments: Vec<(Range<u64>, u64)>,
-    kallsyms: Vec<u8>,
+    kallsyms: Bytes,
+    is_copy: bool,
 }
 
 impl Kcore {
-    pub(super) fn open() -> Option<Self> {
-        let file = File::open("/proc/kcore").ok()?;
+    pub(super) fn open(copy: Option<&Path>) -> Option<Self> {
+        let folder = copy.unwrap_or(Path::new("/proc"));
+        let file = open_regular(&folder.join("kcore")).ok()?;
         let mut headers = Vec::new();
         (&file).take(HEADERS_SIZE).read_to_end(&mut headers).ok()?;
         let (header, endian) = (FileHeader64::<NativeEndian>::parse(&*headers).ok()?, NativeEndian);
@@ -35,19 +38,21 @@ impl Kcore {
             elf::EM_AARCH64 => Architecture::Aarch64,
             _ => return None,
         };
-        let loads = header.program_headers(endian, &*headers).ok()?.iter().filter(|it| it.p_type(endian) == elf::PT_LOAD);
+        let loads =
+            header.program_headers(endian, &*headers).ok()?.iter().filter(|it| it.p_type(endian) == elf::PT_LOAD);
         let segments = loads.map(|segment| {
             let start = segment.p_vaddr(endian);
             (start..start.saturating_add(segment.p_filesz(endian)), segment.p_offset(endian))
         });
-        Some(Self { architecture, file, segments: segments.collect(), kallsyms: fs::read(running::KALLSYMS).ok()? })
+        let kallsyms = Bytes::open(&folder.join("kallsyms")).ok()?;
+        Some(Self { architecture, file, segments: segments.collect(), kallsyms, is_copy: copy.is_some() })
     }
 
     /// The bytes of `symbol`, if this is the recorded kernel and it has that function where the recording implies.
     pub(super) fn code(&self, origin: &Origin, symbol: &Symbol<'_>) -> Option<Vec<u8>> {
         let mut address = symbol.start;
         if let Kind::Kernel { reference } = &origin.kind {
-            if origin.build_id.is_some() && origin.build_id != running::kernel_build_id() {
+            if !self.is_copy && origin.build_id.is_some() && origin.build_id != running::kernel_build_id() {
                 return None;
             }
             // The kernel moves at each boot.

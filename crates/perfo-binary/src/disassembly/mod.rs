@@ -7,6 +7,7 @@ mod aarch64;
 mod instruction;
 mod kcore;
 mod objdump;
+mod slots;
 mod x86;
 
 use std::io;
@@ -15,6 +16,7 @@ use std::sync::OnceLock;
 
 pub use instruction::{Flow, Instruction, Reference};
 use kcore::Kcore;
+pub use slots::Slot;
 
 use crate::{Architecture, Binary, Kind, Problem, Symbol};
 
@@ -91,7 +93,7 @@ impl Disassembler {
             Some((binary.address_of(symbol.start)?, bytes, binary.architecture()?, false))
         };
         let from_memory = || {
-            let kcore = self.kcore.get_or_init(Kcore::open).as_ref()?;
+            let kcore = self.kcore.get_or_init(|| Kcore::open(binary.context.search.kcore_dir.as_deref())).as_ref()?;
             Some((symbol.start, kcore.code(binary.origin(), symbol)?, kcore.architecture, true))
         };
         let kind = &binary.origin().kind;

@@ -129,7 +129,8 @@ impl Words {
             let negative = format!("-{:#x}", distance.wrapping_neg());
             self.operands = self.operands.replace(&negative, &format!("+{distance:#x}"));
         }
-        if has_memory && self.head.starts_with('f') {
+        let implies_top = matches!(decoded.mnemonic(), Mnemonic::Fld | Mnemonic::Fst | Mnemonic::Fstp | Mnemonic::Fxch);
+        if implies_top || (has_memory && self.head.starts_with('f')) {
             self.operands = self.operands.trim_start_matches("st,").trim_end_matches(",st").to_owned();
         } else if shifts_by_one(decoded) {
             self.operands = self.operands.strip_suffix("0x1").map_or(self.operands.clone(), |rest| format!("{rest}1"));

@@ -11,9 +11,9 @@ use super::{Architecture, Elf, Section, by_class};
 use crate::symbols::{Entry, Table, Text};
 
 /// What the dynamic linker puts in a slot.
-enum Target<'a> {
+pub(crate) enum Target<'a> {
     Named(&'a [u8]),
-    /// The choice of the resolver function at this address.
+    /// This address or, in the slot of a stub, the choice of the resolver function there.
     Indirect(u64),
 }
 
@@ -55,6 +55,11 @@ pub(crate) fn table(file: &Elf, symbols: &Table, demangle: bool) -> Table {
         }
     }
     Table::nested(entries, vec![Text::nul_terminated(names.into())], demangle)
+}
+
+/// What each slot of the global offset table is filled with.
+pub(crate) fn targets(file: &Elf) -> HashMap<u64, Target<'_>> {
+    by_class!(file.is_64, read_slots(file)).unwrap_or_default().targets
 }
 
 fn read_slots<H: FileHeader<Endian = Endianness>>(file: &Elf) -> Option<Slots<'_>> {

@@ -5,8 +5,9 @@ use std::io::Write;
 use perfo_analysis::annotation::{Line, SourceLine};
 use perfo_binary::disassembly::{Flow, Instruction};
 
-use super::{Annotated, push_target};
-use crate::text::{Append, Heat, colored, printable};
+use super::Annotated;
+use crate::heat::{Heat, colored};
+use crate::text::{Append, printable};
 
 const TAB_WIDTH: usize = 4;
 
@@ -82,7 +83,8 @@ impl<'a> Compact<'a> {
 
         let instruction = &listing.code.instructions[index];
         if costs.at(index).iter().any(|weight| weight.samples > 0) {
-            let figure = |(&weight, percent)| (text(|out| self.annotated.push_figure(weight, percent, out)) + " ", percent);
+            let figure =
+                |(&weight, percent)| (text(|out| self.annotated.push_figure(weight, percent, out)) + " ", percent);
             row.figures = costs.at(index).iter().zip(self.annotated.shares(index)).map(figure).collect();
         }
         if let Some(block) = costs.block_ending_at(index) {
@@ -152,7 +154,7 @@ impl<'a> Compact<'a> {
         out.name(instruction.text.get(operands..reference.span.start).unwrap_or_default());
         match listing.jump_within(instruction) {
             Some(index) => _ = out.hex(self.label_of(&listing.code.instructions[index])),
-            None => push_target(&target, out),
+            None => _ = out.name(target.name),
         }
         out.name(&instruction.text[reference.span.end..]);
     }

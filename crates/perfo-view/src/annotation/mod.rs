@@ -5,8 +5,8 @@ mod plain;
 
 use std::io::{self, Write};
 
-pub(crate) use compact::{Compact, Row};
-use perfo_analysis::annotation::{Costs, Listing, Target};
+use compact::Compact;
+use perfo_analysis::annotation::{Costs, Listing};
 use perfo_analysis::call_tree::Weight;
 use perfo_binary::disassembly::Instruction;
 
@@ -143,7 +143,11 @@ impl Annotated<'_> {
     fn push_in_full(&self, instruction: &Instruction, out: &mut Vec<u8>) {
         if self.style.raw_bytes {
             let start = out.len();
-            self.listing.code.bytes_of(instruction).iter().for_each(|&byte| _ = out.hex_zeros(byte.into(), 2).text(" "));
+            self.listing
+                .code
+                .bytes_of(instruction)
+                .iter()
+                .for_each(|&byte| _ = out.hex_zeros(byte.into(), 2).text(" "));
             out.repeated(b' ', (start + "00 ".len() * 8).saturating_sub(out.len()));
         }
         out.name(&instruction.text);
@@ -151,21 +155,13 @@ impl Annotated<'_> {
             out.text("        # ").hex(reference.address);
         }
         if let Some(target) = self.listing.target(instruction) {
-            push_target(&target, out.text(" <"));
-            out.text(">");
+            out.text(" <").name(target.name).text(">");
         }
     }
 
     /// Such as `main.c:12`.
     pub(crate) fn position(&self, file: &str, line: u32) -> String {
         format!("{}:{line}", if self.style.full_paths { file } else { file.rsplit('/').next().unwrap_or(file) })
-    }
-}
-
-fn push_target(target: &Target, out: &mut Vec<u8>) {
-    out.name(target.symbol.name());
-    if target.distance > 0 {
-        out.text("+").hex_prefixed(target.distance);
     }
 }
 
@@ -196,6 +192,8 @@ impl std::fmt::Display for PercentType {
 pub fn write_each(out: &mut dyn Write, count: usize, format: impl Fn(usize, &mut Vec<u8>) + Sync) -> io::Result<()> {
     // Few enough at a time that their text, megabytes each with C++ names, does not add up.
     let step = 4 * rayon::current_num_threads();
-    let each = |first: usize| crate::report::write_in_parallel(out, step.min(count - first), |index, text| format(first + index, text));
+    let each = |first: usize| {
+        crate::report::write_in_parallel(out, step.min(count - first), |index, text| format(first + index, text))
+    };
     (0..count).step_by(step).try_for_each(each)
 }

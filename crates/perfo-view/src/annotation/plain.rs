@@ -6,7 +6,8 @@ use std::io::Write;
 use perfo_analysis::annotation::{Line, SourceLine};
 
 use super::Annotated;
-use crate::text::{Append, Heat, printable};
+use crate::heat::{self, Heat};
+use crate::text::{Append, printable};
 
 const ADDRESS_COLOR: &str = "\x1b[35m";
 const CODE_COLOR: &str = "\x1b[34m";
@@ -71,7 +72,7 @@ impl Annotated<'_> {
     }
 
     fn colored(&self, color: Option<&str>, out: &mut Vec<u8>, text: impl FnOnce(&mut Vec<u8>)) {
-        crate::text::colored(color.filter(|_| self.style.color), out, text);
+        heat::colored(color.filter(|_| self.style.color), out, text);
     }
 
     pub(super) fn write_hot_lines(&self, out: &mut Vec<u8>) {
@@ -81,7 +82,8 @@ impl Annotated<'_> {
             let sums = lines.entry(position).or_insert_with(|| vec![0.0; self.costs.overall.len()]);
             sums.iter_mut().zip(self.shares(index)).for_each(|(sum, share)| *sum += share);
         }
-        let mut lines: Vec<_> = lines.into_iter().filter(|(_, sums)| sums.iter().any(|&it| self.names_line(it))).collect();
+        let mut lines: Vec<_> =
+            lines.into_iter().filter(|(_, sums)| sums.iter().any(|&it| self.names_line(it))).collect();
         lines.sort_by(|(_, left), (_, right)| right.partial_cmp(left).unwrap_or(std::cmp::Ordering::Equal));
 
         let path = printable(&self.listing.function.owner.long_name);

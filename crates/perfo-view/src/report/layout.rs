@@ -6,6 +6,7 @@ use perfo_analysis::histogram::{Column, Figure, Label, Row, Table};
 use rayon::prelude::*;
 
 use super::GraphStyle;
+use crate::heat::{Heat, colored};
 use crate::text::{Append, printable};
 
 /// How far each level of a hierarchy is indented.
@@ -69,13 +70,7 @@ impl Style {
     /// Appends `text` in the colour that a share of `percent` has.
     #[inline]
     pub(crate) fn colored(&self, percent: f64, out: &mut Vec<u8>, text: impl FnOnce(&mut Vec<u8>)) {
-        let color = match percent.abs() {
-            5.0.. if self.color => "\x1b[31m",
-            share if share > 0.5 && self.color => "\x1b[32m",
-            _ => return text(out),
-        };
-        text(out.text(color));
-        out.text("\x1b[m");
+        colored(Heat::of(percent).color().filter(|_| self.color), out, text);
     }
 
     /// Appends the line of headings, each padded to the width that comes with it, and the line of dots.

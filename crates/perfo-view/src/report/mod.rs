@@ -12,6 +12,7 @@ pub use json::write_json;
 pub(crate) use layout::label_width;
 pub use layout::{Layout, Style};
 use perfo_analysis::histogram::{Mode, Row, Table};
+use perfo_data::{AttrFlags, Header};
 use rayon::prelude::*;
 
 use crate::text::Append;
@@ -41,10 +42,23 @@ impl Section<'_> {
                 (count, unit) = (count / 1000, larger);
             }
         }
-        let names = self.events.join(", ");
-        let names = self.group.as_ref().map(|group| format!("{group} {{ {names} }}")).unwrap_or(names);
+        let names = self.name();
         let plural = if self.leads_group { "s" } else { "" };
         format!("{count}{unit} of event{plural} '{names}'{}", self.remark)
+    }
+
+    /// The name of its event, or of its group with the events in it.
+    pub fn name(&self) -> String {
+        let names = self.events.join(", ");
+        self.group.as_ref().map(|group| format!("{group} {{ {names} }}")).unwrap_or(names)
+    }
+
+    /// The first line of a screen: how many samples there are, how often they were taken and what they weigh.
+    pub fn summary(&self, header: &Header) -> String {
+        let first = self.table.arrangement().events.first().and_then(|&event| header.events.get(event));
+        let timed = first.filter(|event| event.attr.flags.contains(AttrFlags::FREQ));
+        let rate = timed.map(|event| format!(" {} Hz,", event.attr.sample_period)).unwrap_or_default();
+        format!("Samples: {},{rate} Event count (approx.): {}", self.title(), self.total_period())
     }
 
     /// The sum of the periods of all its events.

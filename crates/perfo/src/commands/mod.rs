@@ -1,5 +1,6 @@
 //! The subcommands. Each module has a clap `Args`, whose doc comment is its summary, and a `run`.
 
+mod annotate;
 mod archive;
 mod buildid_cache;
 mod config;
@@ -30,6 +31,7 @@ macro_rules! table {
 }
 
 pub(crate) const COMMANDS: &[Command] = table! {
+    "annotate" => annotate,
     "archive" => archive,
     "buildid-cache" => buildid_cache,
     "config" => config,

@@ -40,6 +40,15 @@ pub(crate) struct SymbolArgs {
 }
 
 impl SymbolArgs {
+    /// As [`search`](Self::search), but the `annotate.*` settings have a say in how names are spelled.
+    pub(crate) fn search_for_code(&self, context: &Context, force: bool) -> anyhow::Result<Search> {
+        Ok(Search {
+            demangle: self.demangle.or(context.config.bool("annotate.demangle")?).unwrap_or(true),
+            demangle_kernel: self.demangle_kernel || context.config.bool("annotate.demangle_kernel")? == Some(true),
+            ..self.search(context, force)?
+        })
+    }
+
     /// The settings for a recording's library. `force` trusts files that belong to other users.
     pub(crate) fn search(&self, context: &Context, force: bool) -> anyhow::Result<Search> {
         let given = self.symfs.as_ref().map(|symfs| symfs.as_os_str().as_bytes());
