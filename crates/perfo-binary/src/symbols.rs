@@ -1,6 +1,5 @@
 //! A symbol table that is quick to build: names stay in their files, and nothing is demangled or chosen until asked.
 
-use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::sync::OnceLock;
 
@@ -77,13 +76,16 @@ impl Text {
     }
 }
 
-const NAMES_PER_CHUNK: usize = 32;
+const NAMES_PER_CHUNK: usize = 16;
+const ENTRIES_PER_MILESTONE: usize = 16;
 
-/// Names as they are shown; `None` where that is the raw name.
-type NameChunk = Box<[OnceLock<Option<Box<str>>>; NAMES_PER_CHUNK]>;
+/// Names as they are shown.
+type NameChunk = Box<[OnceLock<Box<str>>; NAMES_PER_CHUNK]>;
 
 pub(crate) struct Table {
     entries: Vec<Entry>,
+    /// The starts of evenly spaced entries: few enough to stay in the processor's cache during a search.
+    milestones: Vec<u64>,
     texts: Vec<Text>,
     /// Present if the entries are not ordered by address.
     spans: Option<Vec<Span>>,
@@ -119,7 +121,8 @@ impl Table {
 
     fn new(entries: Vec<Entry>, texts: Vec<Text>, spans: Option<Vec<Span>>, demangle: bool) -> Self {
         let names = (0..entries.len().div_ceil(NAMES_PER_CHUNK)).map(|_| OnceLock::new()).collect();
-        Self { entries, texts, spans, demangle, names }
+        let milestones = entries.iter().step_by(ENTRIES_PER_MILESTONE).map(|entry| entry.start).collect();
+        Self { entries, milestones, texts, spans, demangle, names }
     }
 
     /// The first of the texts that hold its names.
@@ -141,7 +144,9 @@ impl Table {
             let span = spans[..spans.partition_point(|span| span.start <= address)].last()?;
             return (address < span.end).then_some(span.index);
         }
-        let mut index = self.entries.partition_point(|entry| entry.start <= address).checked_sub(1)? as u32;
+        let first = self.milestones.partition_point(|&start| start <= address).checked_sub(1)? * ENTRIES_PER_MILESTONE;
+        let passed = self.entries[first + 1..].iter().take_while(|entry| entry.start <= address).count();
+        let mut index = (first + passed) as u32;
         loop {
             let entry = self.entry(index)?;
             if address < entry.end() {
@@ -191,13 +196,10 @@ impl Table {
     pub(crate) fn name(&self, index: u32) -> &str {
         let Some(chunk) = self.names.get(index as usize / NAMES_PER_CHUNK) else { return "" };
         let chunk = chunk.get_or_init(|| Box::new([const { OnceLock::new() }; NAMES_PER_CHUNK]));
-        let respelled = chunk[index as usize % NAMES_PER_CHUNK].get_or_init(|| {
-            match String::from_utf8_lossy(self.raw_name(index)) {
-                Cow::Borrowed(raw) => self.demangle.then(|| demangle(raw)).flatten().map(String::into_boxed_str),
-                Cow::Owned(repaired) => Some(repaired.into_boxed_str()),
-            }
-        });
-        respelled.as_deref().unwrap_or_else(|| str::from_utf8(self.raw_name(index)).unwrap_or_default())
+        chunk[index as usize % NAMES_PER_CHUNK].get_or_init(|| {
+            let raw = String::from_utf8_lossy(self.raw_name(index));
+            self.demangle.then(|| demangle(&raw)).flatten().map_or_else(|| raw.into(), String::into_boxed_str)
+        })
     }
 
     /// The first symbol with this raw name, be it an alias or empty.

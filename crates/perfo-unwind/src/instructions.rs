@@ -30,17 +30,14 @@ pub(crate) fn evident_rule(machine: &Machine, binary: &Binary, address: u64) -> 
     let code = binary.loaded_from(address)?;
     let position_in = |name| {
         let section = binary.section(name)?;
-        address.checked_sub(section.address).filter(|&position| position < section.bytes.len() as u64)
+        let position =
+            address.checked_sub(section.address).filter(|&position| position < section.bytes.len() as u64)?;
+        Some((section.bytes, position))
     };
-    let in_lazy_stubs = position_in(".plt");
-    let in_stubs = [".plt.sec", ".plt.got", ".iplt"].into_iter().find_map(position_in).or(in_lazy_stubs).is_some();
+    if let Some((stubs, position)) = [".plt", ".plt.sec", ".plt.got", ".iplt"].into_iter().find_map(position_in) {
+        return Some(Rule::Simple(Simple::at_entry(machine, pushed_in_stub(machine, stubs, position, code)?)));
+    }
     let pushed = match (machine.architecture, code) {
-        // The first stub calls the dynamic linker, and pushes as it goes.
-        (Architecture::X86_64, [0xff, 0x35, ..]) if in_stubs => 8,
-        (Architecture::X86_64 | Architecture::Aarch64, _) if in_lazy_stubs.is_some_and(|position| position < 16) => 16,
-        // The jump to it, after the push of the stub's index.
-        (Architecture::X86_64, [0xe9, ..] | [0xf2, 0xe9, ..]) if in_lazy_stubs.is_some() => 8,
-        (Architecture::X86_64 | Architecture::Aarch64, _) if in_stubs => 0,
         // ret; endbr64; push %rbp, then mov %rsp,%rbp
         (Architecture::X86_64, [0xc3, ..] | [0xf3, 0x0f, 0x1e, 0xfa, ..] | [0x55, 0x48, 0x89, 0xe5, ..]) => 0,
         // mov %rsp,%rbp, just after that push
@@ -50,6 +47,26 @@ pub(crate) fn evident_rule(machine: &Machine, binary: &Binary, address: u64) -> 
         _ => return None,
     };
     Some(Rule::Simple(Simple::at_entry(machine, pushed)))
+}
+
+/// How many bytes are on the stack above the return address. The stubs for lazy binding push, and so does the header
+/// that they jump to, which comes first in `stubs`.
+fn pushed_in_stub(machine: &Machine, stubs: &[u8], position: u64, code: &[u8]) -> Option<i32> {
+    Some(match (machine.architecture, stubs, position, code) {
+        // push GOT+8(%rip)
+        (Architecture::X86_64, [0xff, 0x35, ..], 0, _) => 8,
+        (Architecture::X86_64, [0xff, 0x35, ..], 1..16, _) => 16,
+        // mold: endbr64; push %r11; push GOT+8(%rip)
+        (Architecture::X86_64, [0xf3, _, _, _, 0x41, 0x53, ..], 6, _) => 8,
+        (Architecture::X86_64, [0xf3, _, _, _, 0x41, 0x53, ..], 7..32, _) => 16,
+        // The jump to the header, after the push of an index.
+        (Architecture::X86_64, _, _, [0xe9, ..] | [0xf2, 0xe9, ..]) => 8,
+        // stp x16, x30, [sp, #-16]!, perhaps after a `bti`
+        (Architecture::Aarch64, [0xf0, 0x7b, 0xbf, 0xa9, ..], 4..32, _) => 16,
+        (Architecture::Aarch64, [_, _, _, _, 0xf0, 0x7b, 0xbf, 0xa9, ..], 8..32, _) => 16,
+        (Architecture::X86_64 | Architecture::Aarch64, ..) => 0,
+        _ => return None,
+    })
 }
 
 /// The instruction that ends at a supposed return address.

@@ -32,6 +32,15 @@ const NEEDED: [SectionId; 12] = [
     SectionId::DebugTuIndex,
 ];
 
+/// A package's index is checked against these too.
+const INDEXED: [SectionId; 5] = [
+    SectionId::DebugLoc,
+    SectionId::DebugLocLists,
+    SectionId::DebugMacinfo,
+    SectionId::DebugMacro,
+    SectionId::DebugTypes,
+];
+
 /// Owns every byte that the parsed DWARF of one binary borrows.
 pub(super) struct Files {
     pub(super) main: Arc<Elf>,
@@ -142,7 +151,8 @@ impl Files {
             let section = &file.sections[index];
             section.size > 1 << 16 && (section.flags.contains(elf::SHF_COMPRESSED) || section.name.starts_with(".z"))
         });
-        let read_rest = || rest.into_iter().filter_map(read).collect::<Vec<_>>();
+        let indexed = INDEXED.into_iter().filter(|_| position(SectionId::DebugCuIndex).is_some());
+        let read_rest = || rest.into_iter().chain(indexed.clone()).filter_map(read).collect::<Vec<_>>();
         let contents = thread::scope(|scope| {
             let helper = is_slow.then(|| thread::Builder::new().spawn_scoped(scope, read_rest).ok()).flatten();
             let info = read(info);

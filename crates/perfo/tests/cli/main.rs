@@ -2,5 +2,7 @@
 #![allow(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
 
 mod config;
+mod debug_info;
 mod frame;
 pub mod support;
+mod unwinding;

@@ -73,11 +73,12 @@ impl Parser<'_> {
             "fl" | "fr" | "fL" | "fR" => {
                 let (operator, _) = vocabulary::operator(self.take(2)?)?;
                 let first = self.operand()?;
-                match code {
+                let fold = match code {
                     "fl" => sequence!(self, "(...", operator, first, ")"),
                     "fr" => sequence!(self, "(", first, operator, "...)"),
                     _ => sequence!(self, "(", first, operator, "...", operator, self.operand()?, ")"),
-                }
+                };
+                self.add(Node::Fold(fold))
             }
             "sp" | "sZ" => {
                 let pattern = self.expression()?;

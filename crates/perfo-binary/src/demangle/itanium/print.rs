@@ -24,8 +24,8 @@ pub(super) struct Printer<'t, 'a> {
     first_scopes: Vec<(Id, Scope)>,
     /// The parameters whose arguments are being printed.
     open_parameters: Vec<Id>,
-    /// Which element of a pack its parameter stands for.
-    pub(super) pack_index: usize,
+    /// Which element of a pack its parameter stands for; `None` for all of them.
+    pub(super) pack_index: Option<usize>,
     /// In a closure's signature, parameters are its own `auto` ones.
     pub(super) in_closure: bool,
     /// The length of the output when an empty pack last ended a list.
@@ -41,7 +41,7 @@ pub(super) fn print(tree: &Tree<'_>, root: Id) -> Option<String> {
         scopes: Vec::new(),
         first_scopes: Vec::new(),
         open_parameters: Vec::new(),
-        pack_index: 0,
+        pack_index: Some(0),
         in_closure: false,
         after_empty_pack: 0,
         depth: 0,
@@ -99,8 +99,8 @@ impl Printer<'_, '_> {
     fn resolve(&self, mut id: Id, mut scope: Scope) -> Option<(Id, Scope)> {
         while let (Node::TemplateParameter(index), false) = (self.tree[id], self.in_closure) {
             (id, scope) = self.argument(index, scope)?;
-            if let Node::Pack(elements) = self.tree[id] {
-                id = *self.tree[elements].get(self.pack_index)?;
+            if let (Node::Pack(elements), Some(index)) = (self.tree[id], self.pack_index) {
+                id = *self.tree[elements].get(index)?;
             }
         }
         Some((id, scope))

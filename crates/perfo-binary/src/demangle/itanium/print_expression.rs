@@ -25,13 +25,17 @@ impl Printer<'_, '_> {
                 let length = self.pack_length(pattern, scope).unwrap_or(0);
                 write!(self.out, "{length}").ok()
             }
+            Node::Fold(fold) => {
+                let outer_index = self.pack_index.take();
+                self.whole(fold, scope).map(|()| self.pack_index = outer_index)
+            }
             Node::Expansion(pattern) => {
                 let Some(length) = self.pack_length(pattern, scope) else {
                     return self.operand(pattern, scope).and_then(|()| self.text("..."));
                 };
                 let outer_index = self.pack_index;
                 for index in 0..length {
-                    self.pack_index = index;
+                    self.pack_index = Some(index);
                     self.text(if index == 0 { "" } else { ", " })?;
                     self.whole(pattern, scope)?;
                 }
@@ -99,6 +103,7 @@ impl Printer<'_, '_> {
             | Node::Reference { to: inner, .. }
             | Node::Conversion(inner)
             | Node::Operand(inner)
+            | Node::Fold(inner)
             | Node::PackSize(inner)
             | Node::Literal { of_type: inner, .. } => (Some(inner), None, List::default()),
             _ => return None,

@@ -99,6 +99,8 @@ pub(super) enum Node<'a> {
     Operand(Id),
     Braced(Option<Id>, List),
     PackSize(Id),
+    /// An expression in which a pack stands for all its elements.
+    Fold(Id),
 }
 
 #[derive(Default)]
