@@ -27,6 +27,9 @@ pub enum Error {
     /// The formats of tracepoints cannot be read.
     #[error(transparent)]
     Tracefs(#[from] TracefsError),
+    /// A recording cannot be read.
+    #[error(transparent)]
+    Read(#[from] perfo_timeline::Error),
     /// The memory for a ring was refused.
     #[error("cannot map a ring of {} KiB: {cause}{}", size >> 10, ring_advice(cause))]
     Ring {

@@ -8,6 +8,7 @@
 mod describe;
 mod drain;
 mod error;
+mod inject;
 mod notice;
 mod open;
 mod output;
@@ -20,6 +21,7 @@ mod target;
 pub use describe::{Synthesis, describe_machine};
 pub use drain::{Lane, parse_lanes};
 pub use error::Error;
+pub use inject::{BuildIds, Injection};
 pub use notice::Notice;
 pub use open::{Counter, EventSet, OnUnsupported, OpenEvent, Refusal, Request, Start};
 pub use output::{Output, Rotation, Staged, Written, copy_running_kernel};

@@ -14,7 +14,7 @@ use std::sync::mpsc::{self, Sender};
 use std::thread::{self, JoinHandle};
 
 use foldhash::HashMap;
-use perfo_binary::{BuildIdCache, Cached, build_id_of, open_regular, running};
+use perfo_binary::{BuildIdCache, Cached, Debuginfod, Kind, Library, Origin, Provenance, Search, build_id_of, open_regular, running};
 use perfo_data::{BuildId, BuildIdEntry, CpuMode, FileIdentity, Mmap};
 
 use crate::Notice;
@@ -33,6 +33,8 @@ pub struct Keeping {
     pub cache: Option<BuildIdCache>,
     /// Takes every binary that is mapped, whether or not a sample falls in it.
     pub all: bool,
+    /// Where to ask for the debug files of the binaries that are kept, to keep those too.
+    pub debuginfod: Option<Debuginfod>,
 }
 
 struct Seen {
@@ -133,7 +135,7 @@ impl Keeper {
         }
         let Some(cache) = &self.keeping.cache else { return };
         if self.copier.is_none() {
-            self.copier = start_copier(cache.clone()).ok();
+            self.copier = start_copier(cache.clone(), self.keeping.debuginfod.clone()).ok();
         }
         let _ = self.copier.as_ref().map(|(jobs, _)| jobs.send((entry, file)));
     }
@@ -153,13 +155,15 @@ impl Keeper {
     }
 }
 
-fn start_copier(cache: BuildIdCache) -> io::Result<Copier> {
+fn start_copier(cache: BuildIdCache, debuginfod: Option<Debuginfod>) -> io::Result<Copier> {
     let (jobs, queue) = mpsc::channel::<(BuildIdEntry, Option<File>)>();
     let copy_all = move || {
         let mut failures = queue.into_iter().filter_map(|(entry, file)| {
             let path = PathBuf::from(OsStr::from_bytes(&entry.path));
             let copied = match (file, entry.build_id) {
-                (Some(file), Some(id)) => cache.add_file(&path, &id, Cached::Elf, &file),
+                (Some(file), Some(id)) => cache.add_file(&path, &id, Cached::Elf, &file).and_then(|()| {
+                    debuginfod.as_ref().map_or(Ok(()), |servers| keep_debug_file(&cache, servers, &path, id))
+                }),
                 _ if entry.path == VDSO => cache.add_running_vdso().map(drop),
                 _ => cache.add_running_kernel().map(drop),
             };
@@ -173,6 +177,16 @@ fn start_copier(cache: BuildIdCache) -> io::Result<Copier> {
             .collect()
     };
     Ok((jobs, thread::Builder::new().name("keep".into()).spawn(copy_all)?))
+}
+
+fn keep_debug_file(cache: &BuildIdCache, servers: &Debuginfod, path: &Path, id: BuildId) -> io::Result<()> {
+    let search = Search { debuginfod: Some(servers.clone()), build_id_dir: Some(cache.root().into()), ..Search::default() };
+    let origin = Origin { build_id: Some(id), ..Origin::new(Kind::File, path) };
+    let binary = Library::new(search, Provenance::live()).binary(&origin);
+    match binary.debug_file().filter(|&debug| Some(debug) != binary.file()) {
+        Some(debug) => cache.add_file(path, &id, Cached::Debug, &open_regular(debug)?),
+        None => Ok(()),
+    }
 }
 
 /// Opens the very file that was mapped, wherever its process sees it, and reads its build-id.

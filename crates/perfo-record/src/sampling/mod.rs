@@ -68,8 +68,8 @@ pub struct Sampling {
     pub user_registers: u64,
     /// The mask of registers to sample at the interrupt.
     pub interrupt_registers: u64,
-    /// The clock of timestamps; none for the kernel's own.
-    pub clock: Option<i32>,
+    /// The clock of timestamps. The usual one is that of runtimes' own logs, and can be tied to the time of day.
+    pub clock: i32,
     /// Keeps only the latest samples, until they are asked for.
     pub overwrite: bool,
     /// Passes each sample on at once.
@@ -90,7 +90,7 @@ impl Default for Sampling {
             branches: BranchSampleType::empty(),
             user_registers: 0,
             interrupt_registers: 0,
-            clock: None,
+            clock: perfo_kernel::clock::MONOTONIC,
             overwrite: false,
             unbuffered: false,
         }

@@ -187,15 +187,12 @@ impl Planner<'_> {
             attr.sample_type |= S::CPU;
         }
         attr.read_format = ReadFormat::ID | ReadFormat::LOST | sampling.read_format;
-        attr.flags |= F::SAMPLE_ID_ALL | (sampling.flags & F::INHERIT);
+        attr.flags |= F::SAMPLE_ID_ALL | F::USE_CLOCKID | (sampling.flags & F::INHERIT);
         // The kernel refuses to map the ring of an inherited event that is not tied to a processor.
         if self.target.is_system_wide() || !self.target.split_by_cpu {
             attr.flags -= F::INHERIT;
         }
-        if let Some(clock) = sampling.clock {
-            attr.flags |= F::USE_CLOCKID;
-            attr.clockid = clock;
-        }
+        attr.clockid = sampling.clock;
         Planned { request: Request { spec, start, ..Request::default() }, ..Planned::default() }
     }
 

@@ -3,12 +3,16 @@
 mod annotate;
 mod archive;
 mod buildid_cache;
+mod check;
 mod config;
 mod diff;
+mod doctor;
 pub(crate) mod help;
+mod inject;
 mod kallsyms;
 pub(crate) mod record;
 pub(crate) mod report;
+mod test;
 mod version;
 
 use std::ffi::OsString;
@@ -34,12 +38,16 @@ pub(crate) const COMMANDS: &[Command] = table! {
     "annotate" => annotate,
     "archive" => archive,
     "buildid-cache" => buildid_cache,
+    "check" => check,
     "config" => config,
     "diff" => diff,
+    "doctor" => doctor,
     "help" => help,
+    "inject" => inject,
     "kallsyms" => kallsyms,
     "record" => record,
     "report" => report,
+    "test" => test,
     "version" => version,
 };
 

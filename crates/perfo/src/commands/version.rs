@@ -37,6 +37,10 @@ pub(crate) const BUILD_OPTIONS: &[(&str, bool, &str)] = &[
     ("zstd", true, "compressed recordings"),
 ];
 
+pub(super) fn build_option_line(&(name, is_present, job): &(&str, bool, &str)) -> String {
+    format!("{name:>22}: [ {} ]  # {job}", if is_present { "on " } else { "OFF" })
+}
+
 /// Print the version
 #[derive(Parser)]
 pub(super) struct Args {
@@ -50,9 +54,7 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
     let mut out = context.stdout()?;
     writeln!(out, "perf version {VERSION}")?;
     if args.build_options {
-        for &(name, present, job) in BUILD_OPTIONS {
-            writeln!(out, "{name:>22}: [ {} ]  # {job}", if present { "on " } else { "OFF" })?;
-        }
+        BUILD_OPTIONS.iter().try_for_each(|option| writeln!(out, "{}", build_option_line(option)))?;
     }
     out.finish()?;
     Ok(ExitCode::SUCCESS)

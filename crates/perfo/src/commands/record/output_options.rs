@@ -10,7 +10,7 @@ use rustix::fs::FileType;
 
 use super::values;
 use crate::commands::version::VERSION;
-use crate::{Context, options};
+use crate::{Context, options, reading};
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Output")]
@@ -65,6 +65,9 @@ pub(super) struct OutputOptions {
     /// Name each mapping's file by its build-id, not its inode; the default
     #[arg(long)]
     buildid_mmap: Option<bool>,
+    /// Keep debug files too, from these servers or those in DEBUGINFOD_URLS
+    #[arg(long, value_name = "URLS", num_args = 0..=1, require_equals = true, default_missing_value = "system")]
+    debuginfod: Option<String>,
 }
 
 /// What `record.build-id` can turn off.
@@ -135,6 +138,10 @@ impl OutputOptions {
     pub(super) fn keeping(&self, context: &Context) -> Result<Keeping> {
         let is_off = self.no_buildid_cache.unwrap_or(configured(context)? == Without::Cache);
         let is_on = !is_off && !self.skips_build_ids(context)?;
-        Ok(Keeping { cache: context.buildid_dir()?.filter(|_| is_on).map(BuildIdCache::new), all: self.buildid_all })
+        let debuginfod = match self.debuginfod.as_deref().or(context.config.string("record.debuginfod")) {
+            None | Some("off") => None,
+            Some(urls) => reading::debuginfod(context, (urls != "system").then(|| urls.to_owned()))?,
+        };
+        Ok(Keeping { debuginfod, cache: context.buildid_dir()?.filter(|_| is_on).map(BuildIdCache::new), all: self.buildid_all })
     }
 }

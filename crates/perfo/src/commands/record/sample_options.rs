@@ -100,8 +100,8 @@ pub(super) struct SampleOptions {
     #[arg(long)]
     running_time: bool,
     /// The clock of timestamps: monotonic, monotonic_raw, realtime, boottime or tai
-    #[arg(short = 'k', long, value_name = "CLOCK", value_parser = values::clock)]
-    clockid: Option<i32>,
+    #[arg(short = 'k', long, value_name = "CLOCK", value_parser = values::clock, default_value = "monotonic")]
+    clockid: i32,
     /// Record context switches
     #[arg(long)]
     switch_events: Option<bool>,
