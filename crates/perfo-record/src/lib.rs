@@ -27,7 +27,7 @@ pub use open::{Counter, EventSet, OnUnsupported, OpenEvent, Refusal, Request, St
 pub use output::{Output, Rotation, Staged, Written, copy_running_kernel};
 pub use process::Keeping;
 pub use recorder::{Live, Recorder, Settings, Step, Summary};
-pub use sampling::{CallGraph, Rate, SampleFilter, Sampling, Selection, parse_branch_filter};
+pub use sampling::{CallGraph, Rate, SampleFilter, Sampling, Selection, Waiting, parse_branch_filter};
 pub use supervise::{BadDelay, Control, Delay, Ending, EventListing, Order, Outcome, Supervisor, Wake};
 pub use target::Target;
 

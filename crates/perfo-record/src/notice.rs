@@ -34,6 +34,7 @@ pub enum Notice {
         is_limited: bool,
     },
     Throttled,
+    WaitsHidden,
     StacksCut(String),
     Switched {
         enabled: bool,
@@ -81,6 +82,11 @@ impl fmt::Display for Notice {
                 )
             }
             Self::Throttled => write!(out, "the kernel paused sampling because it came too fast; sample less often"),
+            Self::WaitsHidden => write!(
+                out,
+                "some waits have no stack, since their threads may not be inspected. Start the program under \
+                 the recorder, or: sudo sysctl kernel.perf_event_paranoid=1"
+            ),
             Self::StacksCut(why) => write!(out, "{why}"),
             Self::Switched { enabled, name } => {
                 let state = if *enabled { "enabled" } else { "disabled" };

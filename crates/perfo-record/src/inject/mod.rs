@@ -92,7 +92,7 @@ impl Injection {
                 }
                 Item::Other(view) if view.record.kind == RecordKind::FINISHED_ROUND => {}
                 Item::Other(view) => {
-                    if !identifier.as_mut().is_some_and(|identifier| identifier.takes(&view, &mut records)) {
+                    if !identifier.as_mut().is_some_and(|identifier| identifier.takes(view, &mut records)) {
                         records.extend_from_slice(view.record.as_bytes());
                     }
                 }

@@ -3,6 +3,7 @@
 mod keeper;
 mod sorter;
 mod stacks;
+mod waits;
 mod window;
 
 use std::sync::Arc;
@@ -11,12 +12,14 @@ use foldhash::HashMap;
 use keeper::Keeper;
 pub use keeper::Keeping;
 use perfo_binary::{Library, Provenance, Search};
-use perfo_data::write::set_build_id;
-use perfo_data::{AttrFlags, BuildIdEntry, Endian, Layout, RawRecord, Record, RecordKind, Records, Sample, context};
+use perfo_data::write::{Encoder, set_build_id};
+use perfo_kernel::process::Task;
+use perfo_data::{AttrFlags, BuildIdEntry, Endian, Event, Layout, RawRecord, Record, RecordKind, Records, Sample, context};
 use stacks::Stacks;
+use waits::Waits;
 use window::Window;
 
-use crate::Notice;
+use crate::{Notice, Settings};
 use crate::sampling::{Planned, Purpose};
 
 /// What has gone by.
@@ -42,6 +45,7 @@ pub(crate) struct Processor {
     /// Mappings are to name their files by build-id, even where the kernel could not.
     stamps_mappings: bool,
     stacks: Option<Stacks>,
+    waits: Option<Waits>,
     window: Window,
     /// The parent of each recorded process that has not ended, as far as its birth was seen.
     parents: HashMap<i32, i32>,
@@ -52,8 +56,9 @@ pub(crate) struct Processor {
 }
 
 impl Processor {
-    /// For `events` as they were opened. A flight recorder that unwinds holds `window` bytes of samples.
-    pub(crate) fn new(layout: Arc<Layout>, events: Vec<Planned>, mut keeping: Keeping, window: usize) -> Self {
+    /// For `events`, which became `opened`. A flight recorder that unwinds holds `window` bytes of samples.
+    pub(crate) fn new(layout: Arc<Layout>, events: Vec<Planned>, opened: &[Event], settings: &Settings, window: usize) -> Self {
+        let mut keeping = settings.keeping.clone();
         let copies = |event: &&Planned| event.request.spec.attr.sample_stack_user > 0;
         // Which binaries a stack dump will lead to is for its reader to find.
         keeping.all |= events.iter().filter(copies).any(|event| event.unwinds.is_none());
@@ -63,6 +68,7 @@ impl Processor {
         Self {
             stamps_mappings: events.iter().any(|event| event.request.spec.attr.flags.contains(AttrFlags::BUILD_ID)),
             stacks: events.iter().find(copies).map(|_| Stacks::new(Library::new(search, Provenance::live()))),
+            waits: settings.sampling.waiting.and_then(|waiting| Waits::new(waiting, &events, opened)),
             layout,
             events,
             keeper: Keeper::new(keeping),
@@ -78,10 +84,43 @@ impl Processor {
     pub(crate) fn process(&mut self, round: &mut [Vec<u8>]) {
         let horizon = self.horizon;
         round.iter_mut().for_each(|part| self.observe(part));
+        if let Some((waits, part)) = self.waits.as_mut().zip(round.first_mut()) {
+            waits.add_looks(part);
+        }
         if let Some(stacks) = &mut self.stacks {
             stacks.exchange(round, horizon, &self.layout, &self.events);
         }
-        round.iter_mut().for_each(|part| self.sift(part));
+        round.iter_mut().for_each(|part| self.retain(part, Self::admits));
+        if let Some((waits, part)) = self.waits.as_mut().zip(round.first_mut()) {
+            let start = part.len();
+            waits.settle(part);
+            let mut settled = part.split_off(start);
+            self.retain(&mut settled, Self::is_wanted);
+            part.append(&mut settled);
+        }
+    }
+
+    /// Whether rounds must come as often as is bearable.
+    pub(crate) fn is_urgent(&self) -> bool {
+        self.waits.as_ref().is_some_and(Waits::depends_on_looks)
+    }
+
+    /// Whether it has to be told when events are switched.
+    pub(crate) fn records_waits(&self) -> bool {
+        self.waits.is_some()
+    }
+
+    /// Events have been switched on for these threads or, with none, off.
+    pub(crate) fn switched(&mut self, tasks: Option<&[Task]>) {
+        self.waits.iter_mut().for_each(|waits| match tasks {
+            Some(tasks) => waits.begin(tasks),
+            None => waits.end(),
+        });
+    }
+
+    /// Describes what it makes up.
+    pub(crate) fn describe(&self, encoder: &mut Encoder<'_>) {
+        self.waits.iter().for_each(|waits| waits.describe(encoder));
     }
 
     /// Learns from the records that are not samples, and gives mappings the build-ids that they lack.
@@ -112,19 +151,20 @@ impl Processor {
             Record::Fork { task, .. } if task.pid == task.tid => drop(self.parents.insert(task.pid, task.parent_pid)),
             Record::Exit(task) if task.pid == task.tid => drop(self.parents.remove(&task.pid)),
             Record::Lost { count, .. } | Record::LostSamples { count } => self.tally.lost += count,
+            Record::Switch(switch) => self.waits.iter_mut().for_each(|waits| waits.observe(self.layout.trailer(record), switch)),
             Record::Throttle { .. } => self.tally.was_throttled = true,
             _ => {}
         }
         None
     }
 
-    /// Counts the samples of one lane, notes which binaries they fall in, and takes out those that are not wanted.
-    fn sift(&mut self, part: &mut Vec<u8>) {
+    /// Takes out the records that `keeps` does not, and copies nothing if there are none.
+    fn retain(&mut self, part: &mut Vec<u8>, keeps: impl Fn(&mut Self, &RawRecord<'_>) -> bool) {
         let (mut kept, mut run, mut position) = (std::mem::take(&mut self.kept), 0, 0);
         kept.clear();
         for record in Records::new(part, Endian::NATIVE) {
             let next = position + record.as_bytes().len();
-            if !self.admits(&record) {
+            if !keeps(self, &record) {
                 kept.extend_from_slice(&part[run..position]);
                 run = next;
             }
@@ -140,10 +180,16 @@ impl Processor {
     fn admits(&mut self, record: &RawRecord<'_>) -> bool {
         let Some((index, _)) = self.layout.event_of(record).filter(|_| record.kind.is_kernel()) else { return true };
         let event = &self.events[index];
-        if event.purpose == Purpose::Trigger {
-            self.tally.is_triggered |= record.kind == RecordKind::SAMPLE;
-            return false;
-        }
+        self.waits.iter_mut().for_each(|waits| waits.take(record, index, event));
+        self.tally.is_triggered |= event.purpose == Purpose::Trigger && record.kind == RecordKind::SAMPLE;
+        event.purpose == Purpose::Recorded && self.is_wanted(record)
+    }
+
+    /// Applies filters to a record of the recording. Counts a sample, and notes which binaries it falls in.
+    #[inline]
+    fn is_wanted(&mut self, record: &RawRecord<'_>) -> bool {
+        let Some((index, _)) = self.layout.event_of(record) else { return true };
+        let event = &self.events[index];
         let sample = match record.kind {
             RecordKind::SAMPLE => Sample::parse(record, &event.stored),
             RecordKind::CALLCHAIN_DEFERRED => {
@@ -195,7 +241,8 @@ impl Processor {
 
     /// Waits until binaries are kept, and says what was amiss with them or with stacks.
     pub(crate) fn finish(&mut self) -> Vec<Notice> {
-        self.keeper.finish().into_iter().chain(self.stacks.as_ref().and_then(Stacks::verdict)).collect()
+        let refused = self.waits.as_ref().filter(|waits| waits.was_refused).map(|_| Notice::WaitsHidden);
+        self.keeper.finish().into_iter().chain(self.stacks.as_ref().and_then(Stacks::verdict)).chain(refused).collect()
     }
 }
 

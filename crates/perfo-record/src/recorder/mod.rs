@@ -19,12 +19,13 @@ use setup::Opened;
 use crate::describe::{self, TaskDescriber};
 use crate::error::During;
 use crate::process::Processor;
-use crate::sampling::Purpose;
 use crate::{Control, Error, Notice, Order, Outcome, Supervisor, Synthesis, Target, Wake};
 
 /// The pause between rounds starts at the first and doubles up to the second. A binary that is deleted before the
 /// round after its mapping, by a process that has ended by then, is lost.
 const PAUSES: (Duration, Duration) = (Duration::from_millis(4), Duration::from_millis(64));
+/// The pause while waits are found by looking.
+const URGENT_PAUSE: Duration = Duration::from_millis(2);
 /// How many bytes of samples a flight recorder that unwinds keeps for each processor, unless told.
 const WINDOW_BYTES: usize = 512 << 10;
 
@@ -98,14 +99,14 @@ impl Recorder {
         let mut notices = Vec::new();
         let opened = setup::open(&settings, &target, &mut notices)?;
 
-        let recorded = opened.planned.iter().zip(&opened.events).filter(|(it, _)| it.purpose == Purpose::Recorded);
+        let recorded = opened.planned.iter().zip(&opened.events).filter(|(it, _)| !it.is_hidden);
         let events: Vec<Event> =
             recorded.map(|(it, event)| Event { attr: it.stored.clone(), ..event.clone() }).collect();
         let features = describe::features(&events, &opened.set, &opened.planned)?;
         let window =
             settings.ring_bytes.unwrap_or(WINDOW_BYTES) * opened.set.cpus.as_ref().map_or(1, |cpus| cpus.len());
         Ok(Self {
-            processor: Processor::new(Arc::clone(&opened.layout), opened.planned.clone(), settings.keeping, window),
+            processor: Processor::new(Arc::clone(&opened.layout), opened.planned.clone(), &opened.events, &settings, window),
             header: Header::new(events, features),
             opened,
             supervisor,
@@ -153,6 +154,8 @@ impl Recorder {
             self.due.push_back(Due::Notice(Notice::KernelHidden));
         }
 
+        self.processor.describe(&mut encoder);
+
         let processes = if self.target.is_system_wide() {
             process::processes()
         } else if self.target.is_workload() && !self.has_started {
@@ -177,7 +180,7 @@ impl Recorder {
         if self.starts_disabled {
             self.due.push_back(Due::Notice(Notice::Switched { enabled: false, name: None }));
         } else if !self.target.is_workload() {
-            self.opened.set.set_enabled(true, None)?;
+            self.switch(true, None)?;
         }
         self.supervisor.start(&self.target)?;
         (self.has_started, self.next_round) = (true, Instant::now() + self.pause);
@@ -220,7 +223,7 @@ impl Recorder {
     /// Stops sampling. The steps that follow give what is left.
     pub fn stop(&mut self) -> Result<(), Error> {
         if !std::mem::replace(&mut self.has_ended, true) {
-            self.opened.set.set_enabled(false, None)?;
+            self.switch(false, None)?;
             self.settle();
         }
         Ok(())
@@ -248,16 +251,29 @@ impl Recorder {
         Ok(Summary { outcome, samples, lost, rounds: self.rounds, notices })
     }
 
+    /// As [`EventSet::set_enabled`](crate::EventSet::set_enabled).
+    fn switch(&mut self, enable: bool, name: Option<&str>) -> Result<bool, Error> {
+        let found = self.opened.set.set_enabled(enable, name)?;
+        if self.processor.records_waits() && name.is_none_or(|name| name == "offcpu-time") {
+            let workload = self.target.workload.filter(|_| self.target.is_workload());
+            let followed = self.processor.living().chain(workload).filter(|_| !self.target.is_system_wide());
+            let mut tasks: BTreeSet<_> = followed.flat_map(process::threads).collect();
+            tasks.extend(self.target.tasks().unwrap_or_default());
+            self.processor.switched(enable.then_some(&Vec::from_iter(tasks)));
+        }
+        Ok(found)
+    }
+
     fn wait(&mut self) -> Result<(), Error> {
         let notice = match self.supervisor.wait(Some(self.next_round), Some(self.opened.drain.bell()))? {
             Wake::Tick => {
-                self.pause = (self.pause * 2).min(PAUSES.1);
+                self.pause = if self.processor.is_urgent() { URGENT_PAUSE } else { (self.pause * 2).min(PAUSES.1) };
                 self.next_round = Instant::now() + self.pause;
                 self.due.push_back(Due::Round(false));
                 None
             }
             Wake::Order(Order::Switch { enable, name }) => {
-                let found = self.opened.set.set_enabled(enable, name.as_deref())?;
+                let found = self.switch(enable, name.as_deref())?;
                 Some(match name {
                     Some(name) if !found => Notice::NoSuchEvent(name),
                     name => Notice::Switched { enabled: enable, name },

@@ -23,6 +23,15 @@ pub enum Rate {
     Period(u64),
 }
 
+/// How time off the processors is recorded.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Waiting {
+    /// Makes waits, preemptions too, samples of the first event, which must be a clock. Else they are `offcpu-time`.
+    pub is_elapsed_time: bool,
+    /// Shorter waits are summed by thread and stack, for a second at a time.
+    pub threshold: std::time::Duration,
+}
+
 /// An event to record, with the options that followed it.
 #[derive(Clone, Debug, Default)]
 pub struct Selection {
@@ -70,6 +79,8 @@ pub struct Sampling {
     pub interrupt_registers: u64,
     /// The clock of timestamps. The usual one is that of runtimes' own logs, and can be tied to the time of day.
     pub clock: i32,
+    /// Also records time off the processors.
+    pub waiting: Option<Waiting>,
     /// Keeps only the latest samples, until they are asked for.
     pub overwrite: bool,
     /// Passes each sample on at once.
@@ -91,6 +102,7 @@ impl Default for Sampling {
             user_registers: 0,
             interrupt_registers: 0,
             clock: perfo_kernel::clock::MONOTONIC,
+            waiting: None,
             overwrite: false,
             unbuffered: false,
         }

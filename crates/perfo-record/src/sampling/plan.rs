@@ -6,12 +6,17 @@ use perfo_events::EventSpec;
 use perfo_kernel::limits;
 use perfo_unwind::Registers;
 
-use super::{CallGraph, Rate, RingSize, SampleFilter, Sampling, Selection, parse_branch_filter};
+use super::{CallGraph, Rate, RingSize, SampleFilter, Sampling, Selection, Waiting, parse_branch_filter};
 use crate::{Error, Notice, Request, Settings, Start, Target};
 
 /// The records without which addresses and thread ids mean nothing.
 const SIDE_BAND: F = F::MMAP.union(F::MMAP2).union(F::COMM).union(F::COMM_EXEC).union(F::TASK).union(F::KSYMBOL);
+const CONTEXT_SWITCHES: u64 = 3;
 const DUMMY: u64 = 9;
+/// What perf's `offcpu-time` is. It never fires by itself.
+const BPF_OUTPUT: u64 = 10;
+/// The stack pointer and the instruction pointer, in a register mask.
+const STACK_AND_INSTRUCTION: u64 = if cfg!(target_arch = "x86_64") { 0b11 << 7 } else { 0b11 << 31 };
 
 /// Why an event is open.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -21,6 +26,10 @@ pub(crate) enum Purpose {
     Recorded,
     /// Its hits only say that it is time for a new file.
     Trigger,
+    /// It reports context switches, for the lengths of waits.
+    Switches,
+    /// It samples each thread that leaves a processor, for the stacks of waits.
+    Departures,
 }
 
 /// An event to open, and what the recorder does with its samples.
@@ -30,6 +39,8 @@ pub(crate) struct Planned {
     /// Describes its samples once the recorder is done with them.
     pub(crate) stored: Attr,
     pub(crate) purpose: Purpose,
+    /// It is not among the recording's events. These come last.
+    pub(crate) is_hidden: bool,
     pub(crate) group_name: Option<String>,
     /// Its stack copies become callchains, and these registers stay.
     pub(crate) unwinds: Option<u64>,
@@ -51,7 +62,7 @@ impl Planned {
         if let Some(registers) = self.unwinds {
             attr.sample_type -= S::STACK_USER;
             attr.sample_type.set(S::REGS_USER, registers != 0);
-            attr.flags -= F::WATERMARK;
+            attr.flags -= F::WATERMARK | if self.purpose == Purpose::Switches { F::CONTEXT_SWITCH } else { F::empty() };
             (attr.sample_regs_user, attr.sample_stack_user, attr.wakeup) = (registers, 0, 0);
         }
     }
@@ -66,7 +77,7 @@ pub(crate) fn plan(
     notices: &mut Vec<Notice>,
 ) -> Result<(Vec<Vec<Planned>>, RingSize), Error> {
     let sampling = &settings.sampling;
-    let (mut copies, mut bursty) = (false, false);
+    let (mut copies, mut bursty) = (sampling.waiting.is_some(), false);
     for Selection { spec, .. } in events.iter().flatten() {
         copies |= call_graph_of(spec, sampling)?.is_some_and(CallGraph::copies_stack);
         bursty |= !matches!(rate_of(spec, sampling), None | Some(Rate::Frequency(_))) && !spec.attr.is_clock();
@@ -94,8 +105,11 @@ pub(crate) fn plan(
         groups.iter().flatten().any(|event| event.unwinds.is_none() && event.request.spec.attr.sample_stack_user > 0);
     groups[tracker][0].attr().flags |= SIDE_BAND | sampling.side_band | if dumps { F::MMAP_DATA } else { F::empty() };
 
+    if let Some(waiting) = sampling.waiting {
+        groups.extend(planner.for_waits(waiting)?.into_iter().map(|event| vec![event]));
+    }
     for spec in &settings.triggers {
-        let mut trigger = Planned { purpose: Purpose::Trigger, ..planner.plain(spec.clone(), waits_for_exec) };
+        let mut trigger = Planned { purpose: Purpose::Trigger, is_hidden: true, ..planner.plain(spec.clone(), waits_for_exec) };
         (trigger.attr().sample_period, trigger.attr().wakeup) = (1, 1);
         groups.push(vec![trigger]);
     }
@@ -203,6 +217,25 @@ impl Planner<'_> {
         let mut tracker = self.plain(EventSpec { name: "dummy:u".into(), attr, ..EventSpec::default() }, start);
         tracker.request.tracking = true;
         tracker
+    }
+
+    fn for_waits(&self, waiting: Waiting) -> Result<Vec<Planned>, Error> {
+        let event = |name: &str, config, flags, purpose, is_hidden| {
+            let attr = Attr { kind: Attr::SOFTWARE, config, sample_period: 1, flags, ..Attr::default() };
+            let mut event = self.plain(EventSpec { name: name.into(), attr, ..EventSpec::default() }, self.start);
+            event.attr().sample_type |= S::PERIOD | S::REGS_USER;
+            self.add_call_graph(event.attr(), CallGraph::Unwind { bytes: None }, true)?;
+            Ok::<_, Error>(Planned { purpose, is_hidden, unwinds: Some(0), ..event })
+        };
+        let flags = F::CONTEXT_SWITCH | F::EXCLUDE_KERNEL | F::EXCLUDE_HV;
+        let mut events = vec![event("offcpu-time", BPF_OUTPUT, flags, Purpose::Switches, waiting.is_elapsed_time)?];
+        events[0].attr().sample_regs_user = STACK_AND_INSTRUCTION;
+        // A switch happens in the kernel, so its samples are the kernel's even if they hold nothing of it.
+        if limits::may_monitor() || limits::paranoid_level().is_some_and(|level| level < 2) {
+            let flags = F::EXCLUDE_CALLCHAIN_KERNEL;
+            events.push(event("context-switches", CONTEXT_SWITCHES, flags, Purpose::Departures, true)?);
+        }
+        Ok(events)
     }
 
     fn group(&mut self, members: &[Selection]) -> Result<Vec<Planned>, Error> {

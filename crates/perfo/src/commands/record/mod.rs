@@ -172,8 +172,10 @@ impl Args {
         let patience = tuning.proc_map_timeout.or(context.config.number("core.proc-map-timeout")?);
         let triggers = self.output.switch_output_event.iter().map(|list| catalog.parse(list).map_err(options::usage));
         let triggers: Vec<_> = triggers.collect::<Result<_>>()?;
+        let wall = [Given { id: "event".into(), value: Some("cpu-clock/name=wall-clock/".into()) }];
+        let wall = [&wall, given].concat();
         Ok(Settings {
-            events: selections(given, &catalog)?,
+            events: selections(if self.samples.wall { &wall } else { given }, &catalog)?,
             triggers: triggers.into_iter().flatten().flat_map(|group| group.events).collect(),
             sampling,
             command: (!self.command.is_empty()).then(|| Command::new(self.command.clone())),

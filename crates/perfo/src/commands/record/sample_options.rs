@@ -1,11 +1,14 @@
 //! The options that say how often to sample, and what a sample holds.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use perfo_data::{AttrFlags as F, BranchSampleType, ReadFormat, SampleType as S};
-use perfo_record::{CallGraph, Rate, Sampling, parse_branch_filter};
+use perfo_record::{CallGraph, Rate, Sampling, Waiting, parse_branch_filter};
 
 use super::values;
 use crate::config::Config;
+use crate::options;
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Samples")]
@@ -108,6 +111,15 @@ pub(super) struct SampleOptions {
     /// Record what report --latency needs
     #[arg(long)]
     latency: bool,
+    /// Also record where threads wait, as the event offcpu-time, in nanoseconds
+    #[arg(long, group = "waits")]
+    off_cpu: bool,
+    /// Record elapsed time, running and waiting together, with stacks
+    #[arg(long, group = "waits", conflicts_with_all = ["event", "no_samples"])]
+    pub(super) wall: bool,
+    /// Sum waits shorter than this many milliseconds by stack [default: each is a sample]
+    #[arg(long, value_name = "MS", requires = "waits")]
+    off_cpu_thresh: Option<u64>,
     /// Record the namespaces of tasks
     #[arg(long)]
     namespaces: bool,
@@ -127,11 +139,14 @@ fn chosen<T: FromIterator<T>, const N: usize>(choices: [(bool, T); N]) -> T {
 impl SampleOptions {
     /// The settings, apart from inheritance, build-ids and buffering.
     pub(super) fn sampling(&self, config: &Config) -> Result<Sampling> {
+        if self.wall && (self.period == Some(false) || matches!(self.call_graph, Some(CallGraph::Dwarf { .. } | CallGraph::Lbr))) {
+            return Err(options::usage("--wall needs periods and callchains: leave out --no-period, dwarf and lbr"));
+        }
         let period = if self.no_samples { Some(0) } else { self.count };
         Ok(Sampling {
             rate: period.map(Rate::Period).or(self.freq.map(Rate::Frequency)),
             strict_frequency: self.strict_freq,
-            call_graph: call_graph(self.stacks, self.call_graph, config)?,
+            call_graph: call_graph(self.stacks, self.call_graph.or(self.wall.then_some(CallGraph::DEFAULT)), config)?,
             extra_fields: chosen([
                 (self.data, S::ADDR),
                 (self.data || self.sample_mem_info, S::DATA_SRC),
@@ -140,7 +155,7 @@ impl SampleOptions {
                 (self.code_page_size, S::CODE_PAGE_SIZE),
                 (self.weight, S::WEIGHT_STRUCT),
                 (self.transaction, S::TRANSACTION),
-                (self.period == Some(true), S::PERIOD),
+                (self.period == Some(true) || self.wall, S::PERIOD),
                 (self.sample_cpu, S::CPU),
                 (self.sample_identifier, S::IDENTIFIER),
                 (self.raw_samples, S::RAW | S::CPU | S::TIME),
@@ -169,6 +184,10 @@ impl SampleOptions {
             user_registers: self.user_regs.unwrap_or(0),
             interrupt_registers: self.intr_regs.unwrap_or(0),
             clock: self.clockid,
+            waiting: (self.off_cpu || self.wall).then(|| Waiting {
+                is_elapsed_time: self.wall,
+                threshold: Duration::from_millis(self.off_cpu_thresh.unwrap_or(0)),
+            }),
             ..Sampling::default()
         })
     }

@@ -37,9 +37,9 @@ fn symbols(bench: &mut Bench) -> Result<()> {
     let binary = Library::new(Search::default(), Provenance::live()).binary(&Origin::new(Kind::File, &path));
     ensure!(binary.symbols().next().is_some(), "{} has no symbols", path.display());
     for symbol in binary.symbols() {
-        writeln!(bench.log, " {:x}-{:x} {}", symbol.start, symbol.end, perfo_view::text::printable(symbol.name()))?;
+        writeln!(bench.log, " {:x}-{:x} {}", symbol.start, symbol.start + symbol.size, perfo_view::text::printable(symbol.name()))?;
         let found = binary.symbol(symbol.start).map(|found| found.start);
-        ensure!(symbol.start == symbol.end || found == Some(symbol.start), "{} is not found at its address", symbol.name());
+        ensure!(symbol.size == 0 || found == Some(symbol.start), "{} is not found at its address", symbol.name());
     }
     Ok(())
 }
