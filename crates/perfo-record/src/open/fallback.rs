@@ -10,9 +10,20 @@ use perfo_kernel::limits;
 /// Changes `spec` so that it may get past `error`, and says whether there was anything to change.
 pub(super) fn relax(spec: &mut EventSpec, error: &io::Error) -> bool {
     match error.kind() {
-        io::ErrorKind::PermissionDenied => keep_to_user_space(spec),
+        io::ErrorKind::PermissionDenied => drop_kernel_frames(&mut spec.attr) || keep_to_user_space(spec),
         _ => drop_what_the_kernel_lacks(&mut spec.attr) || lower_precision(spec),
     }
+}
+
+/// Newer kernels want the right to sample them for their frames, even where no sample can have any.
+fn drop_kernel_frames(attr: &mut Attr) -> bool {
+    let applies = attr.sample_type.contains(SampleType::CALLCHAIN)
+        && attr.flags.contains(AttrFlags::EXCLUDE_KERNEL)
+        && !attr.flags.contains(AttrFlags::EXCLUDE_CALLCHAIN_KERNEL);
+    if applies {
+        attr.flags |= AttrFlags::EXCLUDE_CALLCHAIN_KERNEL;
+    }
+    applies
 }
 
 fn keep_to_user_space(spec: &mut EventSpec) -> bool {

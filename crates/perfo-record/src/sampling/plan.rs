@@ -106,7 +106,10 @@ pub(crate) fn plan(
     groups[tracker][0].attr().flags |= SIDE_BAND | sampling.side_band | if dumps { F::MMAP_DATA } else { F::empty() };
 
     if let Some(waiting) = sampling.waiting {
-        groups.extend(planner.for_waits(waiting)?.into_iter().map(|event| vec![event]));
+        for mut event in planner.for_waits(waiting)? {
+            event.request.cgroup = groups[0][0].request.cgroup.clone();
+            groups.push(vec![event]);
+        }
     }
     for spec in &settings.triggers {
         let mut trigger = Planned { purpose: Purpose::Trigger, is_hidden: true, ..planner.plain(spec.clone(), waits_for_exec) };

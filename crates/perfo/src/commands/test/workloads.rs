@@ -33,13 +33,18 @@ pub(super) const WORKLOADS: &[(&str, Workload)] = &[
     ("named_threads", named_threads),
     ("leafloop", |given| given.deadline().map(leafloop)),
     ("sqrtloop", sqrtloop),
-    ("brstack", |given| Ok(given.count(0, 999_999)).map(brstack)),
+    ("brstack", |given| infallible(|| brstack(given.count(0, 999_999)))),
     ("datasym", |given| given.deadline().map(datasym)),
     ("inlineloop", |given| given.deadline().map(inlineloop)),
     ("context_switch_loop", context_switch_loop),
-    ("deterministic", |_| Ok(100_000).map(deterministic)),
-    ("callchain", |_| Ok(100_000).map(callchain)),
+    ("deterministic", |_| infallible(|| deterministic(100_000))),
+    ("callchain", |_| infallible(|| callchain(100_000))),
 ];
+
+fn infallible(work: impl FnOnce()) -> Result<()> {
+    work();
+    Ok(())
+}
 
 /// Repeats a statement in the calling function itself, and looks at the clock too seldom to show in a profile.
 macro_rules! until {
