@@ -48,7 +48,9 @@ impl Injection {
         }
         if self.convert_callchains {
             if !header.events.iter().any(|event| has_dump(&event.attr)) {
-                return Err(Error::Invalid("there are no stack dumps to convert: record with --call-graph dwarf".into()));
+                return Err(Error::Invalid(
+                    "there are no stack dumps to convert: record with --call-graph dwarf".into(),
+                ));
             }
             header.events.iter_mut().filter(|event| has_dump(&event.attr)).for_each(|event| drop_dump(&mut event.attr));
         }
@@ -86,7 +88,9 @@ impl Injection {
                         return;
                     }
                     match callers {
-                        Some(callers) => drop(replace_stack_with_callers(&mut records, sample.record, sample.sample, callers, 0)),
+                        Some(callers) => {
+                            drop(replace_stack_with_callers(&mut records, sample.record, sample.sample, callers, 0))
+                        }
                         None => records.extend_from_slice(sample.record.as_bytes()),
                     }
                 }
@@ -206,7 +210,9 @@ impl Destination {
                 is_known || !self.is_stream
             }
             Ok(Record::FinishedRound) => !self.keeps_rounds,
-            Ok(Record::Attr { .. } | Record::Feature { .. } | Record::TracingData(_) | Record::EventType { .. }) => true,
+            Ok(Record::Attr { .. } | Record::Feature { .. } | Record::TracingData(_) | Record::EventType { .. }) => {
+                true
+            }
             _ => false,
         }
     }

@@ -29,7 +29,8 @@ impl Sleeps {
                 statistics.extend(format.field("pid").map(|field| (index, field.clone())));
             }
         }
-        let lacking = || Error::Invalid("-s needs a recording of sched:sched_switch and a sched:sched_stat_ event".into());
+        let lacking =
+            || Error::Invalid("-s needs a recording of sched:sched_switch and a sched:sched_stat_ event".into());
         let switch = switch.filter(|_| !statistics.is_empty()).ok_or_else(lacking)?;
         Ok(Self { switch, statistics, switches: HashMap::default() })
     }

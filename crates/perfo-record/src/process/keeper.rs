@@ -14,7 +14,9 @@ use std::sync::mpsc::{self, Sender};
 use std::thread::{self, JoinHandle};
 
 use foldhash::HashMap;
-use perfo_binary::{BuildIdCache, Cached, Debuginfod, Kind, Library, Origin, Provenance, Search, build_id_of, open_regular, running};
+use perfo_binary::{
+    BuildIdCache, Cached, Debuginfod, Kind, Library, Origin, Provenance, Search, build_id_of, open_regular, running,
+};
 use perfo_data::{BuildId, BuildIdEntry, CpuMode, FileIdentity, Mmap};
 
 use crate::Notice;
@@ -180,7 +182,8 @@ fn start_copier(cache: BuildIdCache, debuginfod: Option<Debuginfod>) -> io::Resu
 }
 
 fn keep_debug_file(cache: &BuildIdCache, servers: &Debuginfod, path: &Path, id: BuildId) -> io::Result<()> {
-    let search = Search { debuginfod: Some(servers.clone()), build_id_dir: Some(cache.root().into()), ..Search::default() };
+    let search =
+        Search { debuginfod: Some(servers.clone()), build_id_dir: Some(cache.root().into()), ..Search::default() };
     let origin = Origin { build_id: Some(id), ..Origin::new(Kind::File, path) };
     let binary = Library::new(search, Provenance::live()).binary(&origin);
     match binary.debug_file().filter(|&debug| Some(debug) != binary.file()) {

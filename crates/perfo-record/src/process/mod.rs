@@ -13,14 +13,16 @@ use keeper::Keeper;
 pub use keeper::Keeping;
 use perfo_binary::{Library, Provenance, Search};
 use perfo_data::write::{Encoder, set_build_id};
+use perfo_data::{
+    AttrFlags, BuildIdEntry, Endian, Event, Layout, RawRecord, Record, RecordKind, Records, Sample, context,
+};
 use perfo_kernel::process::Task;
-use perfo_data::{AttrFlags, BuildIdEntry, Endian, Event, Layout, RawRecord, Record, RecordKind, Records, Sample, context};
 use stacks::Stacks;
 use waits::Waits;
 use window::Window;
 
-use crate::{Notice, Settings};
 use crate::sampling::{Planned, Purpose};
+use crate::{Notice, Settings};
 
 /// What has gone by.
 #[derive(Clone, Debug, Default)]
@@ -57,7 +59,13 @@ pub(crate) struct Processor {
 
 impl Processor {
     /// For `events`, which became `opened`. A flight recorder that unwinds holds `window` bytes of samples.
-    pub(crate) fn new(layout: Arc<Layout>, events: Vec<Planned>, opened: &[Event], settings: &Settings, window: usize) -> Self {
+    pub(crate) fn new(
+        layout: Arc<Layout>,
+        events: Vec<Planned>,
+        opened: &[Event],
+        settings: &Settings,
+        window: usize,
+    ) -> Self {
         let mut keeping = settings.keeping.clone();
         let copies = |event: &&Planned| event.request.spec.attr.sample_stack_user > 0;
         // Which binaries a stack dump will lead to is for its reader to find.
@@ -151,7 +159,9 @@ impl Processor {
             Record::Fork { task, .. } if task.pid == task.tid => drop(self.parents.insert(task.pid, task.parent_pid)),
             Record::Exit(task) if task.pid == task.tid => drop(self.parents.remove(&task.pid)),
             Record::Lost { count, .. } | Record::LostSamples { count } => self.tally.lost += count,
-            Record::Switch(switch) => self.waits.iter_mut().for_each(|waits| waits.observe(self.layout.trailer(record), switch)),
+            Record::Switch(switch) => {
+                self.waits.iter_mut().for_each(|waits| waits.observe(self.layout.trailer(record), switch))
+            }
             Record::Throttle { .. } => self.tally.was_throttled = true,
             _ => {}
         }

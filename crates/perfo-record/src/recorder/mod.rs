@@ -106,7 +106,13 @@ impl Recorder {
         let window =
             settings.ring_bytes.unwrap_or(WINDOW_BYTES) * opened.set.cpus.as_ref().map_or(1, |cpus| cpus.len());
         Ok(Self {
-            processor: Processor::new(Arc::clone(&opened.layout), opened.planned.clone(), &opened.events, &settings, window),
+            processor: Processor::new(
+                Arc::clone(&opened.layout),
+                opened.planned.clone(),
+                &opened.events,
+                &settings,
+                window,
+            ),
             header: Header::new(events, features),
             opened,
             supervisor,

@@ -112,7 +112,8 @@ pub(crate) fn plan(
         }
     }
     for spec in &settings.triggers {
-        let mut trigger = Planned { purpose: Purpose::Trigger, is_hidden: true, ..planner.plain(spec.clone(), waits_for_exec) };
+        let mut trigger =
+            Planned { purpose: Purpose::Trigger, is_hidden: true, ..planner.plain(spec.clone(), waits_for_exec) };
         (trigger.attr().sample_period, trigger.attr().wakeup) = (1, 1);
         groups.push(vec![trigger]);
     }

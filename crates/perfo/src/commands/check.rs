@@ -52,7 +52,10 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
         match BUILD_OPTIONS.iter().find(|(known, ..)| known.eq_ignore_ascii_case(part)) {
             Some(option) if !quiet => writeln!(out, "{}", build_option_line(option))?,
             Some(_) => {}
-            None => context.notes.quiet(quiet).note(format_args!("no part is called '{name}'; see `version --build-options`")),
+            None => context
+                .notes
+                .quiet(quiet)
+                .note(format_args!("no part is called '{name}'; see `version --build-options`")),
         }
         has_all &= BUILD_OPTIONS.iter().any(|&(known, is_present, _)| is_present && known.eq_ignore_ascii_case(part));
     }

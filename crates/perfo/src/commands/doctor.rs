@@ -108,7 +108,9 @@ fn kernel_names(_: &Context) -> Result<String> {
     match (layout::text(), limits::kernel_setting::<u8>("kptr_restrict")) {
         (Some(_), _) => Ok(String::new()),
         (None, Some(2..)) => bail!("kernel.kptr_restrict hides them from all: sudo sysctl kernel.kptr_restrict=1"),
-        (None, Some(1)) => bail!("kernel.kptr_restrict hides them. Run as root, or: sudo sysctl kernel.kptr_restrict=0"),
+        (None, Some(1)) => {
+            bail!("kernel.kptr_restrict hides them. Run as root, or: sudo sysctl kernel.kptr_restrict=0")
+        }
         (None, _) => bail!("they are hidden. Run as root, or: sudo sysctl kernel.perf_event_paranoid=1"),
     }
 }
@@ -117,6 +119,7 @@ fn cache(context: &Context) -> Result<String> {
     let folder = context.buildid_dir()?.context("the build-id cache is turned off, or there is no home folder")?;
     let nearest = folder.ancestors().find(|folder| folder.exists()).unwrap_or(std::path::Path::new("."));
     let writable = rustix::fs::access(nearest, rustix::fs::Access::WRITE_OK);
-    writable.with_context(|| format!("name another folder with --buildid-dir, since {} is closed", nearest.display()))?;
+    writable
+        .with_context(|| format!("name another folder with --buildid-dir, since {} is closed", nearest.display()))?;
     Ok(format!("in {}", folder.display()))
 }

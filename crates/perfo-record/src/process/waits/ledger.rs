@@ -15,7 +15,9 @@ pub(super) enum Happening {
     Leaves(Stack),
     /// It was sampled while it ran.
     Runs(Stack),
-    Left { preempted: bool },
+    Left {
+        preempted: bool,
+    },
     /// It was found blocked by a look that began at this time.
     Seen(Stack, u64),
     Returned,
@@ -77,7 +79,8 @@ impl Ledger {
             }
             Happening::Returned => thread.come_back(id.time, self.blind_spot, &mut self.settled),
             Happening::Ended => {
-                thread.close(id.time, self.blind_spot, &mut self.settled);
+                // Readers forget a thread at the time of its end.
+                thread.close(id.time.saturating_sub(1), self.blind_spot, &mut self.settled);
                 self.threads.remove(&id.tid);
             }
         }

@@ -148,13 +148,15 @@ impl Waits {
                 };
                 (sample.id, happening)
             }),
-            (_, purpose) => SampleId::from_trailer(record, &event.stored).ok().and_then(|id| match Record::parse(record) {
-                Ok(Record::Exit(_)) => Some((id, Happening::Ended)),
-                Ok(Record::Switch(Switch { out, preempted, .. })) if purpose == Purpose::Switches => {
-                    Some((id, if out { Happening::Left { preempted } } else { Happening::Returned }))
-                }
-                _ => None,
-            }),
+            (_, purpose) => {
+                SampleId::from_trailer(record, &event.stored).ok().and_then(|id| match Record::parse(record) {
+                    Ok(Record::Exit(_)) => Some((id, Happening::Ended)),
+                    Ok(Record::Switch(Switch { out, preempted, .. })) if purpose == Purpose::Switches => {
+                        Some((id, if out { Happening::Left { preempted } } else { Happening::Returned }))
+                    }
+                    _ => None,
+                })
+            }
         };
         // Neither the idle task nor the recorder waits for anything of interest.
         if let Some(found) = found.filter(|(id, _)| id.pid > 0 && id.pid.cast_unsigned() != std::process::id()) {
@@ -189,7 +191,8 @@ impl Waits {
             if u128::from(wait.nanoseconds) >= self.settings.threshold.as_nanos() {
                 self.write(&wait, out);
             } else {
-                *self.sums.entry((wait.id.pid, wait.id.tid, wait.stack, wait.preempted)).or_default() += wait.nanoseconds;
+                *self.sums.entry((wait.id.pid, wait.id.tid, wait.stack, wait.preempted)).or_default() +=
+                    wait.nanoseconds;
             }
         }
         if is_due {
@@ -214,6 +217,12 @@ impl Waits {
         let ip = leaf.or(wait.stack.first().copied()).unwrap_or(0);
         let mut encoder = Encoder::new(out, &self.recorded.0);
         encoder.id = SampleId { id: self.recorded.1, stream_id: self.recorded.1, ..wait.id };
-        encoder.sample(&NewSample { misc: mode as u16, ip, period: wait.nanoseconds, callchain, ..NewSample::default() });
+        encoder.sample(&NewSample {
+            misc: mode as u16,
+            ip,
+            period: wait.nanoseconds,
+            callchain,
+            ..NewSample::default()
+        });
     }
 }

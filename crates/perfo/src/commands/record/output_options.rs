@@ -142,6 +142,10 @@ impl OutputOptions {
             None | Some("off") => None,
             Some(urls) => reading::debuginfod(context, (urls != "system").then(|| urls.to_owned()))?,
         };
-        Ok(Keeping { debuginfod, cache: context.buildid_dir()?.filter(|_| is_on).map(BuildIdCache::new), all: self.buildid_all })
+        Ok(Keeping {
+            debuginfod,
+            cache: context.buildid_dir()?.filter(|_| is_on).map(BuildIdCache::new),
+            all: self.buildid_all,
+        })
     }
 }

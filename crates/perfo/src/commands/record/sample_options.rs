@@ -139,7 +139,9 @@ fn chosen<T: FromIterator<T>, const N: usize>(choices: [(bool, T); N]) -> T {
 impl SampleOptions {
     /// The settings, apart from inheritance, build-ids and buffering.
     pub(super) fn sampling(&self, config: &Config) -> Result<Sampling> {
-        if self.wall && (self.period == Some(false) || matches!(self.call_graph, Some(CallGraph::Dwarf { .. } | CallGraph::Lbr))) {
+        if self.wall
+            && (self.period == Some(false) || matches!(self.call_graph, Some(CallGraph::Dwarf { .. } | CallGraph::Lbr)))
+        {
             return Err(options::usage("--wall needs periods and callchains: leave out --no-period, dwarf and lbr"));
         }
         let period = if self.no_samples { Some(0) } else { self.count };

@@ -37,7 +37,13 @@ fn symbols(bench: &mut Bench) -> Result<()> {
     let binary = Library::new(Search::default(), Provenance::live()).binary(&Origin::new(Kind::File, &path));
     ensure!(binary.symbols().next().is_some(), "{} has no symbols", path.display());
     for symbol in binary.symbols() {
-        writeln!(bench.log, " {:x}-{:x} {}", symbol.start, symbol.start + symbol.size, perfo_view::text::printable(symbol.name()))?;
+        writeln!(
+            bench.log,
+            " {:x}-{:x} {}",
+            symbol.start,
+            symbol.start + symbol.size,
+            perfo_view::text::printable(symbol.name())
+        )?;
         let found = binary.symbol(symbol.start).map(|found| found.start);
         ensure!(symbol.size == 0 || found == Some(symbol.start), "{} is not found at its address", symbol.name());
     }
@@ -89,7 +95,8 @@ fn sampling(bench: &mut Bench) -> Result<()> {
     session.for_each(|item| {
         if let Item::Sample(sample) = item {
             sample.stack(&mut frames);
-            let names = frames.iter().filter_map(|frame| sample.timeline.symbol(frame.place)).map(|symbol| symbol.name());
+            let names =
+                frames.iter().filter_map(|frame| sample.timeline.symbol(frame.place)).map(|symbol| symbol.name());
             let from_leaf: Vec<_> = names.skip_while(|&name| name != "leaf").take(3).collect();
             in_leaf += usize::from(!from_leaf.is_empty());
             right += usize::from(from_leaf == ["leaf", "parent", "leafloop"]);

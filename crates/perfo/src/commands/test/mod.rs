@@ -79,7 +79,9 @@ fn run_checks(args: &Args, out: &mut impl Write) -> Result<bool> {
     let only_lists = args.words.first().is_some_and(|word| word == "list");
     let wanted = &args.words[usize::from(only_lists)..];
     let is_wanted = |number: usize, name: &str| {
-        let names_it = |word: &String| word.parse().map_or_else(|_| name.to_lowercase().contains(&word.to_lowercase()), |it: usize| it == number);
+        let names_it = |word: &String| {
+            word.parse().map_or_else(|_| name.to_lowercase().contains(&word.to_lowercase()), |it: usize| it == number)
+        };
         wanted.is_empty() || wanted.iter().any(names_it)
     };
     let chosen: Vec<_> = (1..).zip(CHECKS).filter(|&(number, (name, _))| is_wanted(number, name)).collect();
@@ -97,7 +99,9 @@ fn run_checks(args: &Args, out: &mut impl Write) -> Result<bool> {
             let (verdict, has_failed) = match (!args.skip.contains(&number)).then(|| check(&mut bench)) {
                 None => ("Skip (user override)".to_owned(), false),
                 Some(Ok(())) => ("Ok".to_owned(), false),
-                Some(Err(why)) if matches!(why.downcast_ref(), Some(Error::Refused { .. })) => (format!("Skip ({why})"), false),
+                Some(Err(why)) if matches!(why.downcast_ref(), Some(Error::Refused { .. })) => {
+                    (format!("Skip ({why})"), false)
+                }
                 Some(Err(why)) => (format!("FAILED! ({why:#})"), true),
             };
             if args.verbose + u8::from(has_failed) > 1 {

@@ -129,7 +129,8 @@ fn sqrtloop(given: &Parameters) -> Result<()> {
     let deadline = given.deadline()?;
     if given.0.len() < 2 {
         let seconds = given.0.first().unwrap_or(&1.0).to_string();
-        let status = process::Command::new(env::current_exe()?).args(["test", "-w", "sqrtloop", &seconds, "1"]).status()?;
+        let status =
+            process::Command::new(env::current_exe()?).args(["test", "-w", "sqrtloop", &seconds, "1"]).status()?;
         ensure!(status.success(), "the child failed");
         return Ok(());
     }
