@@ -7,6 +7,8 @@
 mod collect;
 mod columns;
 mod intern;
+mod labels;
+mod number;
 mod profile;
 mod query;
 mod short_name;

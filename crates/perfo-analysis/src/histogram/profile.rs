@@ -1,34 +1,32 @@
 //! The result of a fold: cells, and the words for what they refer to.
 
-use compact_str::{CompactString, format_compact};
 use perfo_timeline::Timeline;
 use rayon::prelude::*;
 use smallvec::SmallVec;
 
-use super::collect::cells::{Cell, Cells};
-use super::columns::keys::{Source, largest_first};
+use super::collect::cells::{Cell, Cells, Step};
+use super::collect::glossary::Glossary;
 use super::intern::Interner;
-use super::{Columns, Function, FunctionId, Key, Label, LabelText, Query, Value};
+use super::labels::{Labels, Speller};
+use super::number::distinct;
+use super::{Columns, Function, FunctionId, Query, Value};
 use crate::annotation::Hits;
 
 /// The values of several keys.
 pub(super) type Values = SmallVec<[Value; 2]>;
 
 /// When two frames are the same node of a call tree.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum CallIdentity {
     Named { function: FunctionId, line: Option<u32>, offset: u64 },
     Unnamed(u64),
 }
 
-/// Everything that cells refer to by number.
+/// What the threads of a fold number together.
 #[derive(Default)]
 pub(super) struct Dictionary {
     /// An event's index, then the values of the keys that are not about code.
     pub(super) contexts: Interner<Values>,
-    /// The values of the keys that are about code.
-    pub(super) spots: Interner<Values>,
-    pub(super) calls: Interner<CallIdentity>,
     pub(super) functions: Interner<Function>,
     pub(super) texts: Interner<Box<str>>,
 }
@@ -84,15 +82,9 @@ impl Totals {
 /// What one thread gathered.
 pub(super) struct Part {
     pub(super) cells: Cells,
+    pub(super) glossary: Glossary,
     pub(super) totals: Vec<Totals>,
     pub(super) hits: Hits,
-}
-
-/// Where a key's values stand: in the contexts or in the spots, and at which index.
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Home {
-    Context(usize),
-    Spot(usize),
 }
 
 /// Every sample of a recording, as one query sees them. It borrows nothing.
@@ -102,9 +94,13 @@ pub struct Profile {
     cells: Vec<Cells>,
     totals: Vec<Totals>,
     hits: Hits,
-    pub(super) homes: Vec<Home>,
-    /// For each key, the label of every context or of every spot.
-    labels: Vec<Vec<Label>>,
+    /// For each key.
+    pub(super) labels: Vec<Labels>,
+    /// The event of each context.
+    pub(super) events: Vec<usize>,
+    /// How many spots there are.
+    pub(super) spots: usize,
+    pub(super) calls: Vec<CallIdentity>,
 }
 
 impl Profile {
@@ -117,23 +113,18 @@ impl Profile {
             totals[sum].samples_in_parallel += more.samples_in_parallel;
             add(&mut totals[sum].filtered_out, &more.filtered_out);
         }
-        let (mut contexts, mut spots) = (1.., 0..);
-        let home = |key: &Key| match key.code_facet() {
-            Some(_) => spots.next().map(Home::Spot),
-            None => contexts.next().map(Home::Context),
-        };
-        let homes = query.columns.keys.iter().filter_map(home).collect();
         let hits = parts.iter_mut().map(|part| std::mem::take(&mut part.hits)).fold(Hits::default(), Hits::merged);
-        let cells = parts.into_iter().map(|part| part.cells).collect();
-        let mut profile = Self { query, dictionary, cells, totals, hits, homes, labels: Vec::new() };
+        let (mut cells, glossaries): (Vec<_>, Vec<_>) =
+            parts.into_iter().map(|part| (part.cells, part.glossary)).unzip();
 
-        let label_all = |(key, home): (&Key, &Home)| {
-            let (all, index) = profile.values_at(*home);
-            let numbers = (0..all.len() as u32).into_par_iter().with_min_len(2048);
-            numbers.map(|number| profile.spell(key, all[number][index], timeline)).collect()
-        };
-        profile.labels = profile.columns().keys.iter().zip(&profile.homes).map(label_all).collect();
-        profile
+        let speller = Speller { query: &query, dictionary: &dictionary, timeline };
+        let (labels, calls) =
+            rayon::join(|| labels(&glossaries, &speller), || renumber(&mut cells, &glossaries, &query));
+        let event =
+            |context| if let Value::Number(event) = dictionary.contexts[context][0] { event as usize } else { 0 };
+        let events = (0..dictionary.contexts.len() as u32).map(event).collect();
+        let spots = glossaries.iter().map(|glossary| glossary.spots as usize).sum();
+        Self { query, dictionary, cells, totals, hits, labels, events, spots, calls }
     }
 
     /// What was asked.
@@ -163,7 +154,7 @@ impl Profile {
 
     /// A node of call trees.
     pub fn call(&self, id: CallId) -> Call<'_> {
-        match self.dictionary.calls[id.0] {
+        match self.calls[id.0 as usize] {
             CallIdentity::Unnamed(address) => Call::Unnamed(address),
             CallIdentity::Named { function, line, .. } => {
                 Call::Named(self.function(function), line.map(|line| &*self.dictionary.texts[line]))
@@ -173,7 +164,7 @@ impl Profile {
 
     /// Puts calls in an order that does not depend on which thread saw them first.
     pub(crate) fn call_order(&self, id: CallId) -> impl Ord {
-        match self.dictionary.calls[id.0] {
+        match self.calls[id.0 as usize] {
             CallIdentity::Unnamed(address) => (None, address),
             CallIdentity::Named { function, line, offset } => {
                 let Function { name, module, start, inlined } = self.function(function);
@@ -185,67 +176,41 @@ impl Profile {
     pub(super) fn cells(&self) -> impl Iterator<Item = Cell<'_>> {
         self.cells.iter().flat_map(Cells::iter)
     }
-
-    pub(super) fn event_of(&self, context: u32) -> usize {
-        if let Value::Number(event) = self.dictionary.contexts[context][0] { event as usize } else { 0 }
-    }
-
-    pub(super) fn values_at(&self, home: Home) -> (&Interner<Values>, usize) {
-        match home {
-            Home::Context(index) => (&self.dictionary.contexts, index),
-            Home::Spot(index) => (&self.dictionary.spots, index),
-        }
-    }
-
-    #[inline]
-    pub(super) fn label(&self, key: usize, context: u32, spot: u32) -> &Label {
-        &self.labels[key][if let Home::Context(_) = self.homes[key] { context } else { spot } as usize]
-    }
-
-    pub(super) fn value(&self, key: usize, context: u32, spot: u32) -> Value {
-        match self.homes[key] {
-            Home::Context(index) => self.dictionary.contexts[context][index],
-            Home::Spot(index) => self.dictionary.spots[spot][index],
-        }
-    }
-
-    fn spell(&self, key: &Key, value: Value, timeline: &Timeline) -> Label {
-        match value {
-            Value::None => Label::default(),
-            Value::Number(number) => match key.source {
-                Source::Number(_, spell) => spell(number, &self.query),
-                _ => largest_first(number, &self.query),
-            },
-            Value::Text(text) => Label::text(&*self.dictionary.texts[text]),
-            Value::Name(name) => Label::text(timeline.name(name)),
-            Value::Thread(tid, birth) => {
-                let name = timeline.name(timeline.last_name(tid, birth));
-                Label::ranked(tid.cast_unsigned().wrapping_add(1).into(), format_compact!("{tid:7}:{name}"))
-            }
-            Value::Module(module) => {
-                let module = timeline.module(module);
-                Label::text(if self.query.full_module_path { &*module.long_name } else { &*module.short_name })
-            }
-            Value::Function(mode, function) => match self.function(function) {
-                Function { name, inlined: true, .. } => Label::text(format_compact!("{name} (inlined)")),
-                Function { name, .. } => Label::sorted_as_text(LabelText::Shared(name.clone())),
-            }
-            .at_level(mode),
-            Value::Within(mode, function, offset) => {
-                Label::text(format_compact!("{}+{offset:#x}", self.function(function).name)).at_level(mode)
-            }
-            Value::Address(mode, address) => Label::ranked(address, sixteen_digits(address)).at_level(mode),
-        }
-    }
 }
 
-/// As C's `%#.16x`, which gives zero no prefix. A profile of stripped code has very many of these.
-fn sixteen_digits(address: u64) -> CompactString {
-    let mut text = CompactString::const_new(if address == 0 { "" } else { "0x" });
-    let digits: [u8; 16] =
-        std::array::from_fn(|place| b"0123456789abcdef"[(address >> (60 - 4 * place)) as usize & 15]);
-    text.push_str(str::from_utf8(&digits).unwrap_or_default());
-    text
+/// The labels of each key. The spots of all threads are numbered one after another.
+fn labels(glossaries: &[Glossary], speller: &Speller<'_>) -> Vec<Labels> {
+    let (keys, contexts) = (&speller.query.columns.keys, &speller.dictionary.contexts);
+    let of_code = |count: usize| keys[..count].iter().filter(|key| key.code_facet().is_some()).count();
+    let labels = |(index, key): (usize, &super::Key)| match key.code_facet() {
+        Some(_) => {
+            let values = glossaries
+                .iter()
+                .flat_map(|glossary| glossary.values.iter().skip(of_code(index)).step_by(of_code(keys.len())));
+            Labels::new(key, values.copied(), speller)
+        }
+        None => Labels::new(
+            key,
+            (0..contexts.len() as u32).map(|context| contexts[context][1 + index - of_code(index)]),
+            speller,
+        ),
+    };
+    keys.par_iter().enumerate().map(labels).collect()
+}
+
+/// Gives the cells of all threads common numbers, and returns the calls that those stand for.
+fn renumber(cells: &mut [Cells], glossaries: &[Glossary], query: &Query) -> Vec<CallIdentity> {
+    let (calls, numbers) = distinct(glossaries.iter().flat_map(|glossary| &glossary.calls).copied());
+    cells.par_iter_mut().enumerate().for_each(|(thread, cells)| {
+        let first_spot: u32 = glossaries[..thread].iter().map(|glossary| glossary.spots).sum();
+        let numbers = &numbers[glossaries[..thread].iter().map(|glossary| glossary.calls.len()).sum()..];
+        let step = |Step { spot, call }| Step {
+            spot: first_spot + spot,
+            call: numbers.get(call as usize).copied().unwrap_or(0),
+        };
+        cells.renumber(first_spot, query.words_per_step(), step);
+    });
+    calls
 }
 
 #[inline]

@@ -154,4 +154,9 @@ impl Query {
         let parent = columns.key("parent").and_then(|_| Regex::new("^sys_|^do_page_fault").ok());
         Self { columns, parent, time_quantum: 100_000_000, ..Self::default() }
     }
+
+    /// With a branch history, a note follows each step of a stack.
+    pub(super) fn words_per_step(&self) -> usize {
+        1 + usize::from(self.call_graph.is_some_and(|graph| graph.branch_history))
+    }
 }

@@ -8,7 +8,7 @@ use perfo_data::CpuMode;
 use perfo_timeline::{ModuleId, NameId};
 
 /// The number of a [`Function`] in its profile.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct FunctionId(pub(super) u32);
 
 /// A symbol, or a function inlined into one.
@@ -25,7 +25,7 @@ pub struct Function {
 }
 
 /// The value of one sort key. Samples whose values are all equal share a row.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Value {
     /// The key does not apply.
     #[default]
@@ -125,10 +125,6 @@ impl Label {
             CpuMode::Hypervisor | CpuMode::Unknown => 'H',
         };
         Self { level: Some(level), ..self }
-    }
-
-    pub(super) fn rank(&self) -> u64 {
-        self.rank
     }
 }
 

@@ -93,7 +93,7 @@ fn starts_letter(byte: u8) -> bool {
 }
 
 fn letters(text: &[u8]) -> usize {
-    text.iter().filter(|&&byte| starts_letter(byte)).count()
+    if text.is_ascii() { text.len() } else { text.iter().filter(|&&byte| starts_letter(byte)).count() }
 }
 
 /// The letters that a label takes.
@@ -148,7 +148,16 @@ impl<'a> Layout<'a> {
                         .par_iter()
                         .with_min_len(4096)
                         .filter(|row| table.keys_at(row.depth as usize).contains(&key));
-                    let widest = rows.map(|&row| label_width(table.label(row, key))).max();
+                    // Neighbours often share a label, and it need not be measured again.
+                    let measure = |latest: &mut Option<&'a Label>, &row: &Row| {
+                        let label = table.label(row, key);
+                        if latest.replace(label).is_some_and(|latest| std::ptr::eq(latest, label)) {
+                            0
+                        } else {
+                            label_width(label)
+                        }
+                    };
+                    let widest = rows.map_with(None, measure).max();
                     widest.unwrap_or(0).max(all.keys[key].width).max(all.keys[key].header.len())
                 }),
             };

@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use perfo_timeline::Timeline;
 
 use super::cells::{Cells, Step};
+use super::glossary::Glossary;
 use super::{Collector, Worker};
 use crate::annotation::Fade;
 use crate::histogram::profile::{CallIdentity, Dictionary, Part, Totals, Values};
@@ -16,8 +17,7 @@ impl Collector {
     /// As [`finish`](Self::finish), but adds seven eighths of `before`, which answered the same query.
     pub fn finish_after(self, before: &Profile, timeline: &Timeline) -> Profile {
         let (query, dictionary) = (self.shared.query, self.shared.dictionary);
-        let mut copier = Copier { from: &before.dictionary, to: &dictionary, known: Default::default() };
-        let stride = if query.call_graph.is_some_and(|graph| graph.branch_history) { 2 } else { 1 };
+        let mut copier = Copier { before, to: &dictionary, glossary: Glossary::default(), known: Default::default() };
         let mut cells = Cells::new(query.columns.tallies.len());
         let mut totals: Vec<_> = before.totals().iter().map(faded_filtered_out).collect();
         let (mut fade, mut stack) = (Fade::default(), Vec::new());
@@ -25,7 +25,7 @@ impl Collector {
             let Some(scale) = fade.next(cell.sums[Columns::SAMPLES]) else { continue };
             stack.clear();
             stack.extend_from_slice(cell.stack);
-            for word in stack.iter_mut().step_by(stride) {
+            for word in stack.iter_mut().step_by(query.words_per_step()) {
                 let Step { spot, call } = Step::unpack(*word);
                 let spot = if query.children { copier.copy(Kind::Spot, spot) } else { spot };
                 let call = if query.call_graph.is_some() { copier.copy(Kind::Call, call) } else { call };
@@ -33,9 +33,9 @@ impl Collector {
             }
             let sums = cells.sums(copier.copy(Kind::Context, cell.context), copier.copy(Kind::Spot, cell.spot), &stack);
             sums.iter_mut().zip(cell.sums).for_each(|(sum, old)| *sum = sum.saturating_add(scale(*old)));
-            totals[before.event_of(cell.context)].samples_kept += scale(cell.sums[Columns::SAMPLES]);
+            totals[before.events[cell.context as usize]].samples_kept += scale(cell.sums[Columns::SAMPLES]);
         }
-        let carried = Part { cells: cells.sealed(), totals, hits: before.hits().faded() };
+        let carried = Part { cells: cells.sealed(), glossary: copier.glossary, totals, hits: before.hits().faded() };
         let parts = self.workers.into_iter().map(Worker::finish).chain([carried]).collect();
         Profile::new(query, dictionary, parts, timeline)
     }
@@ -59,14 +59,15 @@ enum Kind {
 
 /// Gives the numbers of one dictionary their counterparts in another.
 struct Copier<'d> {
-    from: &'d Dictionary,
+    before: &'d Profile,
+    glossary: Glossary,
     to: &'d Dictionary,
     known: [HashMap<u32, u32>; 3],
 }
 
 impl Copier<'_> {
     fn copy(&mut self, kind: Kind, number: u32) -> u32 {
-        let (from, to) = (self.from, self.to);
+        let (before, from, to) = (self.before, &self.before.dictionary, self.to);
         let text = |number| to.text(&from.texts[number]);
         let function = |id: FunctionId| FunctionId(to.functions.intern(&from.functions[id.0], Function::clone));
         let values = |values: &Values| -> Values {
@@ -80,15 +81,19 @@ impl Copier<'_> {
         };
         *self.known[kind as usize].entry(number).or_insert_with(|| match kind {
             Kind::Context => to.contexts.intern(&values(&from.contexts[number])[..], Values::from_slice),
-            Kind::Spot => to.spots.intern(&values(&from.spots[number])[..], Values::from_slice),
+            Kind::Spot => {
+                let of_code = before.labels.iter().filter(|labels| labels.is_of_code);
+                self.glossary
+                    .spot(values(&of_code.map(|labels| labels.entries[labels.index(0, number) as usize].1).collect()))
+            }
             Kind::Call => {
-                let call = match from.calls[number] {
+                let call = match before.calls[number as usize] {
                     CallIdentity::Named { function: id, line, offset } => {
                         CallIdentity::Named { function: function(id), line: line.map(text), offset }
                     }
                     unnamed @ CallIdentity::Unnamed(_) => unnamed,
                 };
-                to.calls.intern(&call, |call| *call)
+                self.glossary.call(call)
             }
         })
     }

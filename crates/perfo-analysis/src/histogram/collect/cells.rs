@@ -56,12 +56,13 @@ impl Cells {
         let Self { words, index, hasher, tallies } = self;
         let head = u64::from(context) << 32 | u64::from(spot);
         let hash = if stack.is_empty() { hasher.hash_one(head) } else { hasher.hash_one((head, stack)) };
+        // Comparing an empty slice calls memcmp on a dangling pointer, which costs some processors a microcode trap.
         let is_it = |&(start, other): &(usize, u64)| {
             let signature = &words[start + 1 + *tallies..];
             other == hash
                 && words[start] == stack.len() as u64
                 && signature[0] == head
-                && signature[1..].starts_with(stack)
+                && (stack.is_empty() || signature[1..].starts_with(stack))
         };
         let start = index.entry(hash, is_it, |&(_, hash)| hash).or_insert((words.len(), hash)).get().0;
         if start == words.len() {
@@ -76,6 +77,24 @@ impl Cells {
     /// Frees what only adding needs.
     pub(super) fn sealed(self) -> Self {
         Self { index: HashTable::new(), ..self }
+    }
+
+    /// Counts the spots of the instructions that ran from `first_spot`, and replaces each step.
+    pub(in crate::histogram) fn renumber(
+        &mut self,
+        first_spot: u32,
+        words_per_step: usize,
+        step: impl Fn(Step) -> Step,
+    ) {
+        let mut start = 0;
+        while let Some(&length) = self.words.get(start) {
+            let head = start + 1 + self.tallies;
+            start = head + 1 + length as usize;
+            self.words[head] += u64::from(first_spot);
+            for word in self.words[head + 1..start].iter_mut().step_by(words_per_step) {
+                *word = step(Step::unpack(*word)).pack();
+            }
+        }
     }
 
     pub(in crate::histogram) fn iter(&self) -> impl Iterator<Item = Cell<'_>> {

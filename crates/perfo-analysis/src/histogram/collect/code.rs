@@ -10,6 +10,7 @@ use perfo_timeline::{Frame, ModuleId, Place, Timeline};
 
 use super::Shared;
 use super::cells::Step;
+use super::glossary::Glossary;
 use crate::histogram::columns::keys::{Facet, Subject};
 use crate::histogram::profile::{CallIdentity, Values};
 use crate::histogram::{CallKey, Function, FunctionId, Value, short_name};
@@ -64,6 +65,7 @@ pub(super) struct Resolved {
     facets: HashMap<(PlaceKey, u64, Facet), Value>,
     functions: HashMap<(ModuleId, u32), FunctionId>,
     pub(super) steps: Vec<u64>,
+    pub(super) glossary: Glossary,
 }
 
 impl Resolved {
@@ -87,7 +89,7 @@ impl Resolved {
         let code = Code { frame, unnamed: frame.place.offset, symbol: symbol.as_ref(), function, source: &source };
         let has_text = |text: &String| symbol.as_ref().is_some_and(|symbol| symbol.name().contains(text));
         let leaf = Leaf {
-            spot: shared.spot(&code, timeline),
+            spot: shared.spot(&code, timeline, &mut self.glossary),
             has_symbol: symbol.is_some(),
             is_admitted: query.symbol_text.as_ref().is_none_or(has_text)
                 && (query.places.is_empty() || query.places.admits(frame.place, timeline)),
@@ -116,17 +118,14 @@ impl Resolved {
         let own = Code { frame, unnamed: frame.address, symbol: symbol.as_ref(), function, source: &source };
 
         let start = self.steps.len() as u32;
-        let mut depth = 0;
-        if let Some(host) = symbol.as_ref().filter(|_| query.inline) {
-            for name in module.inlined(place) {
-                let function = Some(shared.function(name, place.module, host.start, true));
-                self.steps.push(
-                    shared.step(&Code { function, source: source.get(depth..).unwrap_or_default(), ..own }, timeline),
-                );
-                depth += 1;
-            }
+        let host = symbol.as_ref().filter(|_| query.inline);
+        let inlined = host.into_iter().flat_map(|host| {
+            module.inlined(place).into_iter().map(|name| Some(shared.function(name, place.module, host.start, true)))
+        });
+        for (depth, function) in inlined.chain([function]).enumerate() {
+            let code = Code { function, source: source.get(depth..).unwrap_or_default(), ..own };
+            self.steps.push(shared.step(&code, timeline, &mut self.glossary));
         }
-        self.steps.push(shared.step(&Code { source: source.get(depth..).unwrap_or_default(), ..own }, timeline));
 
         let matching = |pattern: &Option<regex_lite::Regex>| {
             pattern.as_ref().and_then(|pattern| Some(symbol.as_ref()?.name()).filter(|name| pattern.is_match(name)))
@@ -180,20 +179,25 @@ impl Shared {
         FunctionId(self.dictionary.functions.intern(&Function { name, module, start, inlined }, Function::clone))
     }
 
-    fn spot(&self, code: &Code<'_>, timeline: &Timeline) -> u32 {
+    fn spot(&self, code: &Code<'_>, timeline: &Timeline, glossary: &mut Glossary) -> u32 {
         let values: Values = self.code_facets.iter().map(|&facet| self.facet(code, facet, timeline)).collect();
-        self.dictionary.spots.intern(&values[..], |_| values.clone())
+        // An address comes up again only in the rare case that the callers' caches tell it apart by something else.
+        if values.iter().any(|value| matches!(value, Value::Address(..))) {
+            glossary.new_spot(&values)
+        } else {
+            glossary.spot(values)
+        }
     }
 
-    fn step(&self, code: &Code<'_>, timeline: &Timeline) -> u64 {
-        let spot = if self.query.children { self.spot(code, timeline) } else { 0 };
-        let call = self.query.call_graph.map_or(0, |graph| self.call(code, graph.key));
+    fn step(&self, code: &Code<'_>, timeline: &Timeline, glossary: &mut Glossary) -> u64 {
+        let spot = if self.query.children { self.spot(code, timeline, glossary) } else { 0 };
+        let call = self.query.call_graph.map_or(0, |graph| self.call(code, graph.key, glossary));
         Step { spot, call }.pack()
     }
 
-    fn call(&self, code: &Code<'_>, key: CallKey) -> u32 {
-        let identity = match code.function.zip(code.symbol) {
-            None => CallIdentity::Unnamed(code.frame.address),
+    fn call(&self, code: &Code<'_>, key: CallKey, glossary: &mut Glossary) -> u32 {
+        match code.function.zip(code.symbol) {
+            None => glossary.new_call(CallIdentity::Unnamed(code.frame.address)),
             Some((function, symbol)) => {
                 let offset = code.frame.place.offset.wrapping_sub(symbol.start);
                 let line = match key {
@@ -202,10 +206,13 @@ impl Shared {
                     CallKey::SourceLine => Some(self.source_line(code).unwrap_or_else(|| UNKNOWN_LINE.to_owned())),
                 };
                 let line = line.map(|line| self.dictionary.text(&line));
-                CallIdentity::Named { function, line, offset: if key == CallKey::Address { offset } else { 0 } }
+                glossary.call(CallIdentity::Named {
+                    function,
+                    line,
+                    offset: if key == CallKey::Address { offset } else { 0 },
+                })
             }
-        };
-        self.dictionary.calls.intern(&identity, |identity| *identity)
+        }
     }
 
     fn facet(&self, code: &Code<'_>, facet: Facet, timeline: &Timeline) -> Value {

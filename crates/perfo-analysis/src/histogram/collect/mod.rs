@@ -4,6 +4,7 @@ mod branch_history;
 mod carry;
 pub(super) mod cells;
 mod code;
+pub(super) mod glossary;
 mod observation;
 mod worker;
 

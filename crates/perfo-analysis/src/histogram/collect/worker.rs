@@ -63,7 +63,7 @@ impl Worker {
     }
 
     pub(super) fn finish(self) -> Part {
-        Part { cells: self.cells.sealed(), totals: self.totals, hits: self.hits }
+        Part { cells: self.cells.sealed(), glossary: self.resolved.glossary, totals: self.totals, hits: self.hits }
     }
 
     #[inline]

@@ -3,7 +3,9 @@
 use foldhash::HashMap;
 
 use crate::histogram::collect::cells::{Cell, Step};
-use crate::histogram::profile::{Home, add};
+use crate::histogram::labels::Labels;
+use crate::histogram::number::distinct;
+use crate::histogram::profile::add;
 use crate::histogram::{Order, Profile};
 
 const NONE: u32 = u32::MAX;
@@ -22,25 +24,64 @@ impl Link {
     }
 }
 
+/// The links of all rows, one row after another.
+#[derive(Default)]
+pub(super) struct Links {
+    all: Vec<Link>,
+    ends: Vec<u32>,
+}
+
+impl Links {
+    /// Sorts links by row, by counting.
+    fn new(links: &[(u32, Link)], rows: usize) -> Self {
+        let mut ends = vec![0; if links.is_empty() { 0 } else { rows }];
+        links.iter().for_each(|&(row, _)| ends[row as usize] += 1);
+        let mut start = 0;
+        for count in &mut ends {
+            start += std::mem::replace(count, start);
+        }
+        let mut all = vec![Link::default(); links.len()];
+        for &(row, link) in links {
+            all[ends[row as usize] as usize] = link;
+            ends[row as usize] += 1;
+        }
+        Self { all, ends }
+    }
+
+    pub(super) fn of(&self, row: u32) -> &[Link] {
+        let end_of = |row: u32| self.ends.get(row as usize).map_or(0, |&end| end as usize);
+        &self.all[row.checked_sub(1).map_or(0, end_of)..end_of(row)]
+    }
+}
+
+/// One row of a level.
+#[derive(Clone, Copy)]
+pub(super) struct Entry {
+    /// A context and a spot that have its values.
+    pub(super) context: u32,
+    pub(super) spot: u32,
+    /// The row above that it belongs to.
+    pub(super) parent: u32,
+    /// The cell that was added last: a function is charged once, however often it recurs.
+    charged: u32,
+}
+
 /// The rows at one depth of a table, in no order.
 pub(super) struct Level {
     /// How many keys tell its rows apart.
     pub(super) keys: usize,
-    /// For each row, the row above that it belongs to.
-    pub(super) parents: Vec<u32>,
-    /// For each context and each spot, the one that stands for all that agree on those keys.
-    contexts: Vec<u32>,
-    spots: Vec<u32>,
-    /// For each spot, its first row. Few spots have more, so most lookups need no hashing.
-    first_rows: Vec<u32>,
+    pub(super) entries: Vec<Entry>,
+    pub(super) links: Links,
+    /// For each context and each spot, a number that all share that agree on those keys.
+    context_classes: Vec<u32>,
+    spot_classes: Vec<u32>,
+    /// For each class of spots, its first row and that row's class of contexts. Few have more, so most
+    /// lookups need no hashing.
+    first_rows: Vec<(u32, u32)>,
     other_rows: HashMap<(u32, u32), u32>,
-    identities: Vec<(u32, u32)>,
+    /// For each row, the tallies of each member.
     sums: Vec<u64>,
-    tallies: usize,
-    members: usize,
-    /// The links of all rows, and where each row's end.
-    links: Vec<Link>,
-    link_ends: Vec<u32>,
+    stride: usize,
 }
 
 impl Level {
@@ -51,44 +92,35 @@ impl Level {
         keys: usize,
         above: Option<&Self>,
     ) -> Self {
-        let (query, columns) = (profile.query(), profile.columns());
-        let in_contexts = profile.homes[..keys].iter().filter(|home| matches!(home, Home::Context(_))).count();
+        let (query, tallies) = (profile.query(), &profile.columns().tallies);
+        let (of_spots, of_contexts): (Vec<_>, Vec<_>) =
+            profile.labels[..keys].iter().partition(|labels| labels.is_of_code);
         let mut level = Self {
             keys,
-            parents: Vec::new(),
-            contexts: representatives(profile, Home::Context(1), in_contexts),
-            spots: representatives(profile, Home::Spot(0), keys - in_contexts),
-            first_rows: vec![NONE; profile.dictionary.spots.len()],
+            entries: Vec::new(),
+            links: Links::default(),
+            context_classes: classes(&of_contexts, profile.events.len()),
+            spot_classes: classes(&of_spots, profile.spots),
+            first_rows: vec![(NONE, NONE); profile.spots],
             other_rows: HashMap::default(),
-            identities: Vec::new(),
             sums: Vec::new(),
-            tallies: columns.tallies.len(),
-            members,
-            links: Vec::new(),
-            link_ends: Vec::new(),
+            stride: members * tallies.len(),
         };
-        let with_callees: Vec<_> = (0..level.tallies).filter(|&tally| columns.tallies[tally].with_callees).collect();
-        let wants_links = query.call_graph.is_some() && keys == columns.keys.len();
-        let stride = if query.call_graph.is_some_and(|graph| graph.branch_history) { 2 } else { 1 };
-        // The cell that was added to each row last: a function is charged once, however often it recurs.
-        let (mut charged, mut links) = (Vec::new(), Vec::new());
+        let with_callees: Vec<_> = (0..tallies.len()).filter(|&tally| tallies[tally].with_callees).collect();
+        let wants_links = query.call_graph.is_some() && keys == profile.labels.len();
+        let (words, mut links) = (query.words_per_step(), Vec::new());
 
         for (&(member, cell), number) in cells.iter().zip(0..) {
-            let depth = if query.children { cell.stack.len() / stride } else { 0 };
+            let depth = if query.children { cell.stack.len() / words } else { 0 };
             let callers =
-                (0..depth).map(|step| stride * if query.order == Order::Caller { depth - 1 - step } else { step });
+                (0..depth).map(|step| words * if query.order == Order::Caller { depth - 1 - step } else { step });
             let callers = callers.map(|at| (Step::unpack(cell.stack[at]).spot, at as u32));
             for (spot, at) in [(cell.spot, NONE)].into_iter().chain(callers) {
-                let row = level.row(cell.context, spot);
-                if row as usize == charged.len() {
-                    charged.push(NONE);
-                    level.parents.push(above.and_then(|above| above.find(cell.context, spot)).unwrap_or(0));
-                }
-                if std::mem::replace(&mut charged[row as usize], number) == number {
+                let row = level.find(cell.context, spot).unwrap_or_else(|| level.add_row(cell.context, spot, above));
+                if std::mem::replace(&mut level.entries[row as usize].charged, number) == number {
                     continue;
                 }
-                let start = (row as usize * members + member) * level.tallies;
-                let sums = &mut level.sums[start..start + level.tallies];
+                let sums = &mut level.sums[row as usize * level.stride + member * tallies.len()..];
                 if at == NONE {
                     add(sums, cell.sums);
                 } else {
@@ -99,82 +131,60 @@ impl Level {
                 }
             }
         }
-        level.file_links(&links);
+        level.links = Links::new(&links, level.entries.len());
         level
-    }
-
-    /// Sorts links by row, by counting.
-    fn file_links(&mut self, links: &[(u32, Link)]) {
-        if links.is_empty() {
-            return;
-        }
-        self.link_ends = vec![0; self.len()];
-        links.iter().for_each(|&(row, _)| self.link_ends[row as usize] += 1);
-        let mut start = 0;
-        for count in &mut self.link_ends {
-            start += std::mem::replace(count, start);
-        }
-        self.links = vec![Link::default(); links.len()];
-        for &(row, link) in links {
-            let end = &mut self.link_ends[row as usize];
-            self.links[*end as usize] = link;
-            *end += 1;
-        }
     }
 
     #[inline]
     fn find(&self, context: u32, spot: u32) -> Option<u32> {
-        let identity = (self.contexts[context as usize], self.spots[spot as usize]);
-        let first = self.first_rows[identity.1 as usize];
-        if *self.identities.get(first as usize)? == identity {
-            Some(first)
-        } else {
-            self.other_rows.get(&identity).copied()
+        let (context, spot) = (self.context_classes[context as usize], self.spot_classes[spot as usize]);
+        match self.first_rows[spot as usize] {
+            (NONE, _) => None,
+            (row, its_context) if its_context == context => Some(row),
+            _ => self.other_rows.get(&(context, spot)).copied(),
         }
     }
 
+    fn add_row(&mut self, context: u32, spot: u32, above: Option<&Self>) -> u32 {
+        let row = self.entries.len() as u32;
+        let classes = (self.context_classes[context as usize], self.spot_classes[spot as usize]);
+        match &mut self.first_rows[classes.1 as usize] {
+            first @ (NONE, _) => *first = (row, classes.0),
+            _ => drop(self.other_rows.insert(classes, row)),
+        }
+        let parent = above.and_then(|above| above.find(context, spot)).unwrap_or(0);
+        self.entries.push(Entry { context, spot, parent, charged: NONE });
+        self.sums.resize(self.sums.len() + self.stride, 0);
+        row
+    }
+
+    /// The tallies of each member in turn.
     #[inline]
-    fn row(&mut self, context: u32, spot: u32) -> u32 {
-        self.find(context, spot).unwrap_or_else(|| {
-            let (identity, row) = ((self.contexts[context as usize], self.spots[spot as usize]), self.len() as u32);
-            match &mut self.first_rows[identity.1 as usize] {
-                first @ &mut NONE => *first = row,
-                _ => drop(self.other_rows.insert(identity, row)),
-            }
-            self.identities.push(identity);
-            self.sums.resize(self.sums.len() + self.members * self.tallies, 0);
-            row
-        })
-    }
-
-    pub(super) fn len(&self) -> usize {
-        self.identities.len()
-    }
-
-    /// A context and a spot that have the row's values.
-    #[inline]
-    pub(super) fn identity(&self, row: u32) -> (u32, u32) {
-        self.identities[row as usize]
-    }
-
-    #[inline]
-    pub(super) fn sums(&self, row: u32, member: usize) -> &[u64] {
-        &self.sums[(row as usize * self.members + member) * self.tallies..][..self.tallies]
-    }
-
-    pub(super) fn links(&self, row: u32) -> &[Link] {
-        let end_of = |row: u32| self.link_ends.get(row as usize).map_or(0, |&end| end as usize);
-        &self.links[row.checked_sub(1).map_or(0, end_of)..end_of(row)]
+    pub(super) fn sums(&self, row: u32) -> &[u64] {
+        &self.sums[row as usize * self.stride..][..self.stride]
     }
 }
 
-/// For each context or spot, the first one that has the same `count` values from `first` on.
-fn representatives(profile: &Profile, first: Home, count: usize) -> Vec<u32> {
-    let (all, start) = profile.values_at(first);
-    let numbers = 0..all.len() as u32;
-    if numbers.is_empty() || all[0].len() == count {
-        return numbers.collect();
+/// For each of `count` contexts or spots, a number below `count` that stands for its labels.
+fn classes(keys: &[&Labels], count: usize) -> Vec<u32> {
+    let indexes = |labels: &'_ Labels| (0..count as u32).map(|number| labels.index(number, number)).collect::<Vec<_>>();
+    // Most labels of the key with the most of them occur with one label of each other key, and need no sorting.
+    let mut keys = keys.to_vec();
+    keys.sort_by_key(|labels| std::cmp::Reverse(labels.entries.len()));
+    let Some((first, others)) = keys.split_first() else { return vec![0; count] };
+    let (mut classes, mut used) = (indexes(first), first.entries.len());
+    for labels in others {
+        let (mut usual, mut unusual) = (vec![NONE; used], Vec::new());
+        for (number, (&class, index)) in classes.iter().zip(indexes(labels)).enumerate() {
+            match &mut usual[class as usize] {
+                first @ &mut NONE => *first = index,
+                first if *first == index => {}
+                _ => unusual.push((number, (class, index))),
+            }
+        }
+        let (pairs, new_classes) = distinct(unusual.iter().map(|(_, pair)| *pair));
+        unusual.iter().zip(new_classes).for_each(|((number, _), class)| classes[*number] = used as u32 + class);
+        used += pairs.len();
     }
-    let mut firsts = HashMap::default();
-    numbers.map(|number| *firsts.entry(&all[number][start..start + count]).or_insert(number)).collect()
+    classes
 }

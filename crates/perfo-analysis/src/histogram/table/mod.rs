@@ -5,7 +5,7 @@ mod order;
 
 use std::ops::Range;
 
-use level::Level;
+use level::{Level, Links};
 
 use super::collect::cells::{Cell, Step};
 use super::columns::metrics::Form;
@@ -23,8 +23,6 @@ pub struct Arrangement {
     pub hierarchy: bool,
     /// Shares are of what is left after filtering.
     pub relative: bool,
-    /// Only samples that have each of these values for the key with that index.
-    pub zoom: Vec<(usize, Value)>,
 }
 
 /// A row of a [`Table`].
@@ -82,8 +80,14 @@ pub struct Table<'p> {
     profile: &'p Profile,
     arrangement: Arrangement,
     cells: Vec<(usize, Cell<'p>)>,
-    levels: Vec<Level>,
+    /// For each depth, how many keys tell its rows apart.
+    key_counts: Vec<usize>,
     rows: Vec<Row>,
+    /// For each row in order: the tallies of each member, the index of each label, and its number in `links`.
+    sums: Vec<u64>,
+    labels: Vec<u32>,
+    numbers: Vec<u32>,
+    links: Links,
     /// For each member, the sums of which shares are taken.
     totals: Vec<Vec<u64>>,
 }
@@ -92,26 +96,15 @@ impl Profile {
     /// Groups the cells into rows, and sorts them.
     pub fn table(&self, arrangement: Arrangement) -> Table<'_> {
         let columns = self.columns();
-        let member_of: Vec<_> = (0..self.dictionary.contexts.len() as u32)
-            .map(|context| arrangement.events.iter().position(|&event| event == self.event_of(context)))
-            .collect();
-        let mut totals = vec![vec![0; columns.tallies.len()]; arrangement.events.len()];
-        let mut cells = Vec::new();
-        for cell in self.cells() {
-            let Some(member) = member_of[cell.context as usize] else { continue };
-            let is_zoomed =
-                arrangement.zoom.iter().all(|&(key, value)| self.value(key, cell.context, cell.spot) == value);
-            if is_zoomed || !arrangement.relative {
-                add(&mut totals[member], cell.sums);
-            }
-            cells.extend(is_zoomed.then_some((member, cell)));
-        }
-        if !arrangement.relative {
-            totals
-                .iter_mut()
-                .zip(&arrangement.events)
-                .for_each(|(sums, &event)| add(sums, &self.totals()[event].filtered_out));
-        }
+        let member_of = |event: &usize| arrangement.events.iter().position(|member| member == event);
+        let members: Vec<_> = self.events.iter().map(member_of).collect();
+        let cells: Vec<_> = self.cells().filter_map(|cell| Some((members[cell.context as usize]?, cell))).collect();
+        let unseen = |&event: &usize| match arrangement.relative {
+            true => vec![0; columns.tallies.len()],
+            false => self.totals()[event].filtered_out.clone(),
+        };
+        let mut totals: Vec<_> = arrangement.events.iter().map(unseen).collect();
+        cells.iter().for_each(|(member, cell)| add(&mut totals[*member], cell.sums));
 
         let depths = if arrangement.hierarchy { columns.levels.last().map_or(1, |last| last + 1) } else { 1 };
         let mut levels: Vec<Level> = Vec::new();
@@ -123,9 +116,36 @@ impl Profile {
             };
             levels.push(Level::new(self, &cells, arrangement.events.len(), keys, levels.last()));
         }
-        let mut table = Table { profile: self, arrangement, cells, levels, rows: Vec::new(), totals };
-        table.rows = table.sorted_rows();
-        table
+
+        // Rows are read in order many times, so what they show is gathered once.
+        let order = order::rows(self, &arrangement, &levels);
+        let sums = || {
+            let mut sums = Vec::with_capacity(order.len() * totals.len() * columns.tallies.len());
+            order.iter().for_each(|&(depth, row)| sums.extend(levels[depth as usize].sums(row).iter().copied()));
+            sums
+        };
+        let labels = || {
+            let entries: Vec<_> =
+                order.iter().map(|&(depth, row)| levels[depth as usize].entries[row as usize]).collect();
+            let mut labels = Vec::with_capacity(order.len() * self.labels.len());
+            entries
+                .iter()
+                .for_each(|entry| labels.extend(self.labels.iter().map(|key| key.index(entry.context, entry.spot))));
+            labels
+        };
+        let (sums, labels) = rayon::join(sums, labels);
+        Table {
+            profile: self,
+            key_counts: levels.iter().map(|level| level.keys).collect(),
+            rows: order.iter().zip(0..).map(|(&(depth, _), index)| Row { depth, index }).collect(),
+            numbers: order.iter().map(|&(_, row)| row).collect(),
+            links: levels.pop().map(|last| last.links).unwrap_or_default(),
+            arrangement,
+            cells,
+            sums,
+            labels,
+            totals,
+        }
     }
 }
 
@@ -147,12 +167,12 @@ impl<'p> Table<'p> {
 
     /// How many levels there are; 1 in a flat table.
     pub fn depths(&self) -> usize {
-        self.levels.len()
+        self.key_counts.len()
     }
 
     /// The keys that rows at `depth` show.
     pub fn keys_at(&self, depth: usize) -> Range<usize> {
-        depth.checked_sub(1).map_or(0, |above| self.levels[above].keys)..self.levels[depth].keys
+        depth.checked_sub(1).map_or(0, |above| self.key_counts[above])..self.key_counts[depth]
     }
 
     /// The number of samples of all its events that shares are taken of.
@@ -169,29 +189,18 @@ impl<'p> Table<'p> {
     /// What `row` shows for a key.
     #[inline]
     pub fn label(&self, row: Row, key: usize) -> &'p Label {
-        let (context, spot) = self.levels[row.depth as usize].identity(row.index);
-        self.profile.label(key, context, spot)
+        &self.entry(row, key).0
     }
 
     /// The value behind that label.
     pub fn value(&self, row: Row, key: usize) -> Value {
-        let (context, spot) = self.levels[row.depth as usize].identity(row.index);
-        self.profile.value(key, context, spot)
+        self.entry(row, key).1
     }
 
     /// What `row` shows for a metric and a member.
     #[inline]
     pub fn figure(&self, row: Row, metric: usize, member: usize) -> Figure {
-        let columns = self.profile.columns();
-        let (sums, (measure, divisor)) = (self.sums(row, member), columns.slots[metric]);
-        let ratio = |scale: f64, by: u64| if by == 0 { 0.0 } else { scale * sums[measure] as f64 / by as f64 };
-        match columns.metrics[metric].form {
-            Form::Share(_) => Figure::Share(ratio(100.0, self.totals[member][divisor])),
-            Form::Sum => Figure::Count(sums[measure]),
-            Form::Mean(_) => Figure::Mean(ratio(1.0, sums[divisor])),
-            Form::Rate(_) => Figure::Rate(ratio(100.0, sums[divisor])),
-            Form::WholeMean(_) => Figure::Count(sums[measure].checked_div(sums[divisor]).unwrap_or(0)),
-        }
+        figure(self.profile.columns(), metric, self.sums(row, member), &self.totals[member])
     }
 
     /// The period of the row's own samples.
@@ -223,10 +232,11 @@ impl<'p> Table<'p> {
     /// The same, for a tree that grows from either end, and only `with_callees` if the row is one of the callers.
     pub fn paths_in(&self, row: Row, order: super::Order, with_callees: bool) -> impl Iterator<Item = Path<'p>> {
         let query = self.profile.query();
-        let has_notes = query.call_graph.is_some_and(|graph| graph.branch_history);
+        let has_notes = query.words_per_step() > 1;
         let outermost_first = order == super::Order::Caller;
-        let links = self.levels[row.depth as usize].links(row.index).iter();
-        links.filter(move |link| with_callees || link.caller_at().is_none()).map(move |link| {
+        let links =
+            if row.depth as usize + 1 == self.depths() { self.links.of(self.numbers[row.index as usize]) } else { &[] };
+        links.iter().filter(move |link| with_callees || link.caller_at().is_none()).map(move |link| {
             let cell = self.cells[link.cell as usize].1;
             let words = match link.caller_at() {
                 None => cell.stack,
@@ -245,6 +255,26 @@ impl<'p> Table<'p> {
 
     #[inline]
     fn sums(&self, row: Row, member: usize) -> &[u64] {
-        self.levels[row.depth as usize].sums(row.index, member)
+        let tallies = self.profile.columns().tallies.len();
+        &self.sums[(row.index as usize * self.totals.len() + member) * tallies..][..tallies]
+    }
+
+    #[inline]
+    fn entry(&self, row: Row, key: usize) -> &'p (Label, Value) {
+        let all = &self.profile.labels;
+        &all[key].entries[self.labels[row.index as usize * all.len() + key] as usize]
+    }
+}
+
+#[inline]
+fn figure(columns: &Columns, metric: usize, sums: &[u64], totals: &[u64]) -> Figure {
+    let (measure, divisor) = columns.slots[metric];
+    let ratio = |scale: f64, by: u64| if by == 0 { 0.0 } else { scale * sums[measure] as f64 / by as f64 };
+    match columns.metrics[metric].form {
+        Form::Share(_) => Figure::Share(ratio(100.0, totals[divisor])),
+        Form::Sum => Figure::Count(sums[measure]),
+        Form::Mean(_) => Figure::Mean(ratio(1.0, sums[divisor])),
+        Form::Rate(_) => Figure::Rate(ratio(100.0, sums[divisor])),
+        Form::WholeMean(_) => Figure::Count(sums[measure].checked_div(sums[divisor]).unwrap_or(0)),
     }
 }
