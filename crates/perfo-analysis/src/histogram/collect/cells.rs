@@ -41,6 +41,8 @@ pub(in crate::histogram) struct Cells {
     words: Vec<u64>,
     /// Where each starts, and its hash.
     index: HashTable<(usize, u64)>,
+    /// For each spot, where its first cell without a stack starts.
+    first_of_spot: Vec<Option<usize>>,
     hasher: foldhash::fast::RandomState,
     tallies: usize,
 }
@@ -53,30 +55,46 @@ impl Cells {
     /// The sums of a cell, which start at zero.
     #[inline]
     pub(super) fn sums(&mut self, context: u32, spot: u32, stack: &[u64]) -> &mut [u64] {
-        let Self { words, index, hasher, tallies } = self;
         let head = u64::from(context) << 32 | u64::from(spot);
-        let hash = if stack.is_empty() { hasher.hash_one(head) } else { hasher.hash_one((head, stack)) };
-        // Comparing an empty slice calls memcmp on a dangling pointer, which costs some processors a microcode trap.
+        let start = if stack.is_empty() { self.find_without_stack(head, spot) } else { self.find(head, stack) };
+        if start == self.words.len() {
+            self.words.push(stack.len() as u64);
+            self.words.resize(start + 1 + self.tallies, 0);
+            self.words.push(head);
+            self.words.extend(stack.iter().copied());
+        }
+        &mut self.words[start + 1..][..self.tallies]
+    }
+
+    /// Most spots occur in one context, and need no hashing.
+    #[inline]
+    fn find_without_stack(&mut self, head: u64, spot: u32) -> usize {
+        if self.first_of_spot.len() <= spot as usize {
+            self.first_of_spot.resize(spot as usize + 1, None);
+        }
+        match *self.first_of_spot[spot as usize].get_or_insert(self.words.len()) {
+            first if self.words.get(first + 1 + self.tallies).is_none_or(|&its_head| its_head == head) => first,
+            _ => self.find(head, &[]),
+        }
+    }
+
+    /// Where the cell starts, or will once it is added.
+    #[inline]
+    fn find(&mut self, head: u64, stack: &[u64]) -> usize {
+        let Self { words, index, hasher, tallies, .. } = self;
+        let hash = hasher.hash_one((head, stack));
         let is_it = |&(start, other): &(usize, u64)| {
-            let signature = &words[start + 1 + *tallies..];
+            let signature = words[start + 1 + *tallies..].iter();
             other == hash
                 && words[start] == stack.len() as u64
-                && signature[0] == head
-                && (stack.is_empty() || signature[1..].starts_with(stack))
+                && signature.zip([&head].into_iter().chain(stack)).all(|(old, new)| old == new)
         };
-        let start = index.entry(hash, is_it, |&(_, hash)| hash).or_insert((words.len(), hash)).get().0;
-        if start == words.len() {
-            words.push(stack.len() as u64);
-            words.resize(start + 1 + *tallies, 0);
-            words.push(head);
-            words.extend_from_slice(stack);
-        }
-        &mut words[start + 1..][..*tallies]
+        index.entry(hash, is_it, |&(_, hash)| hash).or_insert((words.len(), hash)).get().0
     }
 
     /// Frees what only adding needs.
     pub(super) fn sealed(self) -> Self {
-        Self { index: HashTable::new(), ..self }
+        Self { index: HashTable::new(), first_of_spot: Vec::new(), ..self }
     }
 
     /// Counts the spots of the instructions that ran from `first_spot`, and replaces each step.

@@ -1,28 +1,19 @@
 //! From addresses to key values and call-tree nodes, once per thread and distinct address.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 use perfo_binary::{SourceFrame, Symbol};
 use perfo_data::CpuMode;
-use perfo_timeline::{Frame, ModuleId, Place, Timeline};
+use perfo_timeline::{Frame, ModuleId, Timeline};
 
 use super::Shared;
 use super::cells::Step;
 use super::glossary::Glossary;
+use super::memo::{Memo, Scope};
 use crate::histogram::columns::keys::{Facet, Subject};
 use crate::histogram::profile::{CallIdentity, Values};
 use crate::histogram::{CallKey, Function, FunctionId, Value, short_name};
-
-/// A place and a mode, in two words that hash quickly.
-type PlaceKey = (u64, u64);
-
-#[inline]
-fn key_of(frame: &Frame) -> PlaceKey {
-    let Place { offset, module, is_return } = frame.place;
-    (offset, u64::from(module.0) << 32 | (frame.mode as u64) << 1 | u64::from(is_return))
-}
 
 /// What the query makes of the instruction that ran.
 #[derive(Clone, Copy)]
@@ -33,13 +24,15 @@ pub(super) struct Leaf {
 }
 
 /// What the query makes of a frame.
-#[derive(Clone)]
+#[derive(Clone, Copy)]
 pub(super) struct Site {
-    /// Its steps in [`Resolved::steps`]: the functions inlined there, then its own.
-    pub(super) steps: Range<u32>,
-    pub(super) has_symbol: bool,
+    /// Its own packed step.
+    pub(super) step: u64,
+    /// Where the steps of the functions inlined there start and end in [`Resolved::inlined`].
+    inlined: (u32, u32),
     /// The number of its name, if that matches the parent pattern.
     pub(super) as_parent: Option<u32>,
+    pub(super) has_symbol: bool,
     pub(super) hides_callees: bool,
 }
 
@@ -58,118 +51,139 @@ struct Code<'a> {
 /// One thread's answers so far.
 #[derive(Default)]
 pub(super) struct Resolved {
-    leaves: HashMap<PlaceKey, Leaf>,
-    sites: HashMap<PlaceKey, Site>,
-    /// Frames without a symbol are shown by their address, which differs from process to process.
-    unnamed_sites: HashMap<(PlaceKey, u64), Site>,
-    facets: HashMap<(PlaceKey, u64, Facet), Value>,
-    functions: HashMap<(ModuleId, u32), FunctionId>,
-    pub(super) steps: Vec<u64>,
+    leaves: Memo<Leaf>,
+    sites: Memo<Site>,
+    /// For each key that is not about code.
+    facets: Vec<Memo<Value>>,
+    functions: Functions,
+    inlined: Vec<u64>,
     pub(super) glossary: Glossary,
+}
+
+#[derive(Default)]
+struct Functions(HashMap<(ModuleId, u32), FunctionId>);
+
+impl Functions {
+    fn code<'a>(
+        &mut self,
+        frame: &'a Frame,
+        symbol: Option<&'a Symbol<'a>>,
+        source: &'a [SourceFrame],
+        shared: &Shared,
+    ) -> Code<'a> {
+        let module = frame.place.module;
+        let function = symbol.map(|symbol| {
+            let known = self.0.entry((module, symbol.index));
+            *known.or_insert_with(|| shared.function(symbol.name().into(), module, symbol.start, false))
+        });
+        Code { frame, unnamed: frame.place.offset, symbol, function, source }
+    }
 }
 
 impl Resolved {
     #[inline]
     pub(super) fn leaf(&mut self, frame: &Frame, shared: &Shared, timeline: &Timeline) -> Leaf {
-        match self.leaves.get(&key_of(frame)) {
-            Some(leaf) => *leaf,
-            None => self.new_leaf(frame, shared, timeline),
-        }
+        self.leaves.recent(frame).unwrap_or_else(|| self.find_leaf(frame, shared, timeline))
     }
 
-    fn new_leaf(&mut self, frame: &Frame, shared: &Shared, timeline: &Timeline) -> Leaf {
-        let query = &shared.query;
-        let symbol = shared.needs_symbols.then(|| timeline.symbol(frame.place)).flatten();
-        let source = if shared.keys_need_source {
-            timeline.module(frame.place.module).source_frames(frame.place)
-        } else {
-            Vec::new()
+    fn find_leaf(&mut self, frame: &Frame, shared: &Shared, timeline: &Timeline) -> Leaf {
+        let (query, module) = (&shared.query, timeline.module(frame.place.module));
+        let symbol = shared.needs_symbols.then(|| module.symbol(frame.place)).flatten();
+        let scope = match &symbol {
+            _ if shared.keys_need_offsets || !query.places.symbols.is_empty() => Scope::Place,
+            Some(symbol) => Scope::Function(symbol.index),
+            None if shared.needs_symbols => Scope::Place,
+            None => Scope::Function(0),
         };
-        let function = symbol.as_ref().map(|symbol| self.function(frame.place.module, symbol, shared));
-        let code = Code { frame, unnamed: frame.place.offset, symbol: symbol.as_ref(), function, source: &source };
-        let has_text = |text: &String| symbol.as_ref().is_some_and(|symbol| symbol.name().contains(text));
-        let leaf = Leaf {
-            spot: shared.spot(&code, timeline, &mut self.glossary),
-            has_symbol: symbol.is_some(),
-            is_admitted: query.symbol_text.as_ref().is_none_or(has_text)
-                && (query.places.is_empty() || query.places.admits(frame.place, timeline)),
-        };
-        self.leaves.insert(key_of(frame), leaf);
-        leaf
+        self.leaves.kept(frame, scope, || {
+            let source = if shared.keys_need_source { module.source_frames(frame.place) } else { Vec::new() };
+            let code = self.functions.code(frame, symbol.as_ref(), &source, shared);
+            let has_text = |text: &String| symbol.as_ref().is_some_and(|symbol| symbol.name().contains(text));
+            Leaf {
+                spot: shared.spot(&code, timeline, &mut self.glossary),
+                has_symbol: symbol.is_some(),
+                is_admitted: query.symbol_text.as_ref().is_none_or(has_text)
+                    && (query.places.is_empty() || query.places.admits(frame.place, timeline)),
+            }
+        })
     }
 
     #[inline]
     pub(super) fn site(&mut self, frame: &Frame, shared: &Shared, timeline: &Timeline) -> Site {
-        let known = if frame.place.module == ModuleId::UNKNOWN { None } else { self.sites.get(&key_of(frame)) };
-        match known.or_else(|| self.unnamed_sites.get(&(key_of(frame), frame.address))) {
-            Some(site) => site.clone(),
-            None => self.new_site(frame, shared, timeline),
-        }
+        self.sites.recent(frame).unwrap_or_else(|| self.find_site(frame, shared, timeline))
     }
 
-    fn new_site(&mut self, frame: &Frame, shared: &Shared, timeline: &Timeline) -> Site {
+    fn find_site(&mut self, frame: &Frame, shared: &Shared, timeline: &Timeline) -> Site {
         let (query, place) = (&shared.query, frame.place);
         let module = timeline.module(place.module);
         let symbol = module.symbol(place);
-        let function = symbol.as_ref().map(|symbol| self.function(place.module, symbol, shared));
         let calls_need_source = query.call_graph.is_some_and(|graph| graph.key != CallKey::Function);
-        let needs_source = calls_need_source || (query.children && shared.keys_need_source);
-        let source = if needs_source { module.source_frames(place) } else { Vec::new() };
-        let own = Code { frame, unnamed: frame.address, symbol: symbol.as_ref(), function, source: &source };
-
-        let start = self.steps.len() as u32;
-        let host = symbol.as_ref().filter(|_| query.inline);
-        let inlined = host.into_iter().flat_map(|host| {
-            module.inlined(place).into_iter().map(|name| Some(shared.function(name, place.module, host.start, true)))
-        });
-        for (depth, function) in inlined.chain([function]).enumerate() {
-            let code = Code { function, source: source.get(depth..).unwrap_or_default(), ..own };
-            self.steps.push(shared.step(&code, timeline, &mut self.glossary));
-        }
-
-        let matching = |pattern: &Option<regex_lite::Regex>| {
-            pattern.as_ref().and_then(|pattern| Some(symbol.as_ref()?.name()).filter(|name| pattern.is_match(name)))
+        let may_be_inlined = || query.inline && module.binary().is_some_and(|binary| binary.debug_file().is_some());
+        let scope = match &symbol {
+            // Frames without a symbol are shown by their address, which differs from process to process.
+            None => Scope::Address,
+            Some(_) if calls_need_source || shared.keys_need_offsets || may_be_inlined() => Scope::Place,
+            Some(symbol) => Scope::Function(symbol.index),
         };
-        let site = Site {
-            steps: start..self.steps.len() as u32,
-            has_symbol: symbol.is_some(),
-            as_parent: matching(&query.parent).map(|name| shared.dictionary.text(name)),
-            hides_callees: matching(&query.ignore_callees).is_some(),
-        };
-        match function {
-            Some(_) => self.sites.insert(key_of(frame), site.clone()),
-            None => self.unnamed_sites.insert((key_of(frame), frame.address), site.clone()),
-        };
-        site
+        self.sites.kept(frame, scope, || {
+            let needs_source = calls_need_source || (query.children && shared.keys_need_source);
+            let source = if needs_source { module.source_frames(place) } else { Vec::new() };
+            let mut code =
+                Code { unnamed: frame.address, ..self.functions.code(frame, symbol.as_ref(), &source, shared) };
+            let start = self.inlined.len() as u32;
+            if let Some(host) = symbol.as_ref().filter(|_| query.inline) {
+                for name in module.inlined(place) {
+                    let function = Some(shared.function(name, place.module, host.start, true));
+                    self.inlined.push(shared.step(&Code { function, ..code }, timeline, &mut self.glossary));
+                    code.source = code.source.get(1..).unwrap_or_default();
+                }
+            }
+            let matching = |pattern: &Option<regex_lite::Regex>| {
+                pattern.as_ref().and_then(|pattern| Some(symbol.as_ref()?.name()).filter(|name| pattern.is_match(name)))
+            };
+            Site {
+                step: shared.step(&code, timeline, &mut self.glossary),
+                inlined: (start, self.inlined.len() as u32),
+                as_parent: matching(&query.parent).map(|name| shared.dictionary.text(name)),
+                has_symbol: symbol.is_some(),
+                hides_callees: matching(&query.ignore_callees).is_some(),
+            }
+        })
     }
 
-    /// The value of a key that is about a data address or one end of a branch.
+    /// The packed steps of the functions that are inlined at `site`, innermost first.
+    #[inline]
+    pub(super) fn inlined(&self, site: &Site) -> &[u64] {
+        &self.inlined[site.inlined.0 as usize..site.inlined.1 as usize]
+    }
+
+    /// The value of source number `key`, which is about a data address or one end of a branch.
     pub(super) fn facet(
         &mut self,
+        key: usize,
         frame: &Frame,
-        subject: Subject,
-        facet: Facet,
+        (subject, facet): (Subject, Facet),
         shared: &Shared,
         timeline: &Timeline,
     ) -> Value {
-        let by_address = matches!(subject, Subject::Instruction | Subject::Data) && facet != Facet::Module;
-        let unnamed = if by_address { frame.address } else { frame.place.offset };
-        if let Some(value) = self.facets.get(&(key_of(frame), unnamed, facet)) {
-            return *value;
+        if self.facets.len() <= key {
+            self.facets.resize_with(key + 1, Memo::default);
         }
-        let module = timeline.module(frame.place.module);
-        let symbol = (facet != Facet::Module).then(|| module.symbol(frame.place)).flatten();
-        let function = symbol.as_ref().map(|symbol| self.function(frame.place.module, symbol, shared));
-        let source = if facet == Facet::SourceLine { module.source_frames(frame.place) } else { Vec::new() };
-        let value =
-            shared.facet(&Code { frame, unnamed, symbol: symbol.as_ref(), function, source: &source }, facet, timeline);
-        self.facets.insert((key_of(frame), unnamed, facet), value);
-        value
-    }
-
-    fn function(&mut self, module: ModuleId, symbol: &Symbol<'_>, shared: &Shared) -> FunctionId {
-        let known = self.functions.entry((module, symbol.index));
-        *known.or_insert_with(|| shared.function(symbol.name().into(), module, symbol.start, false))
+        let scope = match (subject, facet) {
+            (_, Facet::Module) => Scope::Function(0),
+            (Subject::Instruction | Subject::Data, _) => Scope::Address,
+            _ => Scope::Place,
+        };
+        self.facets[key].recent(frame).unwrap_or_else(|| {
+            self.facets[key].kept(frame, scope, || {
+                let module = timeline.module(frame.place.module);
+                let symbol = (facet != Facet::Module).then(|| module.symbol(frame.place)).flatten();
+                let source = if facet == Facet::SourceLine { module.source_frames(frame.place) } else { Vec::new() };
+                let code = self.functions.code(frame, symbol.as_ref(), &source, shared);
+                let unnamed = if scope == Scope::Address { frame.address } else { code.unnamed };
+                shared.facet(&Code { unnamed, ..code }, facet, timeline)
+            })
+        })
     }
 }
 
@@ -181,7 +195,7 @@ impl Shared {
 
     fn spot(&self, code: &Code<'_>, timeline: &Timeline, glossary: &mut Glossary) -> u32 {
         let values: Values = self.code_facets.iter().map(|&facet| self.facet(code, facet, timeline)).collect();
-        // An address comes up again only in the rare case that the callers' caches tell it apart by something else.
+        // The callers remember their answers, so an address seldom comes up again.
         if values.iter().any(|value| matches!(value, Value::Address(..))) {
             glossary.new_spot(&values)
         } else {

@@ -5,6 +5,7 @@ mod carry;
 pub(super) mod cells;
 mod code;
 pub(super) mod glossary;
+mod memo;
 mod observation;
 mod worker;
 
@@ -29,6 +30,8 @@ pub(super) struct Shared {
     sample_sources: Vec<Source>,
     needs_symbols: bool,
     keys_need_source: bool,
+    /// Some key tells apart the addresses within a function.
+    keys_need_offsets: bool,
     needs_stacks: bool,
     /// For each event that is a tracepoint, if a key shows its text.
     printers: Vec<Option<Printer>>,
@@ -58,6 +61,9 @@ impl Collector {
                 || query.symbol_text.is_some()
                 || code_facets.iter().any(|facet| !matches!(facet, Facet::Module | Facet::ModuleSize)),
             keys_need_source: code_facets.iter().any(|facet| matches!(facet, Facet::SourceLine | Facet::SourceFile)),
+            keys_need_offsets: code_facets
+                .iter()
+                .any(|facet| matches!(facet, Facet::SourceLine | Facet::SourceFile | Facet::SymbolOffset)),
             needs_stacks: query.children
                 || query.call_graph.is_some()
                 || query.parent.is_some()

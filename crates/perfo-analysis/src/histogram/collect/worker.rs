@@ -127,8 +127,9 @@ impl Worker {
     fn context(&mut self, seen: &Observation<'_>, shared: &Shared) -> u32 {
         self.context.clear();
         self.context.push(Value::Number(seen.view.event as u64));
-        for source in &shared.sample_sources {
-            let value = if let Source::Sample(value) = source { value(seen) } else { self.value(source, seen, shared) };
+        for (key, source) in shared.sample_sources.iter().enumerate() {
+            let value =
+                if let Source::Sample(value) = source { value(seen) } else { self.value(key, source, seen, shared) };
             self.context.push(value);
         }
         if self.latest.0 != self.context {
@@ -142,7 +143,7 @@ impl Worker {
         self.latest.1
     }
 
-    fn value(&mut self, source: &Source, seen: &Observation<'_>, shared: &Shared) -> Value {
+    fn value(&mut self, key: usize, source: &Source, seen: &Observation<'_>, shared: &Shared) -> Value {
         let (view, raw) = (seen.view, seen.sample.raw);
         let text = match source {
             Source::Sample(value) => return value(seen),
@@ -154,7 +155,7 @@ impl Worker {
                     Subject::BranchTarget => branch_end(view.locate_anywhere(seen.branch.to)),
                     Subject::Data => seen.data(),
                 };
-                return self.resolved.facet(&frame, *subject, *facet, shared, seen.timeline);
+                return self.resolved.facet(key, &frame, (*subject, *facet), shared, seen.timeline);
             }
             Source::Text(append) => {
                 self.text.clear();
@@ -218,7 +219,7 @@ impl Worker {
                 if query.hide_unresolved && !site.has_symbol {
                     continue;
                 }
-                for &step in &self.resolved.steps[site.steps.start as usize..site.steps.end as usize] {
+                for &step in self.resolved.inlined(site).iter().chain([&site.step]) {
                     self.stack.push(step);
                     if has_history {
                         self.stack.push(self.notes.get(index).copied().unwrap_or(0));
