@@ -3,5 +3,6 @@
 pub mod annotation;
 pub mod blocks;
 pub mod call_tree;
+pub mod census;
 pub mod diff;
 pub mod histogram;

@@ -1,8 +1,10 @@
 //! Results for people and for programs.
 
 pub mod annotation;
+pub mod describe;
 pub mod diff;
 mod heat;
 pub mod report;
+pub mod script;
 
 pub use perfo_data::text;

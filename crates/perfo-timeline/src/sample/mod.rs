@@ -40,6 +40,24 @@ pub enum Item<'v, 'r, 't> {
     Other(&'v RecordView<'r, 't>),
 }
 
+impl<'r> Item<'_, 'r, '_> {
+    /// Its bytes.
+    pub fn record(&self) -> &RawRecord<'r> {
+        match self {
+            Self::Sample(view) => view.record,
+            Self::Other(view) => &view.record,
+        }
+    }
+
+    /// Its place in the order, which the members of one sample share.
+    pub fn moment(&self) -> Moment {
+        match self {
+            Self::Sample(view) => view.moment,
+            Self::Other(view) => view.moment,
+        }
+    }
+}
+
 /// A record that is not a sample.
 pub struct RecordView<'r, 't> {
     /// Its bytes, which [`Record::parse`](perfo_data::Record::parse) decodes.

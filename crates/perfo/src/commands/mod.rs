@@ -3,15 +3,18 @@
 mod annotate;
 mod archive;
 mod buildid_cache;
+mod buildid_list;
 mod check;
 mod config;
 mod diff;
 mod doctor;
+mod evlist;
 pub(crate) mod help;
 mod inject;
 mod kallsyms;
 pub(crate) mod record;
 pub(crate) mod report;
+pub(crate) mod script;
 mod test;
 mod version;
 
@@ -38,15 +41,18 @@ pub(crate) const COMMANDS: &[Command] = table! {
     "annotate" => annotate,
     "archive" => archive,
     "buildid-cache" => buildid_cache,
+    "buildid-list" => buildid_list,
     "check" => check,
     "config" => config,
     "diff" => diff,
     "doctor" => doctor,
+    "evlist" => evlist,
     "help" => help,
     "inject" => inject,
     "kallsyms" => kallsyms,
     "record" => record,
     "report" => report,
+    "script" => script,
     "test" => test,
     "version" => version,
 };

@@ -1,5 +1,6 @@
 //! What the commands that read a recording have in common: finding it, opening it, and saying what was wrong with it.
 
+mod describing;
 mod selection;
 mod symbols;
 
@@ -11,9 +12,10 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context as _, bail};
-use perfo_data::Reader;
+pub(crate) use describing::{HeaderArgs, dump_unordered};
+use perfo_data::{Damage, Reader};
 use perfo_timeline::{Options, Session};
-pub(crate) use selection::SelectionArgs;
+pub(crate) use selection::{SelectionArgs, SwitchArgs};
 pub(crate) use symbols::{SymbolArgs, debuginfod};
 
 use crate::terminal::{Notes, Progress};
@@ -96,16 +98,20 @@ impl Input {
         Self { name, session: Session::open(reader, options), notes: notes.clone(), progress }
     }
 
-    /// Clears the progress bar, and tells the user what keeps the results from being complete.
-    pub(crate) fn conclude(&self) {
+    /// Clears the progress bar, and tells the user what could not be read.
+    pub(crate) fn warn_of_damage(&self) {
         self.progress.lock().unwrap_or_else(PoisonError::into_inner).take();
         let (summary, name) = (self.session.summary(), &self.name);
-        for damage in &summary.damage {
-            self.notes.warn(format_args!("{name}: {damage}"));
-        }
+        warn_of_damage(name, &summary.damage, &self.notes);
         if summary.malformed > 0 {
             self.notes.warn(format_args!("{name}: skipped {} damaged records", summary.malformed));
         }
+    }
+
+    /// Likewise, and says what else keeps a profile from being complete.
+    pub(crate) fn conclude(&self) {
+        self.warn_of_damage();
+        let (summary, name) = (self.session.summary(), &self.name);
         let lost = summary.lost_records.max(summary.lost_samples);
         if lost.saturating_mul(100) >= summary.samples.max(1) {
             let share = 100.0 * lost as f64 / (lost as f64 + summary.samples as f64);
@@ -123,4 +129,8 @@ impl Input {
             self.notes.note(format_args!("{name}: its hardware trace is not decoded; showing its ordinary samples"));
         }
     }
+}
+
+pub(crate) fn warn_of_damage(name: &str, damage: &[Damage], notes: &Notes) {
+    damage.iter().for_each(|damage| notes.warn(format_args!("{name}: {damage}")));
 }

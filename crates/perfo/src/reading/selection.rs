@@ -3,6 +3,7 @@
 use std::fs;
 
 use anyhow::Context as _;
+use perfo_analysis::histogram::Switch;
 use perfo_kernel::CpuSet;
 use perfo_timeline::{PlaceFilter, SampleFilter, Session, TimeRanges};
 
@@ -68,6 +69,35 @@ impl SelectionArgs {
     /// The choice by binary and function.
     pub(crate) fn places(&self) -> anyhow::Result<PlaceFilter> {
         Ok(PlaceFilter { modules: names(self.dsos.as_deref())?, symbols: names(self.symbols.as_deref())? })
+    }
+}
+
+/// Events that start and stop the counting of others.
+#[derive(Debug, Clone, Default, clap::Args)]
+pub(crate) struct SwitchArgs {
+    /// Only samples after this event
+    #[arg(long, value_name = "EVENT")]
+    switch_on: Option<String>,
+
+    /// No samples after this event
+    #[arg(long, value_name = "EVENT")]
+    switch_off: Option<String>,
+
+    /// Count the on and off events too
+    #[arg(long)]
+    show_on_off_events: bool,
+}
+
+impl SwitchArgs {
+    pub(crate) fn switch(&self, header: &perfo_data::Header) -> anyhow::Result<Switch> {
+        let event = |name: &Option<String>| {
+            let names = header.events.iter().map(|event| &event.name);
+            let find = |name: &String| {
+                names.clone().position(|known| known == name).ok_or_else(|| options::unknown("event", name, names))
+            };
+            name.as_ref().map(find).transpose()
+        };
+        Ok(Switch { on: event(&self.switch_on)?, off: event(&self.switch_off)?, show: self.show_on_off_events })
     }
 }
 

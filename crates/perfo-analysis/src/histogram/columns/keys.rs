@@ -216,9 +216,7 @@ fn seconds(time: u64, query: &Query) -> Label {
 }
 
 fn page_size(size: u64, _: &Query) -> Label {
-    let unit = (size.max(1).ilog2() / 10).min(3);
-    let text = format_compact!("{}{}", size >> (10 * unit), ["B", "K", "M", "G"][unit as usize]);
-    Label::ranked(!size, if size == 0 { "N/A".into() } else { text })
+    Label::ranked(!size, perfo_data::text::page_size(size))
 }
 
 fn process(seen: &Observation<'_>) -> Value {

@@ -2,6 +2,7 @@
 
 mod call_graph;
 pub(crate) mod histogram;
+mod inspect;
 pub(crate) mod sections;
 
 use std::ffi::OsString;
@@ -11,7 +12,7 @@ use std::process::ExitCode;
 use anyhow::{Context as _, bail, ensure};
 use clap::ArgAction;
 use histogram::{HistogramArgs, NO_SWITCHES, Percentage, has_switches};
-use perfo_analysis::histogram::{Arrangement, Collector, Column, Profile, Query, Switch};
+use perfo_analysis::histogram::{Arrangement, Collector, Column, Profile, Query};
 use perfo_data::Header;
 use perfo_kernel::CpuSet;
 use perfo_timeline::{Options, Summary};
@@ -21,7 +22,7 @@ use sections::Grouping;
 
 use crate::Context;
 use crate::options;
-use crate::reading::{Input, InputArgs, SelectionArgs, SymbolArgs};
+use crate::reading::{HeaderArgs, Input, InputArgs, SelectionArgs, SwitchArgs, SymbolArgs};
 use crate::terminal::ColorChoice;
 
 /// Show where a recording's time went
@@ -59,17 +60,14 @@ pub(crate) struct Args {
     #[arg(long, value_name = "LIST")]
     parallelism: Option<CpuSet>,
 
-    /// Only samples after this event
-    #[arg(long, value_name = "EVENT")]
-    switch_on: Option<String>,
+    #[command(flatten)]
+    switch: SwitchArgs,
 
-    /// No samples after this event
-    #[arg(long, value_name = "EVENT")]
-    switch_off: Option<String>,
+    #[command(flatten)]
+    header: HeaderArgs,
 
-    /// Count the on and off events too
-    #[arg(long)]
-    show_on_off_events: bool,
+    #[command(flatten)]
+    inspect: inspect::InspectArgs,
 
     /// The step of the `time` key, in s, ms, us or ns [default: 100ms]
     #[arg(long, value_name = "TIME", value_parser = nanoseconds)]
@@ -119,6 +117,17 @@ pub(crate) struct Args {
 pub(crate) fn run(context: &Context, words: &[OsString]) -> anyhow::Result<ExitCode> {
     let mut args: Args = options::parse(context, words)?;
     let reader = args.input.reader()?;
+    let mut out = context.paged_stdout()?;
+    if args.header.header_only || args.inspect.is_wanted() {
+        args.header.write(&reader, &mut out)?;
+        if !args.header.header_only {
+            args.inspect.write(context, &args.input, reader, args.grouping(context)?.skip_empty, &mut out)?;
+        }
+        out.finish()?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let mut preface = Vec::new();
+    args.header.write(&reader, &mut preface)?;
     args.histogram.is_piped = reader.header().data.is_none();
     let (mut query, mut style) = args.histogram.plan(context, "report", reader.header())?;
     args.refine(&mut query, context, reader.header())?;
@@ -144,10 +153,13 @@ pub(crate) fn run(context: &Context, words: &[OsString]) -> anyhow::Result<ExitC
     style.quiet = args.quiet;
     style.hidden = args.histogram.idle_latency_columns(&profile);
     let sections = args.grouping(context)?.sections(&profile, input.session.header());
-    let mut out = context.paged_stdout()?;
     if args.json {
         report::write_json(&mut out, &sections, &style)?;
     } else {
+        if preface.is_empty() && !args.quiet {
+            writeln!(out, "# To display the perf.data header info, please use --header/--header-only options.\n#")?;
+        }
+        out.write_all(&preface)?;
         write_text(&mut out, &profile, &sections, style, &summary)?;
     }
     out.finish()?;
@@ -161,15 +173,7 @@ impl Args {
     /// Adds to `query` what only `report` can ask.
     fn refine(&self, query: &mut Query, context: &Context, header: &Header) -> anyhow::Result<()> {
         ensure!(self.parallelism.is_none() || has_switches(header), NO_SWITCHES);
-        let event = |name: &Option<String>| {
-            let names = header.events.iter().map(|event| &event.name);
-            let find = |name: &String| {
-                names.clone().position(|known| known == name).ok_or_else(|| options::unknown("event", name, names))
-            };
-            name.as_ref().map(find).transpose()
-        };
-        query.switch =
-            Switch { on: event(&self.switch_on)?, off: event(&self.switch_off)?, show: self.show_on_off_events };
+        query.switch = self.switch.switch(header)?;
         query.parallelism = self.parallelism.iter().flat_map(CpuSet::iter).map(u64::from).collect();
         query.socket = self.socket_filter;
         query.symbol_text = self.symbol.clone().or(query.symbol_text.take());
@@ -206,7 +210,6 @@ fn write_text(
     let fixed = fixed_keys(profile);
     style.hidden.extend(fixed.iter().map(|(key, _)| Column::Key(*key)));
     if !style.quiet {
-        writeln!(out, "# To display the perf.data header info, please use --header/--header-only options.\n#")?;
         for (key, value) in fixed {
             writeln!(out, "# {}: {}", profile.columns().keys[key].name, printable(value))?;
         }

@@ -1,0 +1,206 @@
+//! A sample as perf's text.
+
+use perfo_data::{CpuMode, DataSource, RawRecord, RecordKind, Registers, SampleId, misc};
+use perfo_timeline::SampleView;
+use perfo_tracepoint::{Printer, bpf_output};
+
+use super::fields::Fields as F;
+use super::frames::Look;
+use super::{EventStyle, Worker};
+use crate::describe::local_time;
+use crate::text::{Append, page_size, printable};
+
+/// What the lines of samples and of other records both start with.
+pub(super) struct Start<'a> {
+    pub(super) fields: F,
+    pub(super) id: SampleId,
+    pub(super) raw: &'a RawRecord<'a>,
+    /// The thread's name.
+    pub(super) name: &'a str,
+}
+
+impl Worker<'_> {
+    #[inline]
+    pub(super) fn start_line(&mut self, start: &Start<'_>, before_stack: bool, out: &mut Vec<u8>) {
+        let (Start { fields, id, raw, name }, settings) = (start, &self.script.settings);
+        if fields.contains(F::COMM) {
+            let name = printable(*name);
+            match (settings.narrow, before_stack) {
+                (true, _) => out.right(&name[..name.floor_char_boundary(8)], 8),
+                (_, true) => out.text(&*name),
+                _ => out.right(&*name, 16),
+            };
+            out.push(b' ');
+        }
+        match (fields.contains(F::PID), fields.contains(F::TID)) {
+            (true, true) => out.decimal_right(id.pid, 7).text("/").decimal_left(id.tid, 7).text(" "),
+            (true, false) => out.decimal_right(id.pid, 7).text(" "),
+            (false, true) => out.decimal_right(id.tid, 7).text(" "),
+            (false, false) => out,
+        };
+        if fields.contains(F::CPU) {
+            match u64::try_from(id.cpu) {
+                _ if settings.narrow => out.decimal_right(id.cpu, 3).text(" "),
+                Ok(cpu) => out.text("[").decimal_zeros(cpu, 3).text("] "),
+                Err(_) => out.text("[-01] "),
+            };
+        }
+        if fields.contains(F::MISC) {
+            out.left(misc_letters(raw), 6);
+        }
+        if fields.contains(F::TOD) {
+            self.time_of_day(id.time, out);
+            out.push(b' ');
+        }
+        if fields.contains(F::TIME) {
+            out.seconds(self.shown_time(id.time), 5, settings.nanoseconds).text(": ");
+        }
+    }
+
+    pub(super) fn time_of_day(&self, time: u64, out: &mut Vec<u8>) {
+        let Some((shift, zone)) = &self.script.wall_clock else { return };
+        let time = time.wrapping_add(*shift);
+        let (unit, digits) = if self.script.settings.nanoseconds { (1, 9) } else { (1000, 6) };
+        out.text(local_time(time / 1_000_000_000, zone)).text(".").decimal_zeros(time % 1_000_000_000 / unit, digits);
+    }
+
+    #[inline]
+    pub(super) fn sample_as_text(&mut self, view: &SampleView<'_, '_>, style: &EventStyle, out: &mut Vec<u8>) {
+        let (sample, timeline, fields) = (view.sample, view.timeline, style.fields);
+        let name = &timeline.name(view.task.thread.name);
+        self.start_line(&Start { fields, id: sample.id, raw: view.record, name }, style.shows_stack, out);
+        if fields.contains(F::PERIOD) {
+            out.decimal_right(sample.period, 10).text(" ");
+        }
+        if fields.contains(F::EVENT) {
+            out.text(&style.label);
+        }
+        if fields.contains(F::FLAGS) {
+            // Only samples decoded from a hardware trace have any.
+            out.repeated(b' ', 24);
+        }
+        if let Some((_, printer)) = style.tracepoint.as_ref().filter(|_| fields.contains(F::TRACE)) {
+            trace(printer, view, out);
+        }
+        self.memory_access(view, fields, out);
+        if style.shows_stack {
+            out.push(b'\n');
+            self.frames.stack(&self.stack, Look::in_stack(fields), timeline, |address, text| {
+                out.text("\t").address(address).text(text).text("\n");
+            });
+        } else if fields.contains(F::IP) {
+            out.text(" ").address(sample.ip).text(self.frames.single(&view.leaf(), Look::single(fields), timeline));
+        }
+        self.after_location(view, fields, out);
+        out.push(b'\n');
+        if fields.contains(F::SRCCODE) {
+            self.source_code(view.leaf(), view, out);
+        }
+    }
+
+    #[inline]
+    fn memory_access(&mut self, view: &SampleView<'_, '_>, fields: F, out: &mut Vec<u8>) {
+        let sample = view.sample;
+        if fields.contains(F::ADDR) {
+            out.address(sample.addr);
+            if addr_is_code_or_fault(view) {
+                let look = Look::single(fields - F::SRCLINE);
+                out.text(self.frames.single(&view.locate_anywhere(sample.addr), look, view.timeline));
+            }
+        }
+        if fields.contains(F::DATA_SRC) {
+            let text =
+                self.data_sources.entry(sample.data_src).or_insert_with(|| DataSource(sample.data_src).to_string());
+            self.carry.data_source_width = self.carry.data_source_width.max(text.len());
+            out.address(sample.data_src).text(" ").left(text, self.carry.data_source_width);
+        }
+        let weights = [sample.weight, sample.weight2.into(), sample.weight3.into()];
+        for (field, weight) in [F::WEIGHT, F::INS_LAT, F::RETIRE_LAT].into_iter().zip(weights) {
+            if fields.contains(field) {
+                out.decimal_right(weight, 16);
+            }
+        }
+        if fields.contains(F::CGROUP) {
+            out.text(" ").name(view.timeline.cgroup(sample.cgroup).unwrap_or("unknown"));
+        }
+    }
+
+    #[inline]
+    fn after_location(&mut self, view: &SampleView<'_, '_>, fields: F, out: &mut Vec<u8>) {
+        let sample = view.sample;
+        if fields.contains(F::IREGS) {
+            self.registers(&sample.interrupt_registers, out);
+        }
+        if fields.contains(F::UREGS) {
+            self.registers(&sample.user_registers, out);
+        }
+        if fields.intersects(F::BRSTACK | F::BRSTACKSYM | F::BRSTACKOFF) {
+            self.branch_stack(view, fields, out);
+        }
+        if fields.contains(F::BPF_OUTPUT) && bpf_output::is_event(view.attr) {
+            out.push(b'\n');
+            bpf_output::print_dump(sample.raw, out);
+        }
+        if fields.intersects(F::INSN | F::INSNLEN | F::DISASM | F::BLOCKS) {
+            self.instructions(view, fields, out);
+        }
+        if fields.contains(F::PHYS_ADDR) {
+            out.address(sample.phys_addr);
+        }
+        for (field, size) in [(F::DATA_PAGE_SIZE, sample.data_page_size), (F::CODE_PAGE_SIZE, sample.code_page_size)] {
+            if fields.contains(field) {
+                out.text(" ").text(page_size(size));
+            }
+        }
+    }
+
+    fn registers(&self, registers: &Registers<'_>, out: &mut Vec<u8>) {
+        if registers.abi != 0 {
+            out.text(" ABI:").decimal(registers.abi).text(" ");
+        }
+        for (number, value) in registers.iter() {
+            out.right(self.register_name(number), 5).text(":0x").hex(value).text(" ");
+        }
+    }
+
+    pub(super) fn register_name(&self, number: u32) -> &'static str {
+        self.script.register_names.get(number as usize).unwrap_or(&"unknown")
+    }
+}
+
+/// Appends a tracepoint's own description of the sample.
+pub(super) fn trace(printer: &Printer, view: &SampleView<'_, '_>, out: &mut Vec<u8>) {
+    let mut name_function = |address, out: &mut Vec<u8>| {
+        let place = view.locate(CpuMode::Kernel, address).place;
+        let symbol = view.timeline.symbol(place)?;
+        out.name(symbol.name());
+        Some(place.offset.wrapping_sub(symbol.start))
+    };
+    printer.print(view.sample.raw, &mut name_function, out);
+}
+
+/// Whether perf names the `addr` of this event: it does for page faults, and for the target of a traced branch.
+pub(crate) fn addr_is_code_or_fault(view: &SampleView<'_, '_>) -> bool {
+    const FAULTS: [u64; 3] = [2, 5, 6];
+    const BRANCHES: u64 = 4;
+    match view.attr.kind {
+        perfo_data::Attr::SOFTWARE => FAULTS.contains(&view.attr.config),
+        perfo_data::Attr::HARDWARE => view.attr.config == BRANCHES && view.attr.sample_period == 1,
+        _ => false,
+    }
+}
+
+pub(super) fn misc_letters(raw: &RawRecord<'_>) -> String {
+    let mode = ["", "K", "U", "H", "G", "g"].get(raw.cpu_mode() as usize).unwrap_or(&"");
+    let has = |bit| raw.misc & bit != 0;
+    let detail =
+        match raw.kind {
+            RecordKind::MMAP | RecordKind::MMAP2 if has(misc::MMAP_DATA) => "M",
+            RecordKind::COMM if has(misc::COMM_EXEC) => "E",
+            RecordKind::SWITCH | RecordKind::SWITCH_CPU_WIDE if has(misc::SWITCH_OUT) => {
+                if has(misc::SWITCH_OUT_PREEMPT) { "Sp" } else { "S" }
+            }
+            _ => "",
+        };
+    [mode, detail].concat()
+}

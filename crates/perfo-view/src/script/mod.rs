@@ -1,0 +1,302 @@
+//! `script`: every sample as text or JSON, in time order.
+//!
+//! Slices of time are formatted in parallel. The little that a line takes from the lines before it is a `Carry`.
+//! A slice starts from the latest one known, and is formatted again in the rare case that this proves wrong.
+
+mod branches;
+mod fields;
+mod frames;
+mod gate;
+mod instructions;
+mod json;
+mod line;
+mod source;
+
+use std::io::{self, Write};
+use std::sync::{Mutex, PoisonError};
+
+use fields::Fields;
+pub use fields::{FieldChoice, FieldError};
+use foldhash::HashMap;
+use frames::Frames;
+pub use gate::Gate;
+pub(crate) use gate::Keeper;
+use jiff::tz::TimeZone;
+use perfo_data::{Header, Layout, Record, RecordKind, SampleId, SampleType};
+use perfo_timeline::{Frame, Item, RecordView, SampleView, Session, Slice, Thread};
+use perfo_tracepoint::{Format, Printer, TracingData};
+
+use crate::describe::{Dump, side_band};
+use crate::text::{Append, printable};
+
+/// What times count from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum TimeOrigin {
+    /// The start of the recording's clock.
+    #[default]
+    Clock,
+    /// The first line.
+    FirstLine,
+    /// The line before.
+    PreviousLine,
+}
+
+/// The options of `script`.
+#[derive(Default)]
+pub struct Settings {
+    /// The fields.
+    pub fields: FieldChoice,
+    /// The samples.
+    pub gate: Gate,
+    /// The kinds of other record that get a line.
+    pub records: Vec<RecordKind>,
+    /// Show call stacks.
+    pub stacks: bool,
+    /// Show inlined functions in them.
+    pub inline: bool,
+    /// The most frames of a stack.
+    pub max_stack: Option<usize>,
+    /// Functions whose callers are left out.
+    pub stop_at: Vec<String>,
+    /// The most blocks of code to show for a branch stack.
+    pub max_blocks: Option<usize>,
+    /// Show the folders of source files.
+    pub full_source_path: bool,
+    /// Show the kernel's image in place of `[kernel.kallsyms]`.
+    pub kernel_path: bool,
+    /// Show times to the nanosecond.
+    pub nanoseconds: bool,
+    /// What times count from.
+    pub origin: TimeOrigin,
+    /// Use the narrow columns of ftrace's latency format.
+    pub narrow: bool,
+    /// Write a JSON object for each line.
+    pub json: bool,
+    /// Spell out each record before its line.
+    pub dump: Option<Dump>,
+}
+
+/// Why the output stopped.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The recording cannot be read.
+    #[error(transparent)]
+    Read(#[from] perfo_timeline::Error),
+    /// The output cannot be written.
+    #[error("cannot write the output")]
+    Write(#[from] io::Error),
+}
+
+/// How the samples of one event are printed.
+struct EventStyle {
+    fields: Fields,
+    name: String,
+    /// The name as a column.
+    label: Vec<u8>,
+    shows_stack: bool,
+    tracepoint: Option<(Format, Printer)>,
+}
+
+/// Prints one recording.
+pub struct Script {
+    settings: Settings,
+    events: Vec<EventStyle>,
+    layout: Layout,
+    register_names: &'static [&'static str],
+    /// What turns a sample's time into nanoseconds since 1970, and the local time zone.
+    wall_clock: Option<(u64, TimeZone)>,
+}
+
+/// What a line takes from the lines before it.
+#[derive(Clone, Default, PartialEq)]
+struct Carry {
+    is_on: bool,
+    origin: Option<u64>,
+    /// As in perf, this column is as wide as the widest so far.
+    data_source_width: usize,
+    /// The source line that each thread was last seen on.
+    lines: HashMap<i32, source::Line>,
+}
+
+/// One thread's share of the work.
+struct Worker<'s> {
+    script: &'s Script,
+    keeper: Keeper<'s>,
+    frames: Frames<'s>,
+    sources: source::Sources,
+    code: instructions::Code,
+    data_sources: HashMap<u64, String>,
+    stack: Vec<Frame>,
+    assumed: Carry,
+    carry: Carry,
+    /// For each output, the text of the current slice and how many samples that is.
+    texts: Vec<(Vec<u8>, u64)>,
+}
+
+impl Script {
+    /// Checks `settings` against the recording that `header` describes.
+    pub fn new(settings: Settings, header: &Header) -> Result<Self, FieldError> {
+        let features = &header.features;
+        let fields = settings.fields.resolve(header, settings.stacks)?;
+        let formats = features.tracing_data.as_deref().and_then(|bytes| TracingData::parse(bytes).ok());
+        let width = header.events.iter().map(|event| printable(&event.name).len()).max().unwrap_or(0);
+        let wants_wall_clock = fields.iter().any(|fields| fields.contains(Fields::TOD));
+        let events = header.events.iter().zip(fields).map(|(event, fields)| {
+            let formats = formats.as_ref().filter(|_| event.attr.kind == perfo_data::Attr::TRACEPOINT);
+            let has_stack = event.attr.sample_type.contains(SampleType::CALLCHAIN);
+            EventStyle {
+                fields,
+                name: event.name.clone(),
+                label: Vec::new().right(&*printable(&event.name), width).text(": ").clone(),
+                shows_stack: settings.stacks && has_stack && fields.contains(Fields::IP),
+                tracepoint: formats
+                    .and_then(|all| all.format(event.attr.config).map(|it| (it.clone(), all.printer(it)))),
+            }
+        });
+        let reference = features.clock_reference.as_ref().filter(|_| wants_wall_clock);
+        Ok(Self {
+            events: events.collect(),
+            settings,
+            layout: Layout::new(&header.events),
+            register_names: perfo_data::register_names(features.arch.as_deref().unwrap_or_default()),
+            wall_clock: reference.map(|it| (it.wall_clock.wrapping_sub(it.clock), TimeZone::system())),
+        })
+    }
+
+    /// Writes everything to one output or, given one for each event, each event to its own.
+    /// Returns how many samples went to each.
+    pub fn write<W: Write + Send>(&self, session: &mut Session, outputs: &mut [W]) -> Result<Vec<u64>, Error> {
+        let latest = Mutex::new(Carry { is_on: self.settings.gate.switch.on.is_none(), ..Carry::default() });
+        let latest = || latest.lock().unwrap_or_else(PoisonError::into_inner);
+        let (count, mut totals) = (outputs.len(), vec![0; outputs.len()]);
+        let prepare = |worker: &mut Worker<'_>, slice: &mut Slice<'_>| {
+            worker.assumed.clone_from(&latest());
+            worker.format(slice);
+        };
+        let commit = |worker: &mut Worker<'_>, slice: &mut Slice<'_>| {
+            if worker.assumed != *latest() {
+                prepare(worker, slice);
+            }
+            latest().clone_from(&worker.carry);
+            for ((output, total), (text, samples)) in outputs.iter_mut().zip(&mut totals).zip(&worker.texts) {
+                output.write_all(text)?;
+                // Whoever reads a live recording wants each part as it comes.
+                output.flush()?;
+                *total += samples;
+            }
+            Ok::<_, Error>(())
+        };
+        session.stream(|| Worker::new(self, count), prepare, commit)?;
+        Ok(totals)
+    }
+}
+
+impl<'s> Worker<'s> {
+    fn new(script: &'s Script, outputs: usize) -> Self {
+        Self {
+            script,
+            keeper: Keeper::new(&script.settings.gate),
+            frames: Frames::new(&script.settings),
+            sources: source::Sources::default(),
+            code: instructions::Code::default(),
+            data_sources: HashMap::default(),
+            stack: Vec::new(),
+            assumed: Carry::default(),
+            carry: Carry::default(),
+            texts: vec![Default::default(); outputs],
+        }
+    }
+
+    fn format(&mut self, slice: &mut Slice<'_>) {
+        self.carry.clone_from(&self.assumed);
+        self.frames.trim();
+        let mut texts = std::mem::take(&mut self.texts);
+        for (text, samples) in &mut texts {
+            text.clear();
+            *samples = 0;
+        }
+        let (settings, last) = (&self.script.settings, texts.len().saturating_sub(1));
+        let mut dumped = None;
+        slice.for_each(|item| {
+            let event = match &item {
+                Item::Sample(view) => view.event,
+                Item::Other(view) => view.event.unwrap_or(0),
+            };
+            let Some((out, samples)) = texts.get_mut(event.min(last)) else { return };
+            // A sample that reads a group comes once for each member.
+            if let Some(dump) = settings.dump.as_ref().filter(|_| dumped.replace(item.moment()) != Some(item.moment()))
+            {
+                dump.item(&item, out);
+            }
+            match item {
+                Item::Sample(view) => *samples += u64::from(self.sample(view, out)),
+                Item::Other(view) if settings.records.contains(&view.record.kind) => self.record(view, out),
+                Item::Other(_) => {}
+            }
+        });
+        self.texts = texts;
+    }
+
+    #[inline]
+    fn sample(&mut self, view: &mut SampleView<'_, '_>, out: &mut Vec<u8>) -> bool {
+        let style = &self.script.events[view.event];
+        if !self.keeper.admits(view, &mut self.carry.is_on) || style.fields.is_empty() {
+            return false;
+        }
+        if style.shows_stack {
+            view.stack(&mut self.stack);
+        }
+        if self.script.settings.json {
+            self.sample_as_json(view, style, out)
+        } else {
+            self.sample_as_text(view, style, out)
+        }
+        true
+    }
+
+    fn record(&mut self, view: &RecordView<'_, '_>, out: &mut Vec<u8>) {
+        let Script { settings, events, layout, .. } = self.script;
+        let style = &events[view.event.unwrap_or(0)];
+        let (mut id, subject) = (view.id, subject(view));
+        if id == SampleId::default() {
+            // The record has no trailer, or is the recorder's own.
+            id = SampleId { pid: subject.pid, tid: subject.tid, cpu: 0, ..id };
+        } else if !settings.gate.samples.cpus.is_empty() && !settings.gate.samples.cpus.contains(&id.cpu) {
+            return;
+        }
+        let fields = if view.record.kind.is_kernel() { style.fields } else { Fields::empty() };
+        let start = line::Start { fields, id, raw: &view.record, name: &view.timeline.name(subject.name) };
+        if settings.json {
+            let mut text = Vec::new();
+            side_band(&view.record, layout, &mut text);
+            self.record_as_json(&start, text.trim_ascii_end(), out);
+        } else {
+            self.start_line(&start, style.shows_stack, out);
+            side_band(&view.record, layout, out);
+        }
+    }
+
+    /// `time` as it is shown.
+    #[inline]
+    fn shown_time(&mut self, time: u64) -> u64 {
+        match self.script.settings.origin {
+            // Records that the recorder made up have no time, and start nothing.
+            _ if time == 0 => 0,
+            TimeOrigin::Clock => time,
+            TimeOrigin::FirstLine => time.saturating_sub(*self.carry.origin.get_or_insert(time)),
+            TimeOrigin::PreviousLine => time.saturating_sub(self.carry.origin.replace(time).unwrap_or(time)),
+        }
+    }
+}
+
+/// The thread that a record is about, which need not be the one that wrote it.
+fn subject(view: &RecordView<'_, '_>) -> Thread {
+    let (pid, tid) = match Record::parse(&view.record) {
+        Ok(Record::Mmap(mmap)) => (mmap.pid.max(0), mmap.tid),
+        Ok(Record::Comm(comm)) => (comm.pid, comm.tid),
+        Ok(Record::Fork { task, .. } | Record::Exit(task)) => (task.pid, task.tid),
+        Ok(Record::Namespaces { pid, tid, .. }) => (pid, tid),
+        _ => (view.id.pid, view.id.tid),
+    };
+    view.timeline.task(pid, tid, view.moment).thread
+}

@@ -1,0 +1,93 @@
+//! The options of `report` that show the recording itself, and no profile.
+
+use std::io::Write;
+
+use anyhow::Context as _;
+use perfo_analysis::census::Census;
+use perfo_data::Reader;
+use perfo_timeline::{Item, Options, Slice};
+use perfo_view::describe::{self, Dump};
+
+use crate::Context;
+use crate::reading::{Input, InputArgs, dump_unordered, warn_of_damage};
+
+/// What to show in place of a profile.
+#[derive(Debug, clap::Args)]
+pub(super) struct InspectArgs {
+    /// Count the records of each kind
+    #[arg(long, conflicts_with_all = ["tasks", "mmaps"])]
+    stats: bool,
+
+    /// Show the tree of threads
+    #[arg(long)]
+    tasks: bool,
+
+    /// Show the tree of threads, with their mappings
+    #[arg(long)]
+    mmaps: bool,
+
+    /// Spell out every record
+    #[arg(short = 'D', long, conflicts_with_all = ["tasks", "mmaps"])]
+    dump_raw_trace: bool,
+
+    /// With -D, keep the order of the file
+    #[arg(long, requires = "dump_raw_trace")]
+    disable_order: bool,
+}
+
+impl InspectArgs {
+    pub(super) fn is_wanted(&self) -> bool {
+        self.stats || self.tasks || self.mmaps || self.dump_raw_trace
+    }
+
+    pub(super) fn write(
+        &self,
+        context: &Context,
+        args: &InputArgs,
+        mut reader: Reader,
+        skip_empty: bool,
+        out: &mut (dyn Write + Send),
+    ) -> anyhow::Result<()> {
+        let (name, notes) = (args.name(), &context.notes);
+        if self.disable_order {
+            return dump_unordered(&name, &mut reader, notes, out);
+        }
+        if self.stats && !self.dump_raw_trace {
+            let census = Census::take(&mut reader).with_context(|| name.clone())?;
+            warn_of_damage(&name, reader.damage(), notes);
+            return Ok(describe::record_counts(out, &census, reader.header(), skip_empty)?);
+        }
+        let mut input = Input::new(name.clone(), reader, notes, Options::default());
+        if self.dump_raw_trace {
+            let census = dump(&mut input, out).context(name)?;
+            describe::record_counts(out, &census, input.session.header(), skip_empty)?;
+        } else {
+            input.session.finish_timeline().context(name)?;
+            describe::task_tree(out, input.session.timeline(), self.mmaps)?;
+        }
+        input.warn_of_damage();
+        Ok(())
+    }
+}
+
+/// Spells out every record in time order, and counts them.
+fn dump(input: &mut Input, out: &mut (dyn Write + Send)) -> anyhow::Result<Census> {
+    let (dump, mut census) = (Dump::new(&input.name, input.session.header()), Census::new(input.session.header()));
+    let each_record = |slice: &mut Slice<'_>, visit: &mut dyn FnMut(&Item<'_, '_, '_>)| {
+        // A sample that reads a group comes once for each member.
+        let mut latest = None;
+        slice.for_each(|item| {
+            if latest.replace(item.moment()) != Some(item.moment()) {
+                visit(&item);
+            }
+        });
+    };
+    let prepare = |text: &mut Vec<u8>, slice: &mut Slice<'_>| each_record(slice, &mut |item| dump.item(item, text));
+    input.session.stream(Vec::new, prepare, |text, slice| {
+        each_record(slice, &mut |item| census.count(item.record()));
+        out.write_all(text)?;
+        text.clear();
+        anyhow::Ok(())
+    })?;
+    Ok(census)
+}

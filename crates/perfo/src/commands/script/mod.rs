@@ -1,0 +1,243 @@
+//! `script`: the samples of a recording, one by one.
+
+mod records;
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::process::ExitCode;
+
+use anyhow::Context as _;
+use clap::ArgAction;
+use perfo_timeline::{Item, Options};
+use perfo_view::describe::Dump;
+use perfo_view::script::{FieldChoice, FieldError, Gate, Script, Settings, TimeOrigin};
+use records::RecordArgs;
+
+use crate::reading::{HeaderArgs, Input, InputArgs, SelectionArgs, SwitchArgs, SymbolArgs, dump_unordered};
+use crate::{Context, options};
+
+const NO_HARDWARE_TRACE: &str = "perfo does not decode hardware traces";
+const NO_DLFILTER: &str = "perfo loads no filters; use a script, with -s, or --json";
+
+/// Print the samples of a recording, one by one
+#[derive(clap::Parser)]
+#[command(
+    mut_arg("comms", |arg| arg.short('c')),
+    mut_arg("symbols", |arg| arg.short('S')),
+    mut_arg("cpu", |arg| arg.short('C')),
+    args(["itrace", "insn-trace", "call-trace", "call-ret-trace", "graph-function", "xed"]
+        .map(|name| options::left_out(name, NO_HARDWARE_TRACE))),
+    args(["dlfilter", "dlarg", "list-dlfilters"].map(|name| options::left_out(name, NO_DLFILTER))),
+    arg(options::left_out("stitch-lbr", "it guesses at callers; record with -g for whole stacks")),
+    arg(options::left_out("no-merge-callchains", "deferred callchains are always merged; -D shows them apart")),
+    arg(options::no_effect("addr2line").action(ArgAction::Set)),
+    arg(options::no_effect("unwind-style").action(ArgAction::Set)),
+    arg(options::no_effect("verbose").short('v')),
+)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    input: InputArgs,
+
+    /// What to print; +FIELD and -FIELD adjust the defaults, and hw:, sw:, trace:, raw: or break: limits it to such events
+    #[arg(short = 'F', long, value_name = "[KIND:]FIELD,...", long_help = fields_help())]
+    fields: Vec<String>,
+
+    /// Print a JSON object for each sample
+    #[arg(long, conflicts_with_all = ["dump_raw_trace", "header"])]
+    json: bool,
+
+    /// Leave out call stacks
+    #[arg(short = 'G', long)]
+    hide_call_graph: bool,
+
+    /// Show inlined functions in call stacks [default: on]
+    #[arg(long)]
+    inline: Option<bool>,
+
+    /// Show at most this many frames of a stack [default: all]
+    #[arg(long, value_name = "N")]
+    max_stack: Option<usize>,
+
+    /// Leave out the callers of these functions
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
+    stop_bt: Vec<String>,
+
+    /// Show at most this many blocks of code for brstackinsn
+    #[arg(long, value_name = "N")]
+    max_blocks: Option<usize>,
+
+    /// Show the folders of source files
+    #[arg(long)]
+    full_source_path: bool,
+
+    /// Show the kernel's image in place of [kernel.kallsyms], if one is found
+    #[arg(long)]
+    show_kernel_path: bool,
+
+    /// Show times to the nanosecond
+    #[arg(long)]
+    ns: bool,
+
+    /// Count times from the first line
+    #[arg(long, conflicts_with = "deltatime")]
+    reltime: bool,
+
+    /// Count times from the line before
+    #[arg(long)]
+    deltatime: bool,
+
+    /// Use the narrow columns of ftrace's latency format
+    #[arg(short = 'L', long = "Latency")]
+    latency: bool,
+
+    /// Write each event to a file of its own, RECORDING.EVENT.dump
+    #[arg(long)]
+    per_event_dump: bool,
+
+    /// Spell out each record before its line
+    #[arg(short = 'D', long)]
+    dump_raw_trace: bool,
+
+    /// Spell out each record, in the order of the file
+    #[arg(long)]
+    dump_unsorted_raw_trace: bool,
+
+    /// Only check that the samples can be put in order
+    #[arg(short, long)]
+    debug_mode: bool,
+
+    #[command(flatten)]
+    selection: SelectionArgs,
+
+    /// With an address for --symbols, also this many bytes from there
+    #[arg(long, value_name = "BYTES", requires = "symbols")]
+    addr_range: Option<u64>,
+
+    #[command(flatten)]
+    switch: SwitchArgs,
+
+    #[command(flatten)]
+    records: RecordArgs,
+
+    #[command(flatten)]
+    header: HeaderArgs,
+
+    #[command(flatten)]
+    symbols: SymbolArgs,
+}
+
+fn fields_help() -> String {
+    let names: Vec<_> = FieldChoice::names().collect();
+    format!(
+        "What to print. +FIELD and -FIELD adjust the defaults, and hw:, sw:, trace:, raw: or break: before the list \
+         limits it to such events.\n\nThe fields: {}",
+        names.join(", ")
+    )
+}
+
+pub(crate) fn run(context: &Context, words: &[OsString]) -> anyhow::Result<ExitCode> {
+    let args: Args = options::parse(context, words)?;
+    let fields = args.field_choice()?;
+    let mut reader = args.input.reader()?;
+    let mut out = context.paged_stdout()?;
+    args.header.write(&reader, &mut out)?;
+    if args.header.header_only {
+        out.finish()?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    if args.dump_unsorted_raw_trace {
+        dump_unordered(&args.input.name(), &mut reader, &context.notes, &mut out)?;
+    } else {
+        let search = args.symbols.search(context, args.input.force)?;
+        let mut input = Input::new(args.input.name(), reader, &context.notes, Options { search, ..Options::default() });
+        if args.debug_mode {
+            check_order(context, &mut input)?;
+        } else {
+            let script = Script::new(args.settings(fields, &mut input)?, input.session.header())?;
+            if args.per_event_dump {
+                write_per_event(context, &script, &mut input)?;
+            } else {
+                script.write(&mut input.session, std::slice::from_mut(&mut out)).with_context(|| input.name.clone())?;
+            }
+        }
+        input.conclude();
+        // The system frees it faster than we can.
+        std::mem::forget(input);
+    }
+    out.finish()?;
+    Ok(ExitCode::SUCCESS)
+}
+
+impl Args {
+    fn field_choice(&self) -> anyhow::Result<FieldChoice> {
+        let mut choice = FieldChoice::default();
+        self.fields.iter().try_for_each(|option| choice.apply(option)).map_err(|error| match error {
+            FieldError::UnknownField(name) => options::usage(options::unknown("field", &name, FieldChoice::names())),
+            other => options::usage(other),
+        })?;
+        Ok(choice)
+    }
+
+    fn gate(&self, input: &mut Input) -> anyhow::Result<Gate> {
+        Ok(Gate {
+            samples: self.selection.samples(&mut input.session)?,
+            places: self.selection.places()?,
+            address_range: self.addr_range.unwrap_or(0),
+            switch: self.switch.switch(input.session.header())?,
+        })
+    }
+
+    fn settings(&self, fields: FieldChoice, input: &mut Input) -> anyhow::Result<Settings> {
+        Ok(Settings {
+            fields,
+            gate: self.gate(input)?,
+            records: self.records.kinds(),
+            stacks: !self.hide_call_graph,
+            inline: self.inline.unwrap_or(true),
+            max_stack: self.max_stack,
+            stop_at: self.stop_bt.clone(),
+            max_blocks: self.max_blocks,
+            full_source_path: self.full_source_path,
+            kernel_path: self.show_kernel_path,
+            nanoseconds: self.ns,
+            origin: match (self.reltime, self.deltatime) {
+                (true, _) => TimeOrigin::FirstLine,
+                (_, true) => TimeOrigin::PreviousLine,
+                _ => TimeOrigin::Clock,
+            },
+            narrow: self.latency,
+            json: self.json,
+            dump: self.dump_raw_trace.then(|| Dump::new(&input.name, input.session.header())),
+        })
+    }
+}
+
+fn write_per_event(context: &Context, script: &Script, input: &mut Input) -> anyhow::Result<()> {
+    let mut paths: Vec<String> = Vec::new();
+    for (index, event) in input.session.header().events.iter().enumerate() {
+        // An event's name may hold slashes, and two events may have one name.
+        let path = format!("{}.{}", input.name, event.name.replace('/', "_"));
+        let is_taken = paths.contains(&format!("{path}.dump"));
+        paths.push(if is_taken { format!("{path}.{index}.dump") } else { format!("{path}.dump") });
+    }
+    let create = |path: &String| File::create(path).with_context(|| format!("cannot create {path}"));
+    let mut files = paths.iter().map(create).collect::<Result<Vec<_>, _>>()?;
+    let totals = script.write(&mut input.session, &mut files)?;
+    for ((path, file), samples) in paths.iter().zip(files).zip(totals) {
+        let (size, path) = (file.metadata()?.len() as f64 / f64::from(1 << 20), perfo_view::text::printable(path));
+        context.notes.line(format_args!("[ perf script: Wrote {size:.3} MB {path} ({samples} samples) ]"));
+    }
+    Ok(())
+}
+
+fn check_order(context: &Context, input: &mut Input) -> anyhow::Result<()> {
+    let (mut latest, mut misordered) = (0, 0_u64);
+    input.session.for_each(|item| {
+        if let Item::Sample(view) = item {
+            misordered += u64::from(std::mem::replace(&mut latest, view.sample.id.time) > view.sample.id.time);
+        }
+        anyhow::Ok(())
+    })?;
+    context.notes.line(format_args!("Misordered timestamps: {misordered}"));
+    Ok(())
+}
