@@ -151,6 +151,12 @@ impl Binary {
         self.symbol_at_index(self.loaded_symbols()?.table.named(raw_name.as_bytes())?)
     }
 
+    /// All the linker's names for the symbol that starts at `offset`.
+    pub fn names_at(&self, offset: u64) -> impl Iterator<Item = &[u8]> {
+        let place = self.loaded_symbols().and_then(|it| Some((&it.table, self.to_address(it.placement, offset)?)));
+        place.into_iter().flat_map(|(table, address)| table.starting_at(address).map(|index| table.raw_name(index)))
+    }
+
     /// Every symbol that [`Self::symbol`] can return.
     pub fn symbols(&self) -> impl Iterator<Item = Symbol<'_>> {
         let indexes = self.loaded_symbols().into_iter().flat_map(|Symbols { table, .. }| {

@@ -202,6 +202,12 @@ impl Table {
         })
     }
 
+    /// The symbols that start at `address`.
+    pub(crate) fn starting_at(&self, address: u64) -> impl Iterator<Item = u32> {
+        let first = self.entries.partition_point(|entry| entry.start < address) as u32;
+        (first..).take_while(move |&index| self.entry(index).is_some_and(|entry| entry.start == address))
+    }
+
     /// The first symbol with this raw name, be it an alias or empty.
     pub(crate) fn named(&self, name: &[u8]) -> Option<u32> {
         (0..self.len()).find(|&index| self.raw_name(index) == name)

@@ -69,6 +69,16 @@ fn pushed_in_stub(machine: &Machine, stubs: &[u8], position: u64, code: &[u8]) -
     })
 }
 
+/// What the `sub $SIZE,%rsp` near the start of a function reserves.
+pub(crate) fn x86_64_locals_size(function: &[u8]) -> u64 {
+    let size = function.windows(7).take(48).find_map(|code| match *code {
+        [0x48, 0x83, 0xec, size, ..] => Some(size.into()),
+        [0x48, 0x81, 0xec, a, b, c, d] => Some(u32::from_le_bytes([a, b, c, d]).into()),
+        _ => None,
+    });
+    size.unwrap_or(0)
+}
+
 /// The instruction that ends at a supposed return address.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Preceding {

@@ -6,6 +6,7 @@
 mod instructions;
 mod machine;
 mod rule;
+mod search;
 mod stack;
 mod tables;
 mod walk;
@@ -95,7 +96,7 @@ impl End {
         match self {
             Self::Complete => "the thread starts there",
             Self::StackCut => {
-                "the stack is deeper than its copy; record with `--call-graph dwarf,65528` or frame pointers"
+                "the stack is deeper than its copy; use -g, which copies the most, and frame pointers for deeper ones"
             }
             Self::NoBinary => "the file is missing or has changed; add it with `perfo buildid-cache --add FILE`",
             Self::NoTable => "the code has no unwind table; build it with one, or with frame pointers",

@@ -82,6 +82,11 @@ impl Simple {
         &self.saved[..usize::from(self.saved_count)]
     }
 
+    /// How far below the frame's address the saved registers reach.
+    pub(crate) fn saved_size(&self) -> u64 {
+        self.saved().iter().map(|(_, distance)| distance.min(&0).unsigned_abs().into()).max().unwrap_or(0)
+    }
+
     /// Where the frame pointer points, relative to the frame's address, if the function keeps a frame record.
     #[inline]
     pub(crate) fn frame_record(&self, machine: &Machine) -> Option<i64> {

@@ -5,7 +5,7 @@ use perfo_binary::{Architecture, Binary};
 
 use crate::instructions::{self, Preceding};
 use crate::machine::{Machine, Registers};
-use crate::rule::{Rule, Simple};
+use crate::rule::Rule;
 use crate::stack::Stack;
 use crate::tables::Tables;
 use crate::{AddressSpace, Code, End, Frame, Snapshot};
@@ -16,9 +16,6 @@ const MOST_FRAMES: usize = 20_000;
 /// Rules are forgotten beyond this many, so that a long recording's memory stays flat.
 const MOST_RULES: usize = 100_000;
 
-/// How many words of a frame without a table are searched for its return address.
-const MOST_SEARCHED: u64 = 64;
-
 /// Unwinds stacks, and remembers the rules that it has looked up. Keep one for each thread.
 #[derive(Default)]
 pub struct Unwinder {
@@ -28,11 +25,12 @@ pub struct Unwinder {
     stack_in_use: Option<u64>,
 }
 
-struct Walk<'a, S: ?Sized> {
-    machine: &'static Machine,
+/// The state of one unwinding.
+pub(crate) struct Walk<'a, S: ?Sized> {
+    pub(crate) machine: &'static Machine,
     space: &'a S,
-    stack: Stack<'a>,
-    registers: Registers,
+    pub(crate) stack: Stack<'a>,
+    pub(crate) registers: Registers,
     /// An arm64 frame record may be anywhere in its frame, so following one gives only a bound on the stack pointer.
     stack_pointer_is_exact: bool,
 }
@@ -77,6 +75,9 @@ impl Unwinder {
                 Rule::Unknown => (true, false),
                 _ => (false, true),
             };
+            if let (Rule::Simple(rule), None) = (rule, walk.registers.get(machine.frame_pointer)) {
+                walk.recover_frame_pointer(rule, code, frame);
+            }
             let step = match rule {
                 _ if beyond.is_some() => Err(End::StackCut),
                 Rule::Unknown => self.step_without_table(&mut walk, code, frame),
@@ -214,7 +215,7 @@ impl<'a, S: AddressSpace + ?Sized> Walk<'a, S> {
     }
 
     /// A return address without its signature, and its code. `None` if it is not the address of code.
-    fn caller(&self, address: u64) -> Option<(u64, Code<'a>)> {
+    pub(crate) fn caller(&self, address: u64) -> Option<(u64, Code<'a>)> {
         // Pointer authentication signs in the bits above the address, and kernels differ in how many that has.
         let widths: &[u32] =
             if self.machine.architecture == Architecture::Aarch64 { &[64, 48, 47, 42, 39] } else { &[64] };
@@ -227,33 +228,6 @@ impl<'a, S: AddressSpace + ?Sized> Walk<'a, S> {
             instructions::preceding(self.machine, binary, code.offset) != Preceding::NoCall
                 || binary.code(code.offset).is_some_and(|code| instructions::is_signal_return(self.machine, code))
         })
-    }
-
-    /// For assembly without a table: finds the return address by its following a call to this very function.
-    fn search_for_caller(&self, code: Code<'_>, frame: Frame) -> Option<Simple> {
-        let (machine, binary) = (self.machine, code.binary.filter(|binary| binary.architecture().is_some())?);
-        let is_interrupted = matches!(frame, Frame::InstructionPointer(_));
-        let function = binary.symbol(code.offset.wrapping_sub((!is_interrupted).into()))?;
-        let calls_it = |address: u64| {
-            let Some((_, Code { binary: Some(caller), offset })) = self.caller(address) else { return false };
-            let Preceding::CallTo(target) = instructions::preceding(machine, caller, offset) else { return false };
-            (caller.id() == binary.id() && target == function.start)
-                || caller
-                    .symbol(target)
-                    .is_some_and(|stub| stub.raw_name().strip_suffix(b"@plt") == Some(function.raw_name()))
-        };
-        if let Some(link) = machine.link_register {
-            return (is_interrupted && calls_it(self.registers.get(link)?)).then(|| Simple::at_entry(machine, 0));
-        }
-        let word = u64::from(machine.word);
-        let (stack_pointer, record) =
-            (self.registers.get(machine.stack_pointer)?, self.registers.get(machine.frame_pointer));
-        // From a frame record on, the frame pointer tells more: it also restores the caller's.
-        let slots = (0..MOST_SEARCHED)
-            .map(|index| index * word)
-            .take_while(|&at| record != Some(stack_pointer.wrapping_add(at)));
-        let mut words = slots.map_while(|at| Some((at, self.stack.read(stack_pointer.wrapping_add(at))?)));
-        words.find(|&(_, address)| calls_it(address)).map(|(at, _)| Simple::at_entry(machine, at as i32))
     }
 
     /// The return addresses that the kernel found from the current frame record on, if its walk passed through it.

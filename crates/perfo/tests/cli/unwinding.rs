@@ -89,6 +89,14 @@ fn every_instruction_has_its_true_stack(flags: &[&str]) {
         assert!(frames[1..].starts_with(&truth), "at {ip:x}: {names:?}, {end:?}\n{frames:x?}\n{truth:x?}");
         assert_eq!((end, names.last().unwrap().as_str()), (End::Complete, "_start"), "at {ip:x}: {names:?}");
 
+        // The kernel tells only these two registers of a sleeping thread.
+        if names[0] == "compare" {
+            let registers = Registers::from_sample(Architecture::X86_64, 0b11 << 7, [sp, ip]);
+            let mut found = Vec::new();
+            unwinder.unwind(&Snapshot { registers: &registers, stack, callchain: &[] }, &space, &mut found);
+            assert!(frames.starts_with(&found) && found.len() > 2, "{names:?}: {:?}", space.names(&found));
+        }
+
         // With less of the stack, there are fewer frames, never others.
         let (fewer, end) = unwind(&mut unwinder, &space, Architecture::X86_64, &values, &stack[..stack.len() / 2]);
         assert!(frames.starts_with(&fewer) && (fewer == frames || end != End::Complete), "at {ip:x}: {names:?}");

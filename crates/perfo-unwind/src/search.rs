@@ -1,0 +1,83 @@
+//! Finds a frame's return address by looking at the stack, where no table and no register leads to it.
+//!
+//! A stack also holds the return addresses of calls that are long over, so one counts only if the call before it can
+//! have been to the function in question.
+
+use perfo_binary::{Architecture, Binary, Symbol};
+
+use crate::instructions::{self, Preceding};
+use crate::rule::Simple;
+use crate::walk::Walk;
+use crate::{AddressSpace, Code, Frame};
+
+/// How many words of a frame are searched: in assembly without a table, and in compiled code.
+const MOST_IN_ASSEMBLY: u64 = 64;
+const MOST_IN_COMPILED: u64 = 2048;
+
+fn function_at(code: Code<'_>, frame: Frame) -> Option<(&Binary, Symbol<'_>)> {
+    let binary = code.binary.filter(|binary| binary.architecture().is_some())?;
+    Some((binary, binary.symbol(code.offset.wrapping_sub(frame.address().wrapping_sub(frame.lookup_address())))?))
+}
+
+impl<S: AddressSpace + ?Sized> Walk<'_, S> {
+    /// Whether `address` follows a direct call to `function`, perhaps through a stub.
+    fn returns_from(&self, address: u64, (binary, function): (&Binary, Symbol<'_>)) -> bool {
+        let Some((_, Code { binary: Some(caller), offset })) = self.caller(address) else { return false };
+        let Preceding::CallTo(target) = instructions::preceding(self.machine, caller, offset) else { return false };
+        let stub_for = |stub: Symbol<'_>| {
+            let named = stub.raw_name().strip_suffix(b"@plt");
+            named.is_some_and(|name| {
+                binary.names_at(function.start).any(|alias| alias.split(|&it| it == b'@').next() == Some(name))
+            })
+        };
+        (caller.id() == binary.id() && target == function.start) || caller.symbol(target).is_some_and(stub_for)
+    }
+
+    /// The distance from the stack pointer, among `distances`, of a return address from `function`.
+    fn find_return(&self, function: (&Binary, Symbol<'_>), distances: impl Iterator<Item = u64>) -> Option<u64> {
+        let stack_pointer = self.registers.get(self.machine.stack_pointer)?;
+        let mut words = distances.map_while(|at| Some((at, self.stack.read(stack_pointer.wrapping_add(at))?)));
+        words.find(|&(_, address)| self.returns_from(address, function)).map(|(at, _)| at)
+    }
+
+    /// A rule for assembly without a table.
+    pub(crate) fn search_for_caller(&self, code: Code<'_>, frame: Frame) -> Option<Simple> {
+        let (machine, function) = (self.machine, function_at(code, frame)?);
+        if let Some(link) = machine.link_register {
+            let is_leaf =
+                matches!(frame, Frame::InstructionPointer(_)) && self.returns_from(self.registers.get(link)?, function);
+            return is_leaf.then(|| Simple::at_entry(machine, 0));
+        }
+        // From a frame record on, the frame pointer tells more: it also restores the caller's.
+        let record = self.registers.get(machine.frame_pointer).zip(self.registers.get(machine.stack_pointer));
+        let record = record.map(|(record, stack_pointer)| record.wrapping_sub(stack_pointer));
+        let distances = (0..MOST_IN_ASSEMBLY).map(|index| index * u64::from(machine.word));
+        let at = self.find_return(function, distances.take_while(|&at| record != Some(at)))?;
+        Some(Simple::at_entry(machine, at as i32))
+    }
+
+    /// Works out the frame pointer if `rule` needs it and it is unknown, as it is for a thread that was not sampled
+    /// but found asleep.
+    pub(crate) fn recover_frame_pointer(&mut self, rule: &Simple, code: Code<'_>, frame: Frame) -> Option<()> {
+        let machine = self.machine;
+        if machine.architecture != Architecture::X86_64 || rule.frame_address(&self.registers).is_some() {
+            return None;
+        }
+        let (function, stack_pointer) = (function_at(code, frame)?, self.registers.get(machine.stack_pointer)?);
+        let pushed = rule.frame_record(machine).and(rule.saved_size().checked_sub(8))?;
+        let stated = pushed + instructions::x86_64_locals_size(function.0.code(function.1.start)?);
+        // Where the prologue says that it is, an indirect call will do. Otherwise the frame grew later.
+        let is_indirect =
+            self.stack.read(stack_pointer.wrapping_add(stated)).and_then(|it| self.caller(it)).is_some_and(
+                |(_, to)| {
+                    to.binary.is_some_and(|binary| {
+                        instructions::preceding(machine, binary, to.offset) == Preceding::IndirectCall
+                    })
+                },
+            );
+        let distances = (0..MOST_IN_COMPILED).map(|index| stated + 8 * index);
+        let at = if is_indirect { stated } else { self.find_return(function, distances)? };
+        self.registers.set(machine.frame_pointer, Some(stack_pointer.wrapping_add(at).wrapping_sub(8)));
+        Some(())
+    }
+}
