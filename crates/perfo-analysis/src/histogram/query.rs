@@ -108,6 +108,8 @@ pub struct Query {
     pub order: Order,
     /// Inlined functions are frames of their own.
     pub inline: bool,
+    /// Stacks from branch records are extended with what earlier samples saw.
+    pub stitch: bool,
     /// The most frames of a stack to use.
     pub max_stack: Option<usize>,
     /// What the `parent` key looks for in a stack.

@@ -2,11 +2,13 @@
 
 mod shortfall;
 mod stack;
+mod stitch;
 mod unwind;
 
 use perfo_data::{Attr, CpuMode, Layout, RawRecord, Sample, SampleId, SampleType};
 use perfo_unwind::End;
 pub use shortfall::{Selection, Shortfall};
+pub use stitch::Stitcher;
 pub use unwind::{StackUnwinder, Unwound};
 
 use crate::session::DeferredChains;

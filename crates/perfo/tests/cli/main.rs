@@ -3,6 +3,10 @@
 
 mod config;
 mod debug_info;
+mod diff;
 mod frame;
+pub mod made_up;
+mod report;
 pub mod support;
+mod timeline;
 mod unwinding;

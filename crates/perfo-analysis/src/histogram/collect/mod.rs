@@ -12,13 +12,13 @@ mod worker;
 pub use branch_history::BranchNote;
 pub(super) use observation::Observation;
 use perfo_data::{Attr, Header};
-use perfo_timeline::{Error, Item, Session, Timeline};
+use perfo_timeline::{Error, Item, Session, Stitcher, Timeline};
 use perfo_tracepoint::{Printer, TracingData};
 use worker::Worker;
 
 use super::columns::keys::{Facet, Source};
 use super::profile::Dictionary;
-use super::{Profile, Query, Switch, Value};
+use super::{Profile, Query, Value};
 
 /// What all threads of a fold have in common.
 pub(super) struct Shared {
@@ -95,9 +95,10 @@ impl Collector {
     /// Adds every sample, and gives the result.
     pub fn collect(mut self, session: &mut Session) -> Result<Profile, Error> {
         let (shared, switch) = (&self.shared, self.shared.query.switch);
-        match self.workers.first_mut().filter(|_| switch != Switch { show: switch.show, ..Switch::default() }) {
-            // Only this depends on the order of samples.
+        let needs_order = shared.query.stitch || switch.on.or(switch.off).is_some();
+        match self.workers.first_mut().filter(|_| needs_order) {
             Some(worker) => {
+                worker.stitcher = Stitcher::new(session.header()).filter(|_| shared.query.stitch);
                 let mut is_on = switch.on.is_none();
                 session.for_each(|item| {
                     if let Item::Sample(sample) = item

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 use perfo_data::CpuMode;
-use perfo_timeline::{Frame, SampleView};
+use perfo_timeline::{Frame, SampleView, Stitcher};
 
 use super::branch_history::{self, HistorySums};
 use super::cells::Cells;
@@ -17,6 +17,8 @@ pub(super) struct Worker {
     cells: Cells,
     totals: Vec<Totals>,
     hits: Hits,
+    /// Only for a worker that sees every sample in order.
+    pub(super) stitcher: Option<Stitcher>,
     resolved: Resolved,
     contexts: HashMap<Values, u32>,
     texts: HashMap<Box<[u8]>, Value>,
@@ -48,6 +50,7 @@ impl Worker {
             cells: Cells::new(tallies),
             totals: vec![Totals::new(tallies); events],
             hits: Hits::default(),
+            stitcher: None,
             resolved: Resolved::default(),
             contexts: HashMap::default(),
             texts: HashMap::default(),
@@ -79,7 +82,8 @@ impl Worker {
         }
         let mut is_kept = leaf.is_admitted && query.samples.admits_thread(&view.task.thread, timeline);
         self.stack.clear();
-        let findings = if is_kept && shared.needs_stacks { self.walk_stack(view, shared) } else { Findings::default() };
+        let needs_stack = shared.needs_stacks && (is_kept || self.stitcher.is_some());
+        let findings = if needs_stack { self.walk_stack(view, shared) } else { Findings::default() };
         if let Some(frame) = findings.stand_in {
             leaf = self.resolved.leaf(&frame, shared, timeline);
         }
@@ -193,6 +197,9 @@ impl Worker {
         let has_history = query.call_graph.is_some_and(|graph| graph.branch_history);
         let mut findings = Findings::default();
         view.stack(&mut self.frames);
+        if let Some(stitcher) = &mut self.stitcher {
+            stitcher.extend(view, &mut self.frames);
+        }
         // Depth counts from the end at which trees have their root.
         match query.order {
             Order::Callee => self.frames.truncate(limit),

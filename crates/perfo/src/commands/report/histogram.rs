@@ -8,6 +8,7 @@ use perfo_analysis::histogram::{
     CallKey, Column, ColumnError, Columns, Defaults, Mode, Order, OwnSource, Profile, Query, Totals,
 };
 use perfo_data::{Attr, AttrFlags, BranchSampleType, Header, SampleType};
+use perfo_timeline::Stitcher;
 use perfo_view::report::{GraphStyle, Style};
 use regex_lite::Regex;
 
@@ -86,6 +87,10 @@ pub(crate) struct HistogramArgs {
     /// Show inlined functions as frames [default: on]
     #[arg(long)]
     pub(crate) inline: Option<bool>,
+
+    /// Extend stacks that overflowed the branch records with what earlier samples saw; may guess wrong
+    #[arg(long)]
+    pub(crate) stitch_lbr: bool,
 
     /// Charge the functions that match with all that they call
     #[arg(long, value_name = "REGEX")]
@@ -189,6 +194,7 @@ impl HistogramArgs {
         if !has_stacks && (self.parent.is_some() || (self.call_graph.is_some() && !choice.none)) {
             bail!("the recording has no call stacks; record with -g");
         }
+        ensure!(!self.stitch_lbr || Stitcher::new(header).is_some(), "--stitch-lbr needs a recording made with --call-graph lbr");
         let mode = match (self.mem_mode, self.branch_stack) {
             (true, Some(true)) => return Err(options::usage("--mem-mode and -b exclude each other")),
             (true, _) => Mode::Memory,
@@ -222,6 +228,7 @@ impl HistogramArgs {
             call_graph: shows_graphs.then_some(choice.graph),
             order: if self.inverted { Order::Caller } else { choice.order.unwrap_or(default_order) },
             inline: self.inline.unwrap_or(true),
+            stitch: self.stitch_lbr,
             max_stack: self.max_stack,
             parent: self.parent.clone().or(plain.parent),
             exclude_other: self.exclude_other && plain.columns.key("parent").is_some(),
