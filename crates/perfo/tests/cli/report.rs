@@ -18,7 +18,8 @@ fn profile() -> Stage {
 
 #[test]
 fn callers_are_charged_once_with_what_their_callees_cost() {
-    let expected = ["100.00% 0.00% [.] start", "70.00% 30.00% [.] solve", "50.00% 50.00% [.] copy", "30.00% 20.00% [.] parse"];
+    let expected =
+        ["100.00% 0.00% [.] start", "70.00% 30.00% [.] solve", "50.00% 50.00% [.] copy", "30.00% 20.00% [.] parse"];
     assert_eq!(profile().lines("report -q -g none -s sym"), expected);
 }
 
@@ -40,7 +41,8 @@ fn a_call_tree_is_drawn_as_perf_draws_it() {
 #[test]
 fn graph_shapes_thresholds_and_values() {
     let stage = profile();
-    let below_the_row = |settings: &str| stage.lines(&format!("report -q --no-children -s comm -S copy -g {settings}")).split_off(1);
+    let below_the_row =
+        |settings: &str| stage.lines(&format!("report -q --no-children -s comm -S copy -g {settings}")).split_off(1);
     assert_eq!(below_the_row("folded,caller,count"), ["40 start;solve;copy", "10 start;parse;copy"]);
     assert_eq!(below_the_row("folded,15,period"), ["40000 copy;solve;start"]);
     assert_eq!(below_the_row("flat,0,1"), ["40.00%", "copy", "solve", "start"]);
@@ -78,7 +80,10 @@ fn a_group_shares_rows_and_can_be_sorted_by_any_member() {
     stage.samples(&mut recording, &[(3, "solve"), (1, "copy")]);
     stage.samples(recording.event(1), &[(2, "copy")]);
     stage.save(&recording);
-    assert_eq!(stage.lines("report -q -s sym --group-sort-idx 1"), ["25.00% 100.00% [.] copy", "75.00% 0.00% [.] solve"]);
+    assert_eq!(
+        stage.lines("report -q -s sym --group-sort-idx 1"),
+        ["25.00% 100.00% [.] copy", "75.00% 0.00% [.] solve"]
+    );
     assert_eq!(stage.lines("report -q -s sym --no-group"), ["75.00% [.] solve", "25.00% [.] copy", "100.00% [.] copy"]);
     assert_eq!(stage.lines("report -q -s sym --no-group --switch-on faults"), ["100.00% [.] copy"]);
 }
@@ -90,7 +95,12 @@ fn latency_divides_a_sample_among_the_threads_that_ran() {
     recording.events[0].attr.flags |= AttrFlags::CONTEXT_SWITCH;
     let mut recording = stage.begin(recording);
     stage.samples(&mut recording, &[(3, "parse")]);
-    (8..11).for_each(|tid| _ = recording.task(7, 7).fork(7, tid).encode(|out| out.switch(&Switch { out: false, preempted: false, other: None })));
+    (8..11).for_each(|tid| {
+        _ = recording
+            .task(7, 7)
+            .fork(7, tid)
+            .encode(|out| out.switch(&Switch { out: false, preempted: false, other: None }))
+    });
     stage.samples(&mut recording, &[(4, "solve")]);
     stage.save(&recording);
     assert_eq!(stage.lines("report -q -s sym --latency"), ["75.00% 42.86% [.] parse", "25.00% 57.14% [.] solve"]);
@@ -111,7 +121,10 @@ fn branches_are_counted_and_their_loops_are_folded() {
     let expected = ["4 [.] copy [.] solve", "4 [.] solve [.] copy", "1 [.] start [.] solve"];
     assert_eq!(stage.lines("report -q -F sample,symbol_from,symbol_to"), expected);
     let history = stage.lines("report -q --branch-history --no-children");
-    assert!(history[0].contains(" 100.0% 0 5"), "every branch was predicted, and they took 5 cycles on average: {history:?}");
+    assert!(
+        history[0].contains(" 100.0% 0 5"),
+        "every branch was predicted, and they took 5 cycles on average: {history:?}"
+    );
     assert_eq!(history.last().unwrap(), "start +4 (cycles:5 iter:3 avg_cycles:10)");
 }
 
@@ -124,10 +137,15 @@ fn a_stack_that_overflows_the_branch_records_is_stitched_from_the_sample_before(
     let mut recording = stage.begin(recording);
     let calls = ["solve copy", "parse solve", "start parse"].map(|ends| branch(&stage, ends, 0));
     for (leaf, slot, ring) in [("solve", 1, &calls[1..]), ("copy", 0, &calls[..2])] {
-        recording.sample_with(&stage.stack(leaf), |sample| (sample.branches, sample.hardware_index) = (ring.to_vec(), slot));
+        recording.sample_with(&stage.stack(leaf), |sample| sample.branches = ring.to_vec());
+        // The index of the latest slot stands before the two branches, of three words each, that end the record.
+        let index = recording.records.len() - 7 * 8;
+        recording.records[index..index + 8].copy_from_slice(&u64::to_ne_bytes(slot));
     }
     stage.save(&recording);
-    let stack = |option: &str| stage.lines(&format!("report -q --no-children -s comm -S copy -g folded,count {option}")).remove(1);
+    let stack = |option: &str| {
+        stage.lines(&format!("report -q --no-children -s comm -S copy -g folded,count {option}")).remove(1)
+    };
     assert_eq!(stack(""), "1 copy;solve;parse");
     assert_eq!(stack("--stitch-lbr"), "1 copy;solve;parse;start");
 }

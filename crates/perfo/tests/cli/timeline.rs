@@ -51,7 +51,9 @@ fn a_sample_sees_the_maps_of_its_own_time_whatever_the_order_in_the_file() {
     recording.at(9_000_000).sample(&solve).sample(&copy);
     recording.at(5_000_000).mmap(solve[0]..solve[0] + 1, 0, "/later").at(1_000_000).sample(&solve);
     stage.save(&recording);
-    assert_eq!(stage.lines("script -F sym"), ["solve", "[unknown]", "copy"]);
+    let in_order =
+        [format!("{:x} solve", solve[0]), format!("{:x} [unknown]", solve[0]), format!("{:x} copy", copy[0])];
+    assert_eq!(stage.lines("script -F ip,sym"), in_order);
     assert_eq!(counts(&stage, "dso"), ["2 functions", "1 later"]);
 }
 
@@ -105,12 +107,16 @@ fn in_every_form(stage: &Stage, recording: &Builder, command: &str) -> Vec<Strin
     recording.save_as_pipe(&stage.sandbox.path("pipe.data")).unwrap();
     let mut features = recording.features.clone();
     features.event_descs = recording.events.clone();
-    let mut writer = Writer::file(File::create(stage.sandbox.path("zstd.data")).unwrap(), &recording.events, &features).unwrap();
+    let mut writer =
+        Writer::file(File::create(stage.sandbox.path("zstd.data")).unwrap(), &recording.events, &features).unwrap();
     writer.compress(1).unwrap();
     writer.write(&recording.records).unwrap();
     writer.finish(&features).unwrap();
-    let lines = [format!("$0 {command}"), format!("$0 {command} -i zstd.data"), format!("cat pipe.data | $0 {command}")];
-    let on = |line: &String, threads| run(stage.sandbox.command("sh").args(["-c", line, PERFO]).env("RAYON_NUM_THREADS", threads));
+    let lines =
+        [format!("$0 {command}"), format!("$0 {command} -i zstd.data"), format!("cat pipe.data | $0 {command}")];
+    let on = |line: &String, threads| {
+        run(stage.sandbox.command("sh").args(["-c", line, PERFO]).env("RAYON_NUM_THREADS", threads))
+    };
     lines.iter().flat_map(|line| ["1", "5"].map(|threads| on(line, threads).success().stdout)).collect()
 }
 
@@ -144,7 +150,9 @@ fn a_file_that_cannot_be_read_gets_one_line_with_its_name_and_the_cause() {
     stage.sandbox.write("empty", "");
     stage.sandbox.write("text", "no recording at all, but long enough for a header");
     stage.sandbox.write("stub", b"PERFILE2\x68\0\0\0\0\0\0\0\x01");
-    for (file, cause) in [("missing", "No such file"), ("empty", "empty"), ("text", "not a perf recording"), ("stub", "cut off")] {
+    for (file, cause) in
+        [("missing", "No such file"), ("empty", "empty"), ("text", "not a perf recording"), ("stub", "cut off")]
+    {
         let message = stage.sandbox.fails(&format!("report -i {file}"));
         assert!(message.contains(file) && message.contains(cause) && message.lines().count() == 1, "{message}");
     }

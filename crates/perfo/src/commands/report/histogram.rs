@@ -194,7 +194,10 @@ impl HistogramArgs {
         if !has_stacks && (self.parent.is_some() || (self.call_graph.is_some() && !choice.none)) {
             bail!("the recording has no call stacks; record with -g");
         }
-        ensure!(!self.stitch_lbr || Stitcher::new(header).is_some(), "--stitch-lbr needs a recording made with --call-graph lbr");
+        ensure!(
+            !self.stitch_lbr || Stitcher::new(header).is_some(),
+            "--stitch-lbr needs a recording made with --call-graph lbr"
+        );
         let mode = match (self.mem_mode, self.branch_stack) {
             (true, Some(true)) => return Err(options::usage("--mem-mode and -b exclude each other")),
             (true, _) => Mode::Memory,
