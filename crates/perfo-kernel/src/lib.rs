@@ -13,6 +13,7 @@ pub mod ring;
 pub mod scheduling;
 pub mod signals;
 pub mod sysfs;
+pub mod terminal;
 pub mod tracefs;
 pub mod truncation;
 pub mod workload;

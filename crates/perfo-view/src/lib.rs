@@ -2,6 +2,7 @@
 
 pub mod annotation;
 pub mod describe;
+pub mod browser;
 pub mod diff;
 mod heat;
 pub mod report;
