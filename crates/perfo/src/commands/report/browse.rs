@@ -1,0 +1,95 @@
+//! A recording in the histogram browser.
+
+use std::fs;
+use std::io::Read;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use perfo_analysis::annotation::Binaries;
+use perfo_analysis::histogram::{Arrangement, Profile};
+use perfo_data::Header;
+use perfo_view::browser::kit::Screen;
+use perfo_view::browser::{Exit, HistogramBrowser, LiveControls, Settings, Subject};
+use perfo_view::report::Style;
+
+use super::histogram::HistogramArgs;
+use super::sections::Grouping;
+use crate::commands::annotate::code::CodeArgs;
+use crate::reading::Input;
+use crate::{Context, browsing};
+
+/// The browser, and how it groups events.
+pub(crate) struct Browsing {
+    browser: HistogramBrowser,
+    grouping: Grouping,
+}
+
+impl Browsing {
+    pub(crate) fn new(
+        context: &Context,
+        (histogram, code): (&HistogramArgs, &CodeArgs),
+        table: Style,
+        grouping: Grouping,
+    ) -> Result<Self> {
+        let config = &context.config;
+        let settings = Settings {
+            table,
+            code: code.style(config, (histogram.show_nr_samples, histogram.show_total_period), true)?,
+            annotator: code.annotator(config)?,
+            relative: grouping.arrangement.relative,
+            headings: config.bool("ui.show-headers")?.unwrap_or(true),
+            sort_member: grouping.arrangement.sort_member,
+        };
+        Ok(Self { browser: HistogramBrowser::new(settings), grouping })
+    }
+
+    /// Shows one profile. `live` comes with the text for the status line.
+    pub(crate) fn show(
+        &mut self,
+        screen: &mut Screen,
+        (profile, header, binaries): (&Profile, &Header, &Binaries),
+        live: Option<(&LiveControls, &str)>,
+    ) -> Result<Exit> {
+        let sections = |sort_member| {
+            let arrangement = Arrangement { sort_member, relative: false, ..self.grouping.arrangement.clone() };
+            Grouping { arrangement, ..self.grouping.clone() }.sections(profile, header)
+        };
+        let (live, status) = live.unzip();
+        let about = || describe(header);
+        let subject = Subject { sections: &sections, header, about: &about, binaries, status: status.unwrap_or(""), live };
+        Ok(self.browser.run(screen, &subject)?)
+    }
+
+    /// Browses a recording until the user quits, or chooses another.
+    pub(super) fn recording(mut self, context: &Context, profile: &Profile, input: &Input) -> Result<Option<PathBuf>> {
+        let (header, binaries) = (input.session.header(), Binaries::new(input.session.timeline()));
+        let mut screen = browsing::open_screen(context)?;
+        screen.say_all(context.notes.said());
+        while self.show(&mut screen, (profile, header, &binaries), None)? == Exit::OtherFile {
+            let files = recordings_here();
+            let names: Vec<_> = files.iter().map(|file| file.display().to_string()).collect();
+            if files.is_empty() {
+                screen.say("There is no recording in this folder");
+            } else if let Some(chosen) = screen.menu("Open", &names)? {
+                return Ok(files.into_iter().nth(chosen));
+            }
+        }
+        Ok(None)
+    }
+}
+
+fn describe(header: &Header) -> Vec<String> {
+    header.events.iter().map(|event| event.name.clone()).collect()
+}
+
+fn recordings_here() -> Vec<PathBuf> {
+    let is_recording = |path: &PathBuf| {
+        let mut magic = [0; 8];
+        let read = perfo_binary::open_regular(path).and_then(|mut file| file.read_exact(&mut magic));
+        read.is_ok() && [b"PERFILE2", b"2ELIFREP"].contains(&&magic)
+    };
+    let entries = fs::read_dir(".").into_iter().flatten().flatten();
+    let mut files: Vec<_> = entries.map(|entry| entry.file_name().into()).filter(is_recording).collect();
+    files.sort();
+    files
+}
