@@ -1,8 +1,8 @@
 //! Results for people and for programs.
 
 pub mod annotation;
-pub mod describe;
 pub mod browser;
+pub mod describe;
 pub mod diff;
 mod heat;
 pub mod report;

@@ -17,9 +17,20 @@ pub(crate) fn is_wanted(context: &Context, stdio: bool, tui: bool) -> Result<boo
     Ok(has_terminal && !stdio && (tui || is_configured))
 }
 
-/// Takes over the terminal, with the colours that the user has set.
-pub(crate) fn open_screen(context: &Context) -> Result<Screen> {
-    Screen::open(theme(&context.config)?).context("cannot use the terminal")
+/// Gives `browse` the terminal. Notes that come meanwhile wait for its end, and the first from before is on the screen.
+pub(crate) fn with_screen<T>(context: &Context, browse: impl FnOnce(&mut Screen) -> Result<T>) -> Result<T> {
+    let theme = theme(&context.config)?;
+    context.notes.give_up_screen(true);
+    let result = Screen::open(theme).context("cannot use the terminal").and_then(|mut screen| {
+        match &context.notes.said()[..] {
+            [] => {}
+            [only] => screen.say(only),
+            [first, more @ ..] => screen.say(format_args!("{first} (and {} more notes)", more.len())),
+        }
+        browse(&mut screen)
+    });
+    context.notes.take_back_screen();
+    result
 }
 
 fn theme(config: &Config) -> Result<Theme> {

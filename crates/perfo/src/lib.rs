@@ -1,5 +1,6 @@
 //! perfo's command line: the frame that every subcommand runs in, and the subcommands themselves.
 
+mod browsing;
 mod commands;
 pub mod config;
 mod context;

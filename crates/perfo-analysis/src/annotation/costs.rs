@@ -47,7 +47,7 @@ impl Costs {
     pub fn new(listing: &Listing, hits: &FunctionHits, events: &[usize], totals: &[Weight]) -> Self {
         let mut costs = Self {
             in_function: events.iter().map(|&event| hits.total(event)).collect(),
-            overall: events.iter().map(|&event| totals[event]).collect(),
+            overall: events.iter().map(|&event| totals.get(event).copied().unwrap_or_default()).collect(),
             weights: vec![Weight::default(); listing.code.instructions.len() * events.len()],
             ..Self::default()
         };

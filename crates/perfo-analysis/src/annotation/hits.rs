@@ -70,11 +70,23 @@ impl Hits {
         Self { sites: kept.collect(), blocks: Blocks::default() }
     }
 
-    /// What all samples weigh, for each of a recording's `events`.
-    pub fn totals(&self, events: usize) -> Vec<Weight> {
-        let mut totals = vec![Weight::default(); events];
-        self.sites.iter().for_each(|(site, weight)| totals[site.event as usize] += *weight);
+    /// What all samples of each event weigh, up to the last event that has any.
+    pub fn totals(&self) -> Vec<Weight> {
+        let mut totals = Vec::new();
+        for (site, weight) in &self.sites {
+            totals.resize(totals.len().max(site.event as usize + 1), Weight::default());
+            totals[site.event as usize] += *weight;
+        }
         totals
+    }
+
+    /// The function with the most samples among those called `name`, with or without its parameter list.
+    pub fn function_named(&self, name: &str, binaries: &Binaries) -> Option<Function> {
+        let is_named = |hits: &FunctionHits| {
+            hits.function.name().strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('('))
+        };
+        let samples = |hits: &FunctionHits| hits.sites.iter().map(|site| site.2.samples).sum::<u64>();
+        Some(self.by_function(binaries).into_iter().filter(is_named).max_by_key(samples)?.function)
     }
 
     /// The timed blocks.

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use perfo_data::CpuMode;
 use perfo_timeline::{PlaceFilter, SampleFilter};
 use regex_lite::Regex;
 
@@ -128,6 +129,8 @@ pub struct Query {
     pub socket: Option<u32>,
     /// If not empty, samples with another number of running threads are filtered out.
     pub parallelism: Vec<u64>,
+    /// Samples that were taken in these modes are dropped.
+    pub hidden_modes: Vec<CpuMode>,
     /// Samples and frames without a symbol are dropped.
     pub hide_unresolved: bool,
     /// Samples outside the on and off events are dropped.

@@ -175,15 +175,19 @@ impl<'a> Compact<'a> {
             if number == 0 && row.timing.trim().is_empty() {
                 row.timing = self.timing_header().to_owned();
             }
-            for (figure, percent) in &row.figures {
-                colored(Heat::of(*percent).color().filter(|_| style.color), out, |out| _ = out.text(figure));
-            }
-            out.text(" ").text(&row.timing).text(&row.label).text(" ");
-            if let Some(mark) = row.mark {
-                out.text(mark.encode_utf8(&mut [0; 4])).text(" ");
-            }
-            out.text(&row.text).text(if row.remark.is_empty() { "" } else { "    // " }).text(&row.remark).text("\n");
+            self.push_row(&row, out);
         }
+    }
+
+    pub(super) fn push_row(&self, row: &Row, out: &mut Vec<u8>) {
+        for (figure, percent) in &row.figures {
+            colored(Heat::of(*percent).color().filter(|_| self.annotated.style.color), out, |out| _ = out.text(figure));
+        }
+        out.text(" ").text(&row.timing).text(&row.label).text(" ");
+        if let Some(mark) = row.mark {
+            out.text(mark.encode_utf8(&mut [0; 4])).text(" ");
+        }
+        out.text(&row.text).text(if row.remark.is_empty() { "" } else { "    // " }).text(&row.remark).text("\n");
     }
 }
 

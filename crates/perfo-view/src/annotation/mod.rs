@@ -5,8 +5,8 @@ mod plain;
 
 use std::io::{self, Write};
 
-use compact::Compact;
-use perfo_analysis::annotation::{Costs, Listing};
+pub(crate) use compact::{Compact, Row};
+use perfo_analysis::annotation::{Costs, Line, Listing};
 use perfo_analysis::call_tree::Weight;
 use perfo_binary::disassembly::Instruction;
 
@@ -117,6 +117,18 @@ impl Annotated<'_> {
             Form::Plain(event) => self.write_plain(event, out),
             Form::Compact(heading) => Compact::new(*self).write(heading, out),
         }
+    }
+
+    /// Appends at most `most` lines: the instructions that reach `percent`, each with those around it.
+    pub fn write_hot_spots(&self, percent: f64, most: usize, out: &mut Vec<u8>) {
+        const AROUND: usize = 2;
+        let is_hot =
+            |line: &Line| matches!(line, Line::Instruction(index) if self.shares(*index).any(|share| share >= percent));
+        let (lines, layout) = (&self.listing.lines, Compact::new(*self));
+        let is_near =
+            |&at: &usize| lines[at.saturating_sub(AROUND)..].iter().take(AROUND.min(at) + 1 + AROUND).any(is_hot);
+        out.name(self.listing.function.name()).text("  ").name(&self.listing.function.owner.long_name).text("\n");
+        (0..lines.len()).filter(is_near).take(most).for_each(|at| layout.push_row(&layout.row(&lines[at]), out));
     }
 
     /// The share of each event at the instruction with this index.

@@ -123,7 +123,12 @@ impl Flame {
             for (level, (call, _)) in (first_level..).zip(calls) {
                 levels.resize_with(levels.len().max(level + 1), Vec::new);
                 let parent = level.checked_sub(1).map_or(0, |above| levels[above].len() - 1);
-                levels[level].push(Frame { call: *call, period: node.total.period, columns: column(start)..column(end), parent });
+                levels[level].push(Frame {
+                    call: *call,
+                    period: node.total.period,
+                    columns: column(start)..column(end),
+                    parent,
+                });
             }
             open.push((first_level + calls.len(), start));
         }
@@ -166,7 +171,9 @@ impl Flame {
                 let style = match &name {
                     _ if self.is_selected(depth, frame.columns.start) => screen.theme.selected.bold(),
                     name if !self.marked.is_empty() && name.contains(&self.marked) => screen.theme.root,
-                    name if screen.theme.has_color => Style::new().fg(Color::Indexed(16)).bg(hue(stacks.profile, frame.call, name)),
+                    name if screen.theme.has_color => {
+                        Style::new().fg(Color::Indexed(16)).bg(hue(stacks.profile, frame.call, name))
+                    }
                     _ => Style::new(),
                 };
                 let room = frame.columns.len() - 1;
@@ -179,7 +186,10 @@ impl Flame {
         };
         let describe = |frame: &Frame| {
             let share = 100.0 * frame.period as f64 / stacks.total.max(1) as f64;
-            format!("{share:.2}%  {}", fit_name(&call_name(stacks.profile, frame.call), screen.width().saturating_sub(28)))
+            format!(
+                "{share:.2}%  {}",
+                fit_name(&call_name(stacks.profile, frame.call), screen.width().saturating_sub(28))
+            )
         };
         let top = if self.order == Order::Caller { "callers" } else { "callees" };
         Page {

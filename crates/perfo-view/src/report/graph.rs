@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use perfo_analysis::call_tree::{CallTree, Node, Threshold, Weight};
-use perfo_analysis::histogram::{BranchNote, Call, CallId, Profile, Row, Table};
+use perfo_analysis::histogram::{BranchNote, Call, CallId, Order, Profile, Row, Table};
 
 use super::Style;
 use super::layout::push_percent;
@@ -63,15 +63,25 @@ impl Default for GraphStyle {
 impl GraphStyle {
     /// The part of a row's call tree that this style shows.
     pub fn tree(&self, table: &Table<'_>, row: Row) -> CallTree {
+        self.tree_in(table, row, table.profile().query().order)
+    }
+
+    /// Whether a row is large enough for this style to show any of its tree.
+    pub(crate) fn has_room_for(&self, table: &Table<'_>, row: Row) -> bool {
+        self.shape == GraphShape::Fractal || table.period_with_callees(row, 0) >= self.least_period(table)
+    }
+
+    /// As [`tree`](Self::tree), grown from either end.
+    pub(crate) fn tree_in(&self, table: &Table<'_>, row: Row, order: Order) -> CallTree {
         let least = self.least_period(table);
         let (threshold, siblings) = match self.shape {
             GraphShape::Fractal => (Threshold::ShareOfSiblings(self.min_percent), self.limit),
             // Most rows are too small to show anything.
-            _ if table.period_with_callees(row, 0) < least => return CallTree::default(),
+            _ if !self.has_room_for(table, row) => return CallTree::default(),
             GraphShape::Graph => (Threshold::Period(least), self.limit),
             GraphShape::Flat | GraphShape::Folded => (Threshold::Period(least), None),
         };
-        CallTree::new(table.profile(), table.paths(row), threshold, siblings.unwrap_or(usize::MAX))
+        CallTree::new(table.profile(), table.paths_in(row, order, true), threshold, siblings.unwrap_or(usize::MAX))
     }
 
     fn least_period(&self, table: &Table<'_>) -> u64 {

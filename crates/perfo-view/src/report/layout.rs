@@ -23,6 +23,10 @@ pub struct Style {
     pub hidden: Vec<Column>,
     /// Rows with a lower percentage are left out.
     pub percent_limit: f64,
+    /// Rows with fewer samples of their own are left out.
+    pub least_samples: u64,
+    /// The most rows to show; none for all.
+    pub most_rows: Option<usize>,
     /// How call trees look; none to leave them out.
     pub graph: Option<GraphStyle>,
     /// Large shares are coloured.
@@ -113,6 +117,17 @@ pub(crate) fn push_percent(percent: f64, width: usize, out: &mut Vec<u8>) {
         _ = write!(out, "{percent:width$.2}");
     }
     out.push(b'%');
+}
+
+/// Appends a figure after a space, `width` letters in all.
+#[inline]
+pub(crate) fn push_figure(figure: Figure, width: usize, out: &mut Vec<u8>) {
+    match figure {
+        Figure::Share(percent) => push_percent(percent, width.saturating_sub(2), out.text(" ")),
+        Figure::Count(count) => _ = out.text(" ").decimal_right(count, width.saturating_sub(1)),
+        Figure::Mean(mean) => _ = write!(out, " {mean:0$.1}", width.saturating_sub(1)),
+        Figure::Rate(percent) => _ = write!(out, " {percent:0$.1}%", width.saturating_sub(2)),
+    }
 }
 
 /// The columns of one table, with their widths.
@@ -260,15 +275,9 @@ impl<'a> Layout<'a> {
         let (start, members) = (out.len(), self.table.arrangement().events.len());
         let each = if self.style.separator.is_some() { 0 } else { width / members };
         for member in 0..members {
-            match self.table.figure(row, metric, member) {
-                Figure::Share(percent) => {
-                    self.style
-                        .colored(percent, out, |out| push_percent(percent, each.saturating_sub(2), out.text(" ")));
-                }
-                Figure::Count(count) => _ = out.text(" ").decimal_right(count, each.saturating_sub(1)),
-                Figure::Mean(mean) => _ = write!(out, " {mean:0$.1}", each.saturating_sub(1)),
-                Figure::Rate(percent) => _ = write!(out, " {percent:0$.1}%", each.saturating_sub(2)),
-            }
+            let figure = self.table.figure(row, metric, member);
+            let share = if let Figure::Share(percent) = figure { percent } else { 0.0 };
+            self.style.colored(share, out, |out| push_figure(figure, each, out));
         }
         out.repeated(b' ', width.saturating_sub(out.len() - start));
     }

@@ -10,6 +10,7 @@ pub use graph::{GraphShape, GraphStyle, GraphValue, call_text};
 pub(crate) use json::insert_label;
 pub use json::write_json;
 pub(crate) use layout::label_width;
+pub(crate) use layout::push_figure;
 pub use layout::{Layout, Style};
 use perfo_analysis::histogram::{Mode, Row, Table};
 use perfo_data::{AttrFlags, Header};
@@ -93,7 +94,11 @@ pub fn write_text(out: &mut dyn Write, section: &Section<'_>, style: &Style) -> 
     }
     out.write_all(&text)?;
 
-    let rows = visible_rows(table, style.percent_limit);
+    let mut rows = visible_rows(table, style.percent_limit);
+    if style.least_samples > 0 {
+        rows.retain(|&row| table.samples(row, table.arrangement().sort_member) >= style.least_samples);
+    }
+    rows.truncate(style.most_rows.unwrap_or(usize::MAX));
     write_in_parallel(out, rows.len(), |index, text| {
         let row = rows[index];
         layout.row(row, text);

@@ -16,6 +16,7 @@ pub(crate) mod record;
 pub(crate) mod report;
 pub(crate) mod script;
 mod test;
+mod top;
 mod version;
 
 use std::ffi::OsString;
@@ -54,6 +55,7 @@ pub(crate) const COMMANDS: &[Command] = table! {
     "report" => report,
     "script" => script,
     "test" => test,
+    "top" => top,
     "version" => version,
 };
 

@@ -15,7 +15,7 @@ use anyhow::{Context as _, bail};
 pub(crate) use describing::{HeaderArgs, dump_unordered};
 use perfo_data::{Damage, Reader};
 use perfo_timeline::{Options, Session};
-pub(crate) use selection::{SelectionArgs, SwitchArgs};
+pub(crate) use selection::{SelectionArgs, SwitchArgs, names};
 pub(crate) use symbols::{SymbolArgs, debuginfod};
 
 use crate::terminal::{Notes, Progress};

@@ -101,7 +101,8 @@ impl SwitchArgs {
     }
 }
 
-fn names<C: FromIterator<String>>(list: Option<&str>) -> anyhow::Result<C> {
+/// The names in a list, where `file://PATH` stands for the lines of a file.
+pub(crate) fn names<C: FromIterator<String>>(list: Option<&str>) -> anyhow::Result<C> {
     let mut names = Vec::new();
     for item in split_outside_brackets(list.unwrap_or_default()) {
         match item.strip_prefix("file://") {

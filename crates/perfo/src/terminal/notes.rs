@@ -11,6 +11,8 @@ use perfo_view::text::printable;
 
 use super::Progress;
 
+const MOST_REMEMBERED: usize = 100;
+
 /// Writes one-line messages to stderr, around any progress bar and after any pager. Clones share that state.
 #[derive(Clone)]
 pub struct Notes {
@@ -26,6 +28,8 @@ struct Screen {
     in_use: bool,
     /// Messages that wait for the pager to end.
     held: Option<String>,
+    /// The notes and warnings so far, for a browser that covers them.
+    said: Vec<String>,
     debug_file: Option<File>,
 }
 
@@ -46,7 +50,15 @@ impl Notes {
 
     /// Something worth knowing: `perfo: MESSAGE`.
     pub fn note(&self, message: impl Display) {
-        self.line(format_args!("{}: {}", self.program, printable(&message.to_string())));
+        let message = printable(&message.to_string()).into_owned();
+        self.line(format_args!("{}: {message}", self.program));
+        let said = &mut self.screen().said;
+        said.extend((!self.quiet && said.len() < MOST_REMEMBERED).then_some(message));
+    }
+
+    /// The first notes and warnings that were given.
+    pub(crate) fn said(&self) -> Vec<String> {
+        self.screen().said.clone()
     }
 
     /// Something that may make the result wrong or incomplete: `perfo: warning: MESSAGE`.
@@ -97,7 +109,7 @@ impl Notes {
     }
 
     /// Makes way for results on the terminal.
-    pub(super) fn give_up_screen(&self, to_pager: bool) {
+    pub(crate) fn give_up_screen(&self, to_pager: bool) {
         let mut screen = self.screen();
         if let Some(bar) = screen.bar.take() {
             bar.finish_and_clear();
@@ -106,7 +118,7 @@ impl Notes {
         screen.held = (to_pager && io::stderr().is_terminal()).then(String::new);
     }
 
-    pub(super) fn take_back_screen(&self) {
+    pub(crate) fn take_back_screen(&self) {
         self.screen().in_use = false;
         let held = self.screen().held.take();
         self.write(&held.unwrap_or_default());

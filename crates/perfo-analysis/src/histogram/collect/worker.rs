@@ -73,7 +73,10 @@ impl Worker {
     pub(super) fn add(&mut self, view: &mut SampleView<'_, '_>, shared: &Shared) {
         let (query, timeline) = (&shared.query, view.timeline);
         let lacks_branches = query.mode == Mode::Branches && view.sample.branches.is_empty();
-        if lacks_branches || !query.samples.admits_time_and_cpu(&view.sample.id) {
+        if lacks_branches
+            || !query.samples.admits_time_and_cpu(&view.sample.id)
+            || query.hidden_modes.contains(&view.sample.cpu_mode())
+        {
             return;
         }
         let mut leaf = self.resolved.leaf(&view.leaf(), shared, timeline);

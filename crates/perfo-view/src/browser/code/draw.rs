@@ -20,7 +20,11 @@ impl Arrow {
         let jump = selected + usize::from(instructions[selected].fuses);
         let target = visit.listing.jump_within(instructions.get(jump)?)?;
         let fused = jump.checked_sub(1).filter(|&before| instructions[before].fuses);
-        Some(Self { jump: visit.line_of(jump), target: visit.line_of(target), fused: fused.map(|it| visit.line_of(it)) })
+        Some(Self {
+            jump: visit.line_of(jump),
+            target: visit.line_of(target),
+            fused: fused.map(|it| visit.line_of(it)),
+        })
     }
 
     fn span(&self) -> RangeInclusive<usize> {
@@ -35,7 +39,13 @@ impl Arrow {
             _ if line == self.jump || Some(line) == self.fused => "──",
             _ => return Some("│  ".to_owned()),
         };
-        let corner = if line == *span.start() { '┌' } else if line == *span.end() { '└' } else { '├' };
+        let corner = if line == *span.start() {
+            '┌'
+        } else if line == *span.end() {
+            '└'
+        } else {
+            '├'
+        };
         Some(format!("{corner}{tip}"))
     }
 }
@@ -65,7 +75,10 @@ pub(super) fn page(visit: &mut Visit, summary: &str, style: &Style, screen: &Scr
     }
     Page {
         title: summary.to_owned(),
-        headings: vec![format!("{name}  {binary}").into(), format!("{figures}│{}{about}", layout.timing_header()).into()],
+        headings: vec![
+            format!("{name}  {binary}").into(),
+            format!("{figures}│{}{about}", layout.timing_header()).into(),
+        ],
         body: body.collect(),
         selected: Some(visit.scroll.cursor - window.start),
         status: visit.instruction().and_then(position).unwrap_or_default(),

@@ -105,18 +105,19 @@ impl CodeBrowser {
             screen.show(page)?;
             let Some(input) = screen.input_unless(material.is_stale)? else { return Ok(CodeExit::Stale) };
             let (height, visit) = (screen.body_height(HEADINGS), &mut self.visit);
-            let is_on_cursor = matches!(input, Input::Click { line, .. } if visit.scroll.top + line == visit.scroll.cursor);
+            let is_on_cursor =
+                matches!(input, Input::Click { line, .. } if visit.scroll.top + line == visit.scroll.cursor);
             match if is_on_cursor { Input::Enter } else { input } {
                 Input::Letter('<') => return Ok(CodeExit::Neighbour(-1)),
                 Input::Letter('>') => return Ok(CodeExit::Neighbour(1)),
                 Input::Backspace if !visit.trail.is_empty() => {
                     visit.trail.pop().into_iter().for_each(|jump| visit.go_to(jump, height));
                 }
-                Input::Backspace => _ = self.leave_function(material, style),
-                input if input.leaves() || input == Input::Left => {
-                    if !self.leave_function(material, style) {
-                        return Ok(CodeExit::Left);
-                    }
+                input if (input.leaves() || input == Input::Left) && self.callers.is_empty() => {
+                    return Ok(CodeExit::Left);
+                }
+                input if input.leaves() || matches!(input, Input::Left | Input::Backspace) => {
+                    _ = self.leave_function(material, style)
                 }
                 Input::Enter | Input::Right => self.follow(screen, material, style),
                 input @ (Input::Tab | Input::BackTab | Input::Letter('H')) => visit.go_by_heat(input, height),
@@ -231,14 +232,15 @@ impl Visit {
 
     fn count(&mut self, material: &Material<'_>) {
         let hits = material.hits.of(&self.listing.function, material.binaries);
-        self.costs = Costs::new(&self.listing, &hits, material.events, &material.hits.totals(material.events));
+        self.costs = Costs::new(&self.listing, &hits, material.events, &material.hits.totals());
     }
 
     /// Shows or hides the source, and keeps the cursor on its instruction and its line of the screen.
     fn choose_lines(&mut self, style: &Style) {
         let (selected, from_top) = (self.shown.get(self.scroll.cursor).copied(), self.scroll.cursor - self.scroll.top);
         let lines = &self.listing.lines;
-        self.shown = (0..lines.len()).filter(|&line| style.source || matches!(lines[line], Line::Instruction(_))).collect();
+        self.shown =
+            (0..lines.len()).filter(|&line| style.source || matches!(lines[line], Line::Instruction(_))).collect();
         self.scroll.cursor = self.shown.partition_point(|&line| Some(line) < selected);
         self.scroll.top = self.scroll.cursor.saturating_sub(from_top);
     }
@@ -296,7 +298,8 @@ impl Visit {
         let short = perfo_analysis::histogram::short_name(self.listing.function.name());
         let tame = |letter: char| if letter.is_alphanumeric() || ":@".contains(letter) { letter } else { '_' };
         let stem: String = short.chars().map(tame).take(60).collect();
-        let name = |number| if number == 0 { format!("{stem}.annotation") } else { format!("{stem}.annotation.{number}") };
+        let name =
+            |number| if number == 0 { format!("{stem}.annotation") } else { format!("{stem}.annotation.{number}") };
         let mut text = Vec::new();
         self.annotated(&Style { color: false, ..style.clone() }).write(Form::Compact(summary), &mut text);
         save_numbered(name, |out| out.write_all(&text))

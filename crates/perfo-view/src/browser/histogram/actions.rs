@@ -24,7 +24,10 @@ pub(super) enum Action {
     /// Adds the zoom, or takes it away.
     Zoom(Zoom),
     ZoomOut,
-    Fold { open: Option<bool>, deep: bool },
+    Fold {
+        open: Option<bool>,
+        deep: bool,
+    },
     FoldAll(bool),
     Flip,
     Flame,
@@ -48,7 +51,12 @@ pub(super) enum Action {
 
 impl HistogramBrowser {
     /// What `input` asks for, or why that cannot be done here.
-    pub(super) fn action(&self, input: Input, view: &mut View<'_>, subject: &Subject<'_>) -> Result<Action, &'static str> {
+    pub(super) fn action(
+        &self,
+        input: Input,
+        view: &mut View<'_>,
+        subject: &Subject<'_>,
+    ) -> Result<Action, &'static str> {
         const UNKNOWN: &str = "Press h to see the keys";
         let key = match input {
             Input::Letter(key) => key,

@@ -34,10 +34,13 @@ impl Painter<'_> {
             // Names of code get three times the room of other labels.
             let weight = |index: usize| match view.columns[index].0 {
                 Column::Metric(_) => None,
-                Column::Key(key) => Some(if ["sym", "src", "trace"].iter().any(|it| keys[key].name.starts_with(it)) { 3 } else { 1 }),
+                Column::Key(key) => {
+                    Some(if ["sym", "src", "trace"].iter().any(|it| keys[key].name.starts_with(it)) { 3 } else { 1 })
+                }
             };
             let mut level: Vec<_> = columns.iter_mut().filter(|(index, _)| is_at(view, *index, depth)).collect();
-            let fixed = level.iter().map(|(index, width)| GAP.len() + if weight(*index).is_none() { *width } else { 0 });
+            let fixed =
+                level.iter().map(|(index, width)| GAP.len() + if weight(*index).is_none() { *width } else { 0 });
             let mut room = width.saturating_sub(fixed.sum::<usize>() + depth * INDENT);
             level.retain(|(index, _)| weight(*index).is_some());
             level.sort_by_key(|(index, width)| 3 * width / weight(*index).unwrap_or(1));
@@ -59,7 +62,9 @@ impl Painter<'_> {
             let (column, name, _) = &view.columns[index];
             let name = printable(name);
             text += &match column {
-                Column::Key(_) if view.rows.table.depths() > 1 => [if after_key { " / " } else { GAP }, name.trim()].concat(),
+                Column::Key(_) if view.rows.table.depths() > 1 => {
+                    [if after_key { " / " } else { GAP }, name.trim()].concat()
+                }
                 Column::Key(key) => GAP.to_owned() + &padded(&cut(&name, width), width, keys[*key].right_aligned),
                 Column::Metric(_) => GAP.to_owned() + &padded(&cut(&name, width), width, true),
             };

@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use actions::Action;
 use draw::Painter;
 pub(super) use outline::call_name;
-use perfo_analysis::annotation::{Annotator, Binaries};
+use perfo_analysis::annotation::{Annotator, Binaries, Function as Symbol};
 use perfo_analysis::histogram::{Call, Column, Function, Order};
 use perfo_data::Header;
 use rows::{Rows, Zoom};
@@ -21,8 +21,8 @@ use view::{Bookmark, Position, View};
 use super::flame::{Flame, Stacks};
 use super::kit::{Input, Page, Screen, Theme, fit_name, save_numbered};
 use super::{CodeBrowser, CodeExit, Material};
-use crate::report::{Section, Style};
 use crate::annotation;
+use crate::report::{Section, Style};
 
 /// How the browser starts out. Its keys change much of this.
 pub struct Settings {
@@ -53,8 +53,6 @@ pub struct LiveControls {
 
 /// A profile to browse.
 pub struct Subject<'a> {
-    /// Its tables, with absolute shares, ordered by the given member of each group.
-    pub sections: &'a dyn Fn(usize) -> Vec<Section<'a>>,
     /// The description of its recording.
     pub header: &'a Header,
     /// The same, as lines of text.
@@ -99,6 +97,8 @@ pub struct HistogramBrowser {
     bookmark: Bookmark,
     /// The code that is open in front of the table.
     code: Option<CodeBrowser>,
+    /// The name of a function whose code is to open once it has samples.
+    awaited: Option<String>,
 }
 
 /// One section of a subject.
@@ -113,22 +113,38 @@ impl HistogramBrowser {
     /// Shows nothing yet.
     pub fn new(settings: Settings) -> Self {
         let (section, zooms, is_flipped, names_binaries, skipped_columns, bookmark, code) = Default::default();
-        Self { settings, section, zooms, is_flipped, names_binaries, skipped_columns, bookmark, code }
+        Self { settings, section, zooms, is_flipped, names_binaries, skipped_columns, bookmark, code, awaited: None }
     }
 
-    /// Shows `subject` and acts on keys.
-    pub fn run<'a>(&mut self, screen: &mut Screen, subject: &'a Subject<'a>) -> io::Result<Exit> {
-        let mut sections = (subject.sections)(self.settings.sort_member);
+    /// Opens the code of the function with this name in the first profile that has samples of it.
+    pub fn annotate_when_sampled(&mut self, name: Option<String>) {
+        self.awaited = name;
+    }
+
+    /// Shows `subject` and acts on keys. `tables` gives its tables, with absolute shares and ordered by the given
+    /// member of each group.
+    pub fn run<'p>(
+        &mut self,
+        screen: &mut Screen,
+        subject: &Subject<'_>,
+        tables: impl Fn(usize) -> Vec<Section<'p>>,
+    ) -> io::Result<Exit> {
+        let mut sections = tables(self.settings.sort_member);
         loop {
             self.section %= sections.len().max(1);
             let Some(section) = sections.get(self.section) else { return Ok(Exit::Quit) };
             let place = Place { subject, section, sections: sections.len(), summary: section.summary(subject.header) };
+            let hits = section.table.profile().hits();
+            if let Some(function) = self.awaited.as_ref().and_then(|name| hits.function_named(name, subject.binaries)) {
+                self.awaited = None;
+                self.open_listing(&function, screen, &place);
+            }
             let mut view = self.view(&place);
             let next = self.browse(screen, &mut view, &place);
             self.bookmark = view.into_bookmark();
             match next? {
                 Next::Stay | Next::NewView => {}
-                Next::NewTables => sections = (subject.sections)(self.settings.sort_member),
+                Next::NewTables => sections = tables(self.settings.sort_member),
                 Next::Leave(exit) => return Ok(exit),
             }
         }
@@ -141,8 +157,10 @@ impl HistogramBrowser {
         // A column with one value says nothing that the title does not, unless it is the last.
         let is_flat = table.depths() == 1;
         let keys = table.profile().columns().keys.len();
-        let zoomed = self.zooms.iter().filter_map(|zoom| if let Zoom::Label(key, _) = zoom { Some(*key) } else { None });
+        let zoomed =
+            self.zooms.iter().filter_map(|zoom| if let Zoom::Label(key, _) = zoom { Some(*key) } else { None });
         style.hidden.extend(zoomed.filter(|key| is_flat && key + 1 < keys).map(Column::Key));
+        style.hidden.extend(table.profile().columns().key("ipc_null").map(Column::Key));
         let rows = Rows::new(table, &self.zooms, self.settings.relative, place.subject.binaries);
         View::new(rows, &style, self.order(place), std::mem::take(&mut self.bookmark))
     }
@@ -165,7 +183,9 @@ impl HistogramBrowser {
             let action = match screen.input_unless(is_stale)? {
                 None => return Ok(Next::Leave(Exit::Stale)),
                 Some(Input::Redraw) => continue,
-                Some(Input::Click { line, .. }) if Some(line) == selected => Ok(Action::Fold { open: None, deep: false }),
+                Some(Input::Click { line, .. }) if Some(line) == selected => {
+                    Ok(Action::Fold { open: None, deep: false })
+                }
                 Some(input) if view.follow(input, height) => continue,
                 Some(input) => self.action(input, view, place.subject),
             };
@@ -182,7 +202,8 @@ impl HistogramBrowser {
         let headings: Vec<_> = self.settings.headings.then(|| painter.heading(view)).into_iter().collect();
         let lines = view.window(screen.body_height(headings.len()));
         let row = if lines.is_empty() { 0 } else { view.cursor.row + 1 };
-        let event = if place.sections > 1 { format!("[{}/{}] ", self.section + 1, place.sections) } else { String::new() };
+        let event =
+            if place.sections > 1 { format!("[{}/{}] ", self.section + 1, place.sections) } else { String::new() };
         Page {
             title: event + &place.summary,
             headings,
@@ -201,14 +222,19 @@ impl HistogramBrowser {
 
     /// The modes that are in force, and then the subject's own status or else the selected function's whole name.
     fn status(&self, view: &mut View<'_>, place: &Place<'_>) -> String {
-        let is_on = |flag: fn(&LiveControls) -> &AtomicBool| place.subject.live.is_some_and(|it| flag(it).load(Ordering::Relaxed));
+        let is_on = |flag: fn(&LiveControls) -> &AtomicBool| {
+            place.subject.live.is_some_and(|it| flag(it).load(Ordering::Relaxed))
+        };
         let limit = self.settings.table.percent_limit;
         let modes = [
             (is_on(|live| &live.frozen), "frozen".to_owned()),
             (is_on(|live| &live.zero), "zero".to_owned()),
             (self.settings.relative, "relative".to_owned()),
             (limit > 0.0, format!("≥ {limit}%")),
-            (self.is_flipped, if self.order(place) == Order::Caller { "callers first" } else { "callees first" }.to_owned()),
+            (
+                self.is_flipped,
+                if self.order(place) == Order::Caller { "callers first" } else { "callees first" }.to_owned(),
+            ),
         ];
         let modes = modes.into_iter().filter_map(|(is_on, mode)| is_on.then_some(mode));
         let zooms = self.zooms.iter().map(|zoom| fit_name(&zoom.describe(view.rows.table), 40));
@@ -219,7 +245,13 @@ impl HistogramBrowser {
         }
     }
 
-    fn perform(&mut self, action: Action, screen: &mut Screen, view: &mut View<'_>, place: &Place<'_>) -> io::Result<Next> {
+    fn perform(
+        &mut self,
+        action: Action,
+        screen: &mut Screen,
+        view: &mut View<'_>,
+        place: &Place<'_>,
+    ) -> io::Result<Next> {
         let live = place.subject.live;
         match action {
             Action::Annotate(function) => self.open_code(&function, screen, place),
@@ -231,10 +263,13 @@ impl HistogramBrowser {
             Action::ToggleZero => _ = live.map(|live| live.zero.fetch_not(Ordering::Relaxed)),
             Action::ToggleFrozen => _ = live.map(|live| live.frozen.fetch_not(Ordering::Relaxed)),
             Action::Shift(by) => {
-                self.skipped_columns = self.skipped_columns.saturating_add_signed(by).min(view.columns.len().saturating_sub(1));
+                self.skipped_columns =
+                    self.skipped_columns.saturating_add_signed(by).min(view.columns.len().saturating_sub(1));
             }
             Action::About => screen.read("Recording", &(place.subject.about)())?,
-            Action::Save => screen.say(save_numbered(|number| format!("perf.hist.{number}"), |out| self.save(view, place, out))),
+            Action::Save => {
+                screen.say(save_numbered(|number| format!("perf.hist.{number}"), |out| self.save(view, place, out)))
+            }
             Action::Help => screen.help(&actions::keys(view, live.is_some(), place.sections))?,
             Action::Menu => {
                 let (texts, mut actions): (Vec<_>, Vec<_>) = self.menu(view, place.subject).into_iter().unzip();
@@ -299,7 +334,8 @@ impl HistogramBrowser {
         let with_callees = self.zooms.iter().any(is_symbol);
         loop {
             let paths = |order| view.rows.leaves().flat_map(|row| table.paths_in(row, order, with_callees)).collect();
-            let stacks = Stacks { profile: table.profile(), paths: &paths, total: view.rows.totals[0], title: &place.summary };
+            let stacks =
+                Stacks { profile: table.profile(), paths: &paths, total: view.rows.totals[0], title: &place.summary };
             let Some(call) = flame.run(screen, &stacks)? else { return Ok(()) };
             match table.profile().call(call) {
                 Call::Named(function, _) => self.open_code(function, screen, place),
@@ -310,9 +346,14 @@ impl HistogramBrowser {
     }
 
     fn open_code(&mut self, function: &Function, screen: &mut Screen, place: &Place<'_>) {
-        let Some(function) = place.subject.binaries.function(function.module, function.start) else { return };
+        if let Some(function) = place.subject.binaries.function(function.module, function.start) {
+            self.open_listing(&function, screen, place);
+        }
+    }
+
+    fn open_listing(&mut self, function: &Symbol, screen: &mut Screen, place: &Place<'_>) {
         let material = place.material(&self.settings.annotator, None);
-        match CodeBrowser::open(&function, &material, &self.settings.code, screen) {
+        match CodeBrowser::open(function, &material, &self.settings.code, screen) {
             Ok(code) => self.code = Some(code),
             Err(error) => screen.say(format_args!("{}: {error}", function.owner.short_name)),
         }

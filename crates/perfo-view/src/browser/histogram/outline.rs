@@ -86,7 +86,8 @@ impl Outline {
             for (weight, nodes) in graph.stacks(table, &tree) {
                 let calls: Vec<_> = nodes.iter().flat_map(|node| tree.calls(node)).copied().collect();
                 let id = calls.iter().fold(row_id, |id, (call, _)| id.and_call(table.profile(), *call));
-                let (percent, folds) = (percent(weight, rows.totals[0]), graph.shape == GraphShape::Flat && calls.len() > 1);
+                let (percent, folds) =
+                    (percent(weight, rows.totals[0]), graph.shape == GraphShape::Flat && calls.len() > 1);
                 branches.push(Branch { id, depth: 0, weight, percent, calls, folds, is_trunk: false });
             }
         } else {

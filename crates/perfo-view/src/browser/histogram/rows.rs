@@ -122,7 +122,9 @@ impl<'a> Rows<'a> {
         let metrics = &table.profile().columns().metrics;
         let latency = metrics.iter().position(|metric| metric.name == "latency");
         for member in 0..members {
-            self.totals[member] = self.leaves().map(|row| table.period(row, member)).fold(0, u64::saturating_add);
+            let own = self.leaves().map(|row| table.period(row, member)).fold(0, u64::saturating_add);
+            // A row's callees may lie outside the zoom, and must not take it past 100%.
+            self.totals[member] = self.leaves().map(|row| table.period_with_callees(row, member)).fold(own, u64::max);
             for (index, metric) in metrics.iter().enumerate() {
                 let kept_share = match latency.filter(|_| metric.name.starts_with("latency")) {
                     Some(latency) => self.leaves().map(|row| table.figure(row, latency, member).value()).sum(),

@@ -6,7 +6,7 @@
 use foldhash::HashMap;
 use perfo_analysis::histogram::{CallId, Column, Order, Row};
 
-use super::outline::{Folds, Id, Outline};
+use super::outline::{Branch, Folds, Id, Outline};
 use super::rows::Rows;
 use crate::browser::kit::Input;
 use crate::report::{GraphStyle, Layout, Style};
@@ -41,7 +41,7 @@ pub(super) struct View<'a> {
     pub(super) cursor: Position,
     from_top: usize,
     order: Order,
-    percent_limit: f64,
+    style: Style,
     outlines: HashMap<usize, Outline>,
 }
 
@@ -60,7 +60,7 @@ impl<'a> View<'a> {
             cursor: Position::default(),
             from_top,
             order,
-            percent_limit: style.percent_limit,
+            style: style.clone(),
             outlines: HashMap::default(),
         };
         view.refold();
@@ -109,6 +109,11 @@ impl<'a> View<'a> {
         let graph = self.graph.filter(|_| self.rows.is_leaf(own) && self.is_open(row) == Some(true))?;
         let build = || Outline::new(&self.rows, own, &graph, self.order, &self.folds);
         Some(self.outlines.entry(self.shown[row]).or_insert_with(build))
+    }
+
+    /// A branch of a tree that [`outline`](Self::outline) has built.
+    pub(super) fn branch(&self, row: usize, index: usize) -> Option<&Branch> {
+        self.outlines.get(&self.shown[row])?.branches.get(index)
     }
 
     fn height_of(&mut self, row: usize) -> usize {
@@ -212,16 +217,19 @@ impl<'a> View<'a> {
     /// Applies the folds, and leaves the cursor on its row or the nearest one above.
     fn refold(&mut self) {
         let selected = self.shown.get(self.cursor.row).copied();
+        let (Style { percent_limit, least_samples, most_rows, .. }, table) = (self.style.clone(), self.rows.table);
         self.shown.clear();
         let mut hidden_below = u32::MAX;
         for (place, &row) in self.rows.kept.iter().enumerate() {
             if row.depth <= hidden_below {
-                let is_shown = self.percent_limit <= 0.0 || self.rows.share(place) >= self.percent_limit;
+                let is_shown = (percent_limit <= 0.0 || self.rows.share(place) >= percent_limit)
+                    && (least_samples == 0 || table.samples(row, table.arrangement().sort_member) >= least_samples);
                 let is_open = is_shown && !self.rows.is_leaf(row) && self.folds.is_open(Id::of_row(&self.rows, row));
                 hidden_below = if is_open { u32::MAX } else { row.depth };
                 self.shown.extend(is_shown.then_some(place));
             }
         }
+        self.shown.truncate(most_rows.unwrap_or(usize::MAX));
         self.cursor.row = self.shown.partition_point(|&place| Some(place) <= selected).saturating_sub(1);
         self.outlines.values_mut().for_each(|outline| outline.refold(&self.folds));
     }

@@ -20,7 +20,8 @@ impl Screen {
         loop {
             self.draw_with(|frame, theme| {
                 let Some(row) = frame.area().rows().next_back() else { return };
-                let text = cut(&format!("{question}: {}", printable(&answer)), usize::from(row.width).saturating_sub(1));
+                let text =
+                    cut(&format!("{question}: {}", printable(&answer)), usize::from(row.width).saturating_sub(1));
                 frame.set_cursor_position((width_of(&text) as u16, row.y));
                 frame.render_widget(Clear, row);
                 frame.render_widget(Line::styled(text, theme.root), row);
@@ -74,7 +75,8 @@ impl Screen {
     /// Shows what each key does.
     pub fn help(&mut self, keys: &[(&str, &str)]) -> io::Result<()> {
         let width = keys.iter().map(|(key, _)| width_of(key)).max().unwrap_or(0);
-        let lines: Vec<_> = keys.iter().map(|(key, effect)| format!("{}  {effect}", padded(key, width, false))).collect();
+        let lines: Vec<_> =
+            keys.iter().map(|(key, effect)| format!("{}  {effect}", padded(key, width, false))).collect();
         self.read("Keys", &lines)
     }
 

@@ -16,14 +16,15 @@ pub fn padded(text: &str, width: usize, right_aligned: bool) -> String {
     if right_aligned { spaces + text } else { format!("{text}{spaces}") }
 }
 
-/// `text` in at most `width` cells, without its middle if need be.
+/// `text` in at most `width` cells, without its end or its middle if need be.
 pub fn cut(text: &str, width: usize) -> String {
     if text.width() <= width {
         return text.to_owned();
     }
     let Some(room) = width.checked_sub(1) else { return String::new() };
-    // The end of a name or a path tells more than its start.
-    let head = bytes_within(text.chars(), room * 2 / 5);
+    // The end of a qualified name or a path tells more than its start.
+    let is_qualified = room >= 16 && (text.contains("::") || text.starts_with('/'));
+    let head = bytes_within(text.chars(), if is_qualified { room * 2 / 5 } else { room });
     let tail = bytes_within(text.chars().rev(), room - text[..head].width().min(room));
     format!("{}…{}", &text[..head], &text[text.len() - tail..])
 }
@@ -36,7 +37,12 @@ fn bytes_within(letters: impl Iterator<Item = char>, mut cells: usize) -> usize 
 /// A name from a recording in at most `width` cells. Its template and parameter lists go first.
 pub fn fit_name(name: &str, width: usize) -> String {
     let name = printable(name);
-    if name.width() <= width { name.into_owned() } else { cut(&short_name(&name), width) }
+    if name.width() <= width {
+        return name.into_owned();
+    }
+    let (name, remark) = name.split_at(name.strip_suffix(" (inlined)").map_or(name.len(), str::len));
+    let short = short_name(name);
+    if short.width() + remark.len() <= width { short + remark } else { cut(&short, width) }
 }
 
 #[cfg(test)]
@@ -49,6 +55,8 @@ mod tests {
         assert_eq!(fit_name(name, 80), name);
         assert_eq!(fit_name(name, 40), "std::vector<…>::push_back(…)");
         assert_eq!(fit_name(name, 21), "std::vec…push_back(…)");
+        assert_eq!(fit_name("f(int, int, int) (inlined)", 20), "f(…) (inlined)");
+        assert_eq!(fit_name("[kernel.kallsyms]", 10), "[kernel.k…");
         assert_eq!(fit_name("a\x1b", 9), r"a\x1b");
     }
 

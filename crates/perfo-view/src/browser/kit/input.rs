@@ -24,7 +24,10 @@ pub enum Input {
     BackTab,
     F1,
     /// A click, counted from the first line of the page's body.
-    Click { column: usize, line: usize },
+    Click {
+        column: usize,
+        line: usize,
+    },
     /// Lines to scroll down, or if negative, up.
     Wheel(isize),
     /// Nothing but that the screen must be drawn again.

@@ -17,7 +17,9 @@ impl Scroll {
     /// Moves as `input` asks, in a list of `length` lines of which `height` are shown. False if it asks for no move.
     pub fn follow(&mut self, input: Input, length: usize, height: usize) -> bool {
         match (input, input.movement(height)) {
-            (Input::Click { line, .. }, _) if line < height && self.top + line < length => self.cursor = self.top + line,
+            (Input::Click { line, .. }, _) if line < height && self.top + line < length => {
+                self.cursor = self.top + line
+            }
             (_, Some(lines)) => {
                 self.cursor = self.cursor.saturating_add_signed(lines);
                 if lines.abs() > 1 {
@@ -58,7 +60,8 @@ mod tests {
             scroll.follow(input, 25, 10);
             (scroll.top, scroll.cursor)
         };
-        let inputs = [Input::Up, Input::PageDown, Input::Up, Input::End, Input::Click { column: 0, line: 2 }, Input::Home];
+        let inputs =
+            [Input::Up, Input::PageDown, Input::Up, Input::End, Input::Click { column: 0, line: 2 }, Input::Home];
         assert_eq!(inputs.map(&mut after), [(0, 0), (10, 10), (9, 9), (15, 24), (15, 17), (0, 0)]);
         assert_eq!(scroll.window(0, 0), 0..0);
     }

@@ -1,5 +1,6 @@
 //! `annotate`: where in each function the time went.
 
+mod browse;
 pub(crate) mod code;
 
 use std::cmp::Reverse;
@@ -21,7 +22,7 @@ use perfo_view::report::Section;
 use super::report::sections::Grouping;
 use crate::reading::{InputArgs, SelectionArgs, SymbolArgs};
 use crate::terminal::{ColorChoice, Notes};
-use crate::{Context, options};
+use crate::{Context, browsing, options};
 
 const NO_DATA_TYPES: &str = "perfo does not profile data types";
 
@@ -172,8 +173,14 @@ pub(crate) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
         }
     }
 
-    let printer = Printer { annotator: &annotator, style: &style, header, hits: profile.hits(), compact: args.stdio2 };
-    let failures = printer.print(context, &jobs)?;
+    let presenter =
+        Presenter { annotator: &annotator, style: &style, header, hits: profile.hits(), binaries: &binaries };
+    let asks_for_text = args.stdio || args.stdio2 || (args.input.path() == "-" && !args.tui);
+    let failures = if browsing::is_wanted(context, asks_for_text, args.tui)? {
+        presenter.browse(context, &jobs)?
+    } else {
+        presenter.print(context, &jobs, args.stdio2)?
+    };
     warn_once_per_binary(&notes, &jobs, &failures);
     ensure!(args.skip_missing || failures.iter().any(Option::is_none), "no function could be annotated");
     Ok(ExitCode::SUCCESS)
@@ -196,18 +203,18 @@ fn ranked<'f>(section: &Section<'_>, functions: &'f [FunctionHits], percent_limi
     shown
 }
 
-struct Printer<'a> {
+struct Presenter<'a> {
     annotator: &'a Annotator,
     style: &'a Style,
     header: &'a Header,
     hits: &'a Hits,
-    compact: bool,
+    binaries: &'a Binaries,
 }
 
-impl Printer<'_> {
+impl Presenter<'_> {
     /// Prints each job, and gives the reason for each that it could not.
-    fn print(&self, context: &Context, jobs: &[Job<'_>]) -> Result<Vec<Option<disassembly::Error>>> {
-        let totals = self.hits.totals(self.header.events.len());
+    fn print(&self, context: &Context, jobs: &[Job<'_>], compact: bool) -> Result<Vec<Option<disassembly::Error>>> {
+        let totals = self.hits.totals();
         let failures: Vec<_> = jobs.iter().map(|_| OnceLock::new()).collect();
         let mut out = context.paged_stdout()?;
         annotation::write_each(&mut out, jobs.len(), |index, text| {
@@ -217,8 +224,8 @@ impl Printer<'_> {
                 Err(error) => return drop(failures[index].set(error)),
             };
             let costs = Costs::new(&listing, hits, &section.table.arrangement().events, &totals);
-            let heading = if self.compact { section.summary(self.header) } else { section.name() };
-            let form = if self.compact { Form::Compact(&heading) } else { Form::Plain(&heading) };
+            let heading = if compact { section.summary(self.header) } else { section.name() };
+            let form = if compact { Form::Compact(&heading) } else { Form::Plain(&heading) };
             Annotated { listing: &listing, costs: &costs, style: self.style }.write(form, text);
         })?;
         out.finish()?;

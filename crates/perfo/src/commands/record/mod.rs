@@ -1,7 +1,7 @@
 //! `perfo record`.
 
 mod output_options;
-mod sample_options;
+pub(crate) mod sample_options;
 pub(crate) mod target_options;
 pub(crate) mod values;
 

@@ -20,7 +20,7 @@ use crate::{Context, browsing};
 
 /// The browser, and how it groups events.
 pub(crate) struct Browsing {
-    browser: HistogramBrowser,
+    pub(crate) browser: HistogramBrowser,
     grouping: Grouping,
 }
 
@@ -46,6 +46,7 @@ impl Browsing {
     /// Shows one profile. `live` comes with the text for the status line.
     pub(crate) fn show(
         &mut self,
+        context: &Context,
         screen: &mut Screen,
         (profile, header, binaries): (&Profile, &Header, &Binaries),
         live: Option<(&LiveControls, &str)>,
@@ -55,31 +56,35 @@ impl Browsing {
             Grouping { arrangement, ..self.grouping.clone() }.sections(profile, header)
         };
         let (live, status) = live.unzip();
-        let about = || describe(header);
-        let subject = Subject { sections: &sections, header, about: &about, binaries, status: status.unwrap_or(""), live };
-        Ok(self.browser.run(screen, &subject)?)
+        let about = || [context.notes.said(), describe(header)].concat();
+        let subject = Subject { header, about: &about, binaries, status: status.unwrap_or(""), live };
+        Ok(self.browser.run(screen, &subject, sections)?)
     }
 
     /// Browses a recording until the user quits, or chooses another.
     pub(super) fn recording(mut self, context: &Context, profile: &Profile, input: &Input) -> Result<Option<PathBuf>> {
         let (header, binaries) = (input.session.header(), Binaries::new(input.session.timeline()));
-        let mut screen = browsing::open_screen(context)?;
-        screen.say_all(context.notes.said());
-        while self.show(&mut screen, (profile, header, &binaries), None)? == Exit::OtherFile {
-            let files = recordings_here();
-            let names: Vec<_> = files.iter().map(|file| file.display().to_string()).collect();
-            if files.is_empty() {
-                screen.say("There is no recording in this folder");
-            } else if let Some(chosen) = screen.menu("Open", &names)? {
-                return Ok(files.into_iter().nth(chosen));
+        browsing::with_screen(context, |screen| {
+            while self.show(context, screen, (profile, header, &binaries), None)? == Exit::OtherFile {
+                let files = recordings_here();
+                let names: Vec<_> = files.iter().map(|file| file.display().to_string()).collect();
+                if files.is_empty() {
+                    screen.say("There is no recording in this folder");
+                } else if let Some(chosen) = screen.menu("Open", &names)? {
+                    return Ok(files.into_iter().nth(chosen));
+                }
             }
-        }
-        Ok(None)
+            Ok(None)
+        })
     }
 }
 
 fn describe(header: &Header) -> Vec<String> {
-    header.events.iter().map(|event| event.name.clone()).collect()
+    let text = perfo_view::describe::header(header, None, true);
+    text.lines()
+        .map(|line| line.trim_start_matches(['#', ' ', '=']).to_owned())
+        .filter(|line| !line.is_empty())
+        .collect()
 }
 
 fn recordings_here() -> Vec<PathBuf> {

@@ -1,5 +1,6 @@
 //! `report`: where the time went.
 
+pub(crate) mod browse;
 mod call_graph;
 pub(crate) mod histogram;
 mod inspect;
@@ -7,9 +8,11 @@ pub(crate) mod sections;
 
 use std::ffi::OsString;
 use std::io::Write;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context as _, bail, ensure};
+use browse::Browsing;
 use clap::ArgAction;
 use histogram::{HistogramArgs, NO_SWITCHES, Percentage, has_switches};
 use perfo_analysis::histogram::{Arrangement, Collector, Column, Profile, Query};
@@ -20,10 +23,10 @@ use perfo_view::report::{self, Section, Style};
 use perfo_view::text::printable;
 use sections::Grouping;
 
-use crate::Context;
-use crate::options;
+use super::annotate::code::CodeArgs;
 use crate::reading::{HeaderArgs, Input, InputArgs, SelectionArgs, SwitchArgs, SymbolArgs};
 use crate::terminal::ColorChoice;
+use crate::{Context, browsing, options};
 
 /// Show where a recording's time went
 #[derive(Debug, clap::Parser)]
@@ -34,6 +37,7 @@ use crate::terminal::ColorChoice;
     mut_arg("cpu", |arg| arg.short('C')),
     arg(options::left_out("gtk", "perfo has no GTK browser; try the terminal browser or `flamegraph`")),
     arg(options::left_out("itrace", "perfo does not decode hardware traces")),
+    arg(options::left_out("samples", "the browser runs no scripts; use `script`")),
     arg(options::no_effect("modules").short('m')),
     arg(options::no_effect("addr2line").action(ArgAction::Set)),
     arg(options::no_effect("addr2line-style").action(ArgAction::Set)),
@@ -86,8 +90,15 @@ pub(crate) struct Args {
     show_ref_call_graph: bool,
 
     /// Print text, also on a terminal
-    #[arg(long)]
+    #[arg(long, overrides_with = "tui")]
     stdio: bool,
+
+    /// Use the browser, if there is a terminal [default: unless the recording is piped in]
+    #[arg(long)]
+    tui: bool,
+
+    #[command(flatten)]
+    code: CodeArgs,
 
     /// When to colour the text [default: auto]
     #[arg(long, value_name = "WHEN", num_args = 0..=1, default_missing_value = "always")]
@@ -116,6 +127,17 @@ pub(crate) struct Args {
 
 pub(crate) fn run(context: &Context, words: &[OsString]) -> anyhow::Result<ExitCode> {
     let mut args: Args = options::parse(context, words)?;
+    while let Some(other) = report(context, &mut args)? {
+        args.input.input = Some(other);
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Reports on one recording. In the browser, the user may choose another.
+fn report(context: &Context, args: &mut Args) -> anyhow::Result<Option<PathBuf>> {
+    let asks_for_text =
+        args.stdio || args.json || args.field_separator.is_some() || (args.input.path() == "-" && !args.tui);
+    let uses_browser = browsing::is_wanted(context, asks_for_text, args.tui)?;
     let reader = args.input.reader()?;
     let mut out = context.paged_stdout()?;
     if args.header.header_only || args.inspect.is_wanted() {
@@ -124,13 +146,14 @@ pub(crate) fn run(context: &Context, words: &[OsString]) -> anyhow::Result<ExitC
             args.inspect.write(context, &args.input, reader, args.grouping(context)?.skip_empty, &mut out)?;
         }
         out.finish()?;
-        return Ok(ExitCode::SUCCESS);
+        return Ok(None);
     }
     let mut preface = Vec::new();
     args.header.write(&reader, &mut preface)?;
     args.histogram.is_piped = reader.header().data.is_none();
     let (mut query, mut style) = args.histogram.plan(context, "report", reader.header())?;
     args.refine(&mut query, context, reader.header())?;
+    query.keep_hits = uses_browser;
     let options = Options {
         search: args.symbols.search(context, args.input.force)?,
         count_running_threads: query.columns.needs_running_threads() || !query.parallelism.is_empty(),
@@ -145,13 +168,17 @@ pub(crate) fn run(context: &Context, words: &[OsString]) -> anyhow::Result<ExitC
     let summary = input.session.summary();
     if summary.samples == 0 {
         context.notes.note(format_args!("{}: the recording has no samples", input.name));
-        return Ok(ExitCode::SUCCESS);
+        return Ok(None);
     }
 
     style.separator = separator(args.field_separator.as_deref())?;
     style.color = ColorChoice::enabled(args.stdio_color, &context.config)?;
     style.quiet = args.quiet;
     style.hidden = args.histogram.idle_latency_columns(&profile);
+    if uses_browser {
+        let browsing = Browsing::new(context, (&args.histogram, &args.code), style, args.grouping(context)?)?;
+        return browsing.recording(context, &profile, &input);
+    }
     let sections = args.grouping(context)?.sections(&profile, input.session.header());
     if args.json {
         report::write_json(&mut out, &sections, &style)?;
@@ -166,7 +193,7 @@ pub(crate) fn run(context: &Context, words: &[OsString]) -> anyhow::Result<ExitC
     // Freeing hundreds of thousands of rows takes longer than printing them.
     std::mem::forget(sections);
     std::mem::forget((profile, input));
-    Ok(ExitCode::SUCCESS)
+    Ok(None)
 }
 
 impl Args {

@@ -1,0 +1,227 @@
+//! `top --stdio`: a page of text at each refresh, and single keys with questions.
+
+use std::io::{self, IsTerminal, Write};
+use std::str::FromStr;
+use std::sync::atomic::Ordering::Relaxed;
+
+use anyhow::Result;
+use perfo_analysis::annotation::{Annotator, Costs, Listing};
+use perfo_data::{AttrFlags, Header};
+use perfo_kernel::terminal::{Takeover, Use};
+use perfo_view::annotation::{self, Annotated};
+use perfo_view::report::{self, Section, Style};
+use perfo_view::text::printable;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+use super::Args;
+use super::feed::{Feed, Snapshot};
+use crate::Context;
+use crate::commands::report::sections::Grouping;
+use crate::terminal::Output;
+
+const CLEAR: &str = "\x1b[H\x1b[2J";
+/// How often to look for a newer snapshot while no key is pressed.
+const GLANCE: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
+/// The lines of a page that are not rows.
+const MARGIN: usize = 6;
+const KEYS: &str = "
+d  seconds between refreshes     s  annotate a function
+e  number of rows                S  stop annotating
+E  event to show                 F  least percentage of an annotated line
+f  least samples of a row        K  hide or show the kernel
+z  start from zero, or fade      U  hide or show user space
+q  quit
+
+Press a key: ";
+
+struct Display<'a> {
+    feed: &'a Feed,
+    header: &'a Header,
+    out: Output,
+    target: String,
+    style: Style,
+    grouping: Grouping,
+    section: usize,
+    annotator: Annotator,
+    code_style: annotation::Style,
+    /// The name of the function to annotate, and its listing once it has had samples.
+    annotated: Option<(String, Option<Listing>)>,
+    least_percent: f64,
+}
+
+pub(super) fn show(
+    context: &Context,
+    args: &Args,
+    feed: &Feed,
+    header: &Header,
+    style: Style,
+    grouping: Grouping,
+) -> Result<()> {
+    let figures = (args.histogram.show_nr_samples, args.histogram.show_total_period);
+    let mut display = Display {
+        feed,
+        header,
+        out: context.stdout()?,
+        target: describe_target(args, header),
+        code_style: annotation::Style { color: style.color, ..args.code.style(&context.config, figures, true)? },
+        style,
+        grouping,
+        section: 0,
+        annotator: args.code.annotator(&context.config)?,
+        annotated: args.sym_annotate.clone().map(|name| (name, None)),
+        least_percent: 5.0,
+    };
+    // A job in the background would be stopped for touching the terminal.
+    let is_in_front = rustix::termios::tcgetpgrp(io::stdin()).is_ok_and(|group| group == rustix::process::getpgrp());
+    let keys = (io::stdin().is_terminal() && is_in_front).then(|| Takeover::new(Use::Keys)).transpose()?;
+    while let Some(snapshot) = feed.next() {
+        if snapshot.counts.elapsed.is_zero() {
+            continue;
+        }
+        display.draw(&snapshot)?;
+        while keys.is_some() && !feed.shared.controls.is_stale.load(Relaxed) {
+            if poll(&mut [PollFd::new(&io::stdin(), PollFlags::IN)], Some(&GLANCE)).unwrap_or(0) > 0 {
+                if !display.obey(read_key(b'q')?)? {
+                    return Ok(());
+                }
+                display.draw(&snapshot)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn describe_target(args: &Args, header: &Header) -> String {
+    let (target, list) = (&args.target, |ids: &[u32]| ids.iter().map(u32::to_string).collect::<Vec<_>>().join(","));
+    let tasks = match target.uid {
+        _ if !target.pid.is_empty() => format!("target_pid: {}", list(&target.pid)),
+        _ if !target.tid.is_empty() => format!("target_tid: {}", list(&target.tid)),
+        Some(uid) => format!("uid: {uid}"),
+        None => "all".to_owned(),
+    };
+    match (&target.cpu, header.features.cpu_counts.as_ref().filter(|_| target.pid.is_empty() && target.tid.is_empty()))
+    {
+        (Some(cpus), _) => format!("{tasks}, CPU{}: {cpus}", if cpus.len() > 1 { "s" } else { "" }),
+        (None, Some(counts)) => format!("{tasks}, {} CPU{}", counts.online, if counts.online > 1 { "s" } else { "" }),
+        (None, None) => tasks,
+    }
+}
+
+/// The next byte that was typed, or `at_end` if the terminal has gone.
+fn read_key(at_end: u8) -> io::Result<u8> {
+    let mut byte = [at_end];
+    rustix::io::retry_on_intr(|| rustix::io::read(io::stdin(), &mut byte))?;
+    Ok(byte[0])
+}
+
+impl Display<'_> {
+    fn draw(&mut self, snapshot: &Snapshot) -> Result<()> {
+        let sections = self.grouping.sections(&snapshot.profile, self.header);
+        let Some(section) = sections.get(self.section).or(sections.first()) else { return Ok(()) };
+        let size = rustix::termios::tcgetwinsize(io::stdout()).ok().filter(|size| size.ws_row > 0);
+        let (height, width) = size.map_or((25, 80), |size| (size.ws_row.into(), size.ws_col.into()));
+        let rows = self.style.most_rows.unwrap_or(usize::saturating_sub(height, MARGIN));
+
+        let mut page = format!("{}\n", if self.out.is_terminal() { CLEAR } else { "" }).into_bytes();
+        writeln!(page, "{}\n{}\n", self.heading(snapshot, section), "-".repeat(usize::saturating_sub(width, 1)))?;
+        if self.annotated.is_some() {
+            self.annotate(snapshot, section, rows, &mut page)?;
+        } else {
+            report::write_text(&mut page, section, &Style { most_rows: Some(rows), ..self.style.clone() })?;
+        }
+        self.out.write_all(page.trim_ascii_end())?;
+        writeln!(self.out)?;
+        Ok(self.out.flush()?)
+    }
+
+    fn heading(&self, snapshot: &Snapshot, section: &Section<'_>) -> String {
+        let counts = &snapshot.counts;
+        let share = |part: u64| 100.0 * part as f64 / counts.samples.max(1) as f64;
+        let attr = &self.header.events[section.table.arrangement().events[0]].attr;
+        format!(
+            "   PerfTop:{:8.0} irqs/sec  kernel:{:4.1}%  exact: {:4.1}% lost: {}/{} drop: 0/0 [{}{} {}],  ({})",
+            counts.rate(),
+            share(counts.in_kernel),
+            share(counts.exact),
+            counts.lost,
+            counts.lost_in_all,
+            attr.sample_period,
+            if attr.flags.contains(AttrFlags::FREQ) { "Hz" } else { "" },
+            printable(&section.name()),
+            self.target,
+        )
+    }
+
+    fn annotate(&mut self, snapshot: &Snapshot, section: &Section<'_>, rows: usize, page: &mut Vec<u8>) -> Result<()> {
+        let (Some((name, listing)), hits) = (&mut self.annotated, snapshot.profile.hits()) else { return Ok(()) };
+        if listing.is_none()
+            && let Some(function) = hits.function_named(name, &snapshot.binaries)
+        {
+            match self.annotator.listing(&function, self.code_style.source) {
+                Ok(made) => *listing = Some(made),
+                Err(error) => {
+                    return Ok(writeln!(page, "{}", printable(&format!("{}: {error}", function.owner.short_name)))?);
+                }
+            }
+        }
+        let Some(listing) = listing else { return Ok(writeln!(page, "'{}' has no samples yet", printable(name))?) };
+        let events = &section.table.arrangement().events;
+        let costs = Costs::new(listing, &hits.of(&listing.function, &snapshot.binaries), events, &hits.totals());
+        Annotated { listing, costs: &costs, style: &self.code_style }.write_hot_spots(self.least_percent, rows, page);
+        Ok(())
+    }
+
+    /// Acts on a key. False to quit.
+    fn obey(&mut self, mut key: u8) -> Result<bool> {
+        if !b"deEfFsSKUzqQ".contains(&key) {
+            write!(self.out, "{KEYS}")?;
+            self.out.flush()?;
+            key = read_key(b'q')?;
+        }
+        let shared = &self.feed.shared;
+        match key {
+            b'd' => {
+                if let Ok(delay) = super::delay(&self.ask("Seconds between refreshes")?) {
+                    shared.pace().delay = delay;
+                }
+            }
+            b'e' => self.style.most_rows = self.ask_number("Number of rows")?.or(self.style.most_rows),
+            b'E' => {
+                let names = self.header.events.iter().map(|event| printable(&event.name).into_owned());
+                let names: Vec<_> = names.enumerate().map(|(number, name)| format!("{number} {name}")).collect();
+                self.section = self.ask_number(&format!("Event ({})", names.join(", ")))?.unwrap_or(self.section);
+            }
+            b'f' => {
+                self.style.least_samples =
+                    self.ask_number("Least samples of a row")?.unwrap_or(self.style.least_samples)
+            }
+            b'F' => self.least_percent = self.ask_number("Least percentage of a line")?.unwrap_or(self.least_percent),
+            b's' => self.annotated = Some((self.ask("Function")?, None)).filter(|(name, _)| !name.is_empty()),
+            b'S' => self.annotated = None,
+            b'K' => shared.pace().hide_kernel ^= true,
+            b'U' => shared.pace().hide_user ^= true,
+            b'z' => _ = shared.controls.zero.fetch_not(Relaxed),
+            b'q' | b'Q' => return Ok(false),
+            _ => {}
+        }
+        Ok(true)
+    }
+
+    fn ask_number<T: FromStr>(&mut self, question: &str) -> Result<Option<T>> {
+        Ok(self.ask(question)?.parse().ok())
+    }
+
+    fn ask(&mut self, question: &str) -> Result<String> {
+        let mut answer = Vec::new();
+        writeln!(self.out)?;
+        loop {
+            write!(self.out, "\r\x1b[K{question}: {}", printable(&answer))?;
+            self.out.flush()?;
+            match read_key(b'\n')? {
+                b'\n' | b'\r' => return Ok(String::from_utf8_lossy(&answer).trim().to_owned()),
+                b'\x08' | b'\x7f' => drop(answer.pop()),
+                byte => answer.push(byte),
+            }
+        }
+    }
+}
