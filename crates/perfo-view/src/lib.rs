@@ -1,6 +1,7 @@
 //! Results for people and for programs.
 
 pub mod annotation;
+pub mod blocks;
 pub mod browser;
 pub mod describe;
 pub mod diff;

@@ -1,6 +1,10 @@
 //! The hits in a function, laid over its instructions.
 
-use super::{FunctionHits, Listing};
+use foldhash::HashMap;
+use perfo_timeline::Timeline;
+use rayon::prelude::*;
+
+use super::{Annotator, Binaries, FunctionHits, Hits, Listing};
 use crate::blocks::Timing;
 use crate::call_tree::Weight;
 
@@ -27,6 +31,23 @@ pub struct Throughput {
     pub ipc: f64,
     /// The percentage of the function's instructions that lie in those blocks.
     pub coverage: f64,
+}
+
+impl Throughput {
+    /// That of each function that has timed blocks and whose code is at hand, by its binary's id and its offset.
+    pub(crate) fn of_functions(hits: &Hits, timeline: &Timeline) -> HashMap<(u32, u64), Self> {
+        let (annotator, functions) = (Annotator::default(), hits.by_function(&Binaries::new(timeline)));
+        let measure = |hits: &FunctionHits| {
+            let mut events: Vec<_> = hits.blocks.iter().map(|(block, _)| block.event).collect();
+            events.dedup();
+            let listing = annotator.listing(&hits.function, false).ok()?;
+            Some((
+                (hits.function.owner.binary.id(), hits.function.start),
+                Costs::new(&listing, hits, &events, &[]).throughput?,
+            ))
+        };
+        functions.par_iter().filter(|hits| !hits.blocks.is_empty()).filter_map(measure).collect()
+    }
 }
 
 /// What each instruction of a [`Listing`] cost, for the events that are shown together.

@@ -1,13 +1,15 @@
 //! The values of one key, spelt and put in order once, so that rows are grouped and sorted by small numbers.
 
 use compact_str::{CompactString, format_compact};
+use foldhash::HashMap;
 use perfo_timeline::Timeline;
 use rayon::prelude::*;
 
-use super::columns::keys::{Source, largest_first};
+use super::columns::keys::{IPC, Source, largest_first};
 use super::number::distinct;
 use super::profile::Dictionary;
 use super::{Function, Key, Label, LabelText, Query, Value};
+use crate::annotation::Throughput;
 
 /// The labels of one key.
 pub(super) struct Labels {
@@ -24,6 +26,7 @@ pub(super) struct Speller<'a> {
     pub(super) query: &'a Query,
     pub(super) dictionary: &'a Dictionary,
     pub(super) timeline: &'a Timeline,
+    pub(super) throughputs: HashMap<(u32, u64), Throughput>,
 }
 
 impl Labels {
@@ -52,8 +55,9 @@ impl Labels {
 
 impl Speller<'_> {
     fn spell(&self, key: &Key, value: Value) -> Label {
-        let Self { query, dictionary, timeline } = self;
+        let Self { query, dictionary, timeline, .. } = self;
         match value {
+            _ if key.name == IPC => Label::text(self.throughput(value).unwrap_or_else(|| "-      -".into())),
             Value::None => Label::default(),
             Value::Number(number) => match key.source {
                 Source::Number(_, spell) => spell(number, query),
@@ -79,6 +83,14 @@ impl Speller<'_> {
             }
             Value::Address(mode, address) => Label::ranked(address, sixteen_digits(address)).at_level(mode),
         }
+    }
+
+    fn throughput(&self, value: Value) -> Option<CompactString> {
+        let Value::Function(_, id) = value else { return None };
+        let Function { module, start, .. } = self.dictionary.functions[id.0];
+        let Throughput { ipc, coverage } =
+            self.throughputs.get(&(self.timeline.module(module).binary()?.id(), start))?;
+        Some(format_compact!("{ipc:<5.2} [{coverage:5.1}%]"))
     }
 
     /// Values that read the same, such as two static functions of one name, still need an order that is not luck.

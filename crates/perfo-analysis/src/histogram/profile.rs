@@ -6,11 +6,12 @@ use smallvec::SmallVec;
 
 use super::collect::cells::{Cell, Cells, Step};
 use super::collect::glossary::Glossary;
+use super::columns::keys::IPC;
 use super::intern::Interner;
 use super::labels::{Labels, Speller};
 use super::number::distinct;
 use super::{Columns, Function, FunctionId, Query, Value};
-use crate::annotation::Hits;
+use crate::annotation::{Hits, Throughput};
 
 /// The values of several keys.
 pub(super) type Values = SmallVec<[Value; 2]>;
@@ -117,7 +118,8 @@ impl Profile {
         let (mut cells, glossaries): (Vec<_>, Vec<_>) =
             parts.into_iter().map(|part| (part.cells, part.glossary)).unzip();
 
-        let speller = Speller { query: &query, dictionary: &dictionary, timeline };
+        let throughputs = query.columns.key(IPC).map(|_| Throughput::of_functions(&hits, timeline)).unwrap_or_default();
+        let speller = Speller { query: &query, dictionary: &dictionary, timeline, throughputs };
         let (labels, calls) =
             rayon::join(|| labels(&glossaries, &speller), || renumber(&mut cells, &glossaries, &query));
         let event =

@@ -7,6 +7,7 @@ use perfo_timeline::{PlaceFilter, SampleFilter};
 use regex_lite::Regex;
 
 use super::Columns;
+use super::columns::keys::IPC;
 
 /// What counts as one observation.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -157,7 +158,7 @@ impl Query {
     /// A plain histogram of samples, with perf's defaults for what `columns` leave open.
     pub fn new(columns: Columns) -> Self {
         let parent = columns.key("parent").and_then(|_| Regex::new("^sys_|^do_page_fault").ok());
-        Self { columns, parent, time_quantum: 100_000_000, ..Self::default() }
+        Self { keep_hits: columns.key(IPC).is_some(), columns, parent, time_quantum: 100_000_000, ..Self::default() }
     }
 
     /// With a branch history, a note follows each step of a stack.

@@ -67,7 +67,7 @@ impl Section<'_> {
         (0..self.events.len()).map(|member| self.table.total_period(member)).fold(0, u64::saturating_add)
     }
 
-    fn heading(&self, out: &mut Vec<u8>) {
+    pub(crate) fn heading(&self, out: &mut Vec<u8>) {
         let profile = self.table.profile();
         out.text("# Samples: ").name(self.title());
         if profile.query().mode == Mode::Memory {

@@ -9,6 +9,9 @@ use perfo_tracepoint::Field;
 use crate::histogram::collect::Observation;
 use crate::histogram::{Label, Mode, Query, Value};
 
+/// The key whose value is the function that a branch led to, and whose label is that function's throughput.
+pub(in crate::histogram) const IPC: &str = "ipc_lbr";
+
 /// Which address of an observation a key is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(in crate::histogram) enum Subject {
@@ -167,6 +170,7 @@ fn of_branches() -> Vec<Key> {
         Key::new("cycles", "Basic Block Cycles", Source::Number(|seen| seen.branch.cycles.into(), cycles)),
         Key::new("srcline_from", "From Source:Line", Address(From, Facet::SourceLine)),
         Key::new("srcline_to", "To Source:Line", Address(To, Facet::SourceLine)),
+        Key::new(IPC, "IPC   [IPC Coverage]", Address(Subject::Code, Facet::Symbol)),
         Key::new("addr_from", "Source Address", Address(From, Facet::SymbolOffset)),
         Key::new("addr_to", "Target Address", Address(To, Facet::SymbolOffset)),
     ]

@@ -282,7 +282,8 @@ impl HistogramArgs {
             (self.show_total_period, "period"),
         ];
         let names_symbols = sort.unwrap_or(if has_history { HISTORY_SORT } else { "" }).contains("symbol");
-        let appended = [(names_symbols && mode != Mode::Memory, "ipc_null"), (self.parent.is_some(), "parent")];
+        let ipc = if mode == Mode::Branches { "ipc_lbr" } else { "ipc_null" };
+        let appended = [(names_symbols && mode != Mode::Memory, ipc), (self.parent.is_some(), "parent")];
         let defaults =
             Defaults { mode, sort: default_sort, leading, following: chosen(&optional), appended: chosen(&appended) };
         let columns = parse_columns(sort, self.fields.as_deref(), &defaults, header)?;

@@ -1,5 +1,6 @@
 //! `report`: where the time went.
 
+mod blocks;
 pub(crate) mod browse;
 mod call_graph;
 pub(crate) mod histogram;
@@ -89,6 +90,10 @@ pub(crate) struct Args {
     #[arg(long)]
     show_ref_call_graph: bool,
 
+    /// Rank basic blocks by the cycles that branch stacks give them
+    #[arg(long, conflicts_with_all = ["json", "tui", "sort", "fields", "hierarchy"])]
+    total_cycles: bool,
+
     /// Print text, also on a terminal
     #[arg(long, overrides_with = "tui")]
     stdio: bool,
@@ -135,8 +140,11 @@ pub(crate) fn run(context: &Context, words: &[OsString]) -> anyhow::Result<ExitC
 
 /// Reports on one recording. In the browser, the user may choose another.
 fn report(context: &Context, args: &mut Args) -> anyhow::Result<Option<PathBuf>> {
-    let asks_for_text =
-        args.stdio || args.json || args.field_separator.is_some() || (args.input.path() == "-" && !args.tui);
+    let asks_for_text = args.stdio
+        || args.json
+        || args.total_cycles
+        || args.field_separator.is_some()
+        || (args.input.path() == "-" && !args.tui);
     let uses_browser = browsing::is_wanted(context, asks_for_text, args.tui)?;
     let reader = args.input.reader()?;
     let mut out = context.paged_stdout()?;
@@ -153,7 +161,7 @@ fn report(context: &Context, args: &mut Args) -> anyhow::Result<Option<PathBuf>>
     args.histogram.is_piped = reader.header().data.is_none();
     let (mut query, mut style) = args.histogram.plan(context, "report", reader.header())?;
     args.refine(&mut query, context, reader.header())?;
-    query.keep_hits = uses_browser;
+    query.keep_hits |= uses_browser || args.total_cycles;
     let options = Options {
         search: args.symbols.search(context, args.input.force)?,
         count_running_threads: query.columns.needs_running_threads() || !query.parallelism.is_empty(),
@@ -187,7 +195,12 @@ fn report(context: &Context, args: &mut Args) -> anyhow::Result<Option<PathBuf>>
             writeln!(out, "# To display the perf.data header info, please use --header/--header-only options.\n#")?;
         }
         out.write_all(&preface)?;
-        write_text(&mut out, &profile, &sections, style, &summary)?;
+        if args.total_cycles {
+            write_preamble(&mut out, &[], &profile, &style, &summary)?;
+            blocks::write(&mut out, &profile, &sections, input.session.timeline(), &style)?;
+        } else {
+            write_text(&mut out, &profile, &sections, style, &summary)?;
+        }
     }
     out.finish()?;
     // Freeing hundreds of thousands of rows takes longer than printing them.
@@ -236,13 +249,24 @@ fn write_text(
 ) -> anyhow::Result<()> {
     let fixed = fixed_keys(profile);
     style.hidden.extend(fixed.iter().map(|(key, _)| Column::Key(*key)));
+    write_preamble(out, &fixed, profile, &style, summary)?;
+    Ok(sections.iter().try_for_each(|section| report::write_text(out, section, &style))?)
+}
+
+fn write_preamble(
+    out: &mut dyn Write,
+    fixed: &[(usize, &String)],
+    profile: &Profile,
+    style: &Style,
+    summary: &Summary,
+) -> anyhow::Result<()> {
     if !style.quiet {
-        for (key, value) in fixed {
+        for &(key, value) in fixed {
             writeln!(out, "# {}: {}", profile.columns().keys[key].name, printable(value))?;
         }
         writeln!(out, "#\n# Total Lost Samples: {}\n#", summary.lost_samples)?;
     }
-    Ok(sections.iter().try_for_each(|section| report::write_text(out, section, &style))?)
+    Ok(())
 }
 
 /// The keys that a filter leaves one value, and that value, unless no other key would be left to show.

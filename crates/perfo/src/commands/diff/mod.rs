@@ -1,5 +1,7 @@
 //! `diff`: what changed between recordings.
 
+mod branches;
+
 use std::ffi::OsString;
 use std::io::Write;
 use std::path::PathBuf;
@@ -36,10 +38,18 @@ pub(crate) struct Args {
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
 
-    /// How to compare: delta, delta-abs, ratio, wdiff:BASELINE_WEIGHT,OTHER_WEIGHT, or time for absolute
-    /// time or counts [default: delta-abs]
-    #[arg(short, long, value_name = "METHOD", value_parser = method)]
-    compute: Option<Method>,
+    /// How to compare: delta, delta-abs, ratio, wdiff:BASELINE_WEIGHT,OTHER_WEIGHT, time for absolute
+    /// time or counts, or cycles for the basic blocks of branch stacks [default: delta-abs]
+    #[arg(short, long, value_name = "METHOD", value_parser = compute)]
+    compute: Option<Compute>,
+
+    /// With -c cycles, show how noisy each change is
+    #[arg(long)]
+    cycles_hist: bool,
+
+    /// Compare the hottest sequences of branches
+    #[arg(long)]
+    stream: bool,
 
     /// Exit with 1 if the whole or any row grew, beyond noise, by more than this share of the baseline's total
     #[arg(long, value_name = "PERCENT", value_parser = percent)]
@@ -100,6 +110,12 @@ pub(crate) struct Args {
     verbose: u8,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Compute {
+    Rows(Method),
+    Cycles,
+}
+
 struct Recording {
     input: Input,
     profile: Profile,
@@ -115,7 +131,9 @@ pub(crate) fn run(context: &Context, words: &[OsString]) -> anyhow::Result<ExitC
     };
     let default_method =
         if args.fail_above.is_some() { Some(Method::Time) } else { config.with("diff.compute", method)? };
-    let method = args.compute.or(default_method).unwrap_or_default();
+    let method =
+        if let Some(Compute::Rows(method)) = args.compute { method } else { default_method.unwrap_or_default() };
+    args.check_branch_options(paths.len())?;
     let order = args.order.or(config.number("diff.order")?).unwrap_or(1);
     if order >= paths.len() {
         return Err(options::usage(format_args!(
@@ -131,6 +149,9 @@ pub(crate) fn run(context: &Context, words: &[OsString]) -> anyhow::Result<ExitC
     let files: Vec<_> = recordings.iter().map(|recording| recording.input.name.clone()).collect();
     let arrangement =
         Arrangement { relative: Percentage::is_relative(args.percentage, context)?, ..Arrangement::default() };
+    if args.compares_branches() {
+        return args.compare_branches(context, &recordings, &arrangement).map(|()| ExitCode::SUCCESS);
+    }
     let mut sections = Vec::new();
     for (index, event) in recordings[0].events().iter().enumerate().filter(|(_, event)| !event.attr.is_dummy()) {
         let arrange = |recording: &Recording| {
@@ -171,7 +192,8 @@ impl Args {
                 return Err(options::usage("--sort takes only keys that every recording has, and no figures"));
             }
             let (samples, places) = (selection.samples(&mut input.session)?, selection.places()?);
-            jobs.push((input, Query { samples, places, short_names: self.short_names, ..Query::new(columns) }));
+            let query = Query { samples, places, short_names: self.short_names, ..Query::new(columns) };
+            jobs.push((input, self.ask_for_branches(query)));
         }
         let read = |(mut input, query): (Input, Query)| {
             let profile = Collector::new(query, &input.session)
@@ -190,13 +212,17 @@ impl Args {
         Ok(recordings)
     }
 
-    fn print(&self, context: &Context, sections: &[Section<'_>]) -> anyhow::Result<()> {
-        let style = Style {
+    fn style(&self, context: &Context) -> anyhow::Result<Style> {
+        Ok(Style {
             separator: separator(self.field_separator.as_deref())?,
             color: ColorChoice::enabled(None, &context.config)?,
             quiet: self.quiet,
             ..Style::default()
-        };
+        })
+    }
+
+    fn print(&self, context: &Context, sections: &[Section<'_>]) -> anyhow::Result<()> {
+        let style = self.style(context)?;
         let extras =
             Extras { periods: self.period, formulas: self.formula, files: context.verbosity(self.verbose) > 0 };
         let mut out = context.paged_stdout()?;
@@ -262,6 +288,10 @@ fn advise(sections: &[Section<'_>], limit: Option<f64>, context: &Context, notes
     Ok(failed)
 }
 
+fn compute(text: &str) -> Result<Compute, String> {
+    if text == "cycles" { Ok(Compute::Cycles) } else { method(text).map(Compute::Rows) }
+}
+
 fn method(text: &str) -> Result<Method, String> {
     let weights = |weights: &str| {
         let (baseline, other) = weights.split_once(',')?;
@@ -273,7 +303,10 @@ fn method(text: &str) -> Result<Method, String> {
         ("ratio", "") => Ok(Method::Ratio),
         ("time", "") => Ok(Method::Time),
         ("wdiff", given) => weights(given).ok_or_else(|| "wdiff needs two whole weights, as in wdiff:1,2".to_owned()),
-        _ => Err(options::unknown("method", text, ["delta", "delta-abs", "ratio", "time", "wdiff"]).to_string()),
+        _ => {
+            Err(options::unknown("method", text, ["cycles", "delta", "delta-abs", "ratio", "time", "wdiff"])
+                .to_string())
+        }
     }
 }
 

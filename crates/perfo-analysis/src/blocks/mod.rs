@@ -1,8 +1,13 @@
 //! Basic blocks as branch stacks reveal them: the code between the target of one taken branch and the next branch.
 
+mod ranking;
+mod streams;
+
 use foldhash::HashMap;
 use perfo_timeline::{ModuleId, Moment, SampleView};
+pub use ranking::{BlockChange, NamedBlock};
 use smallvec::SmallVec;
+pub use streams::Stream;
 
 /// How many single timings of a block are kept.
 const EXAMPLES: usize = 8;

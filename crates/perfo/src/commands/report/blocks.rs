@@ -1,0 +1,34 @@
+//! `report --total-cycles`: basic blocks by the cycles that they took.
+
+use std::io::Write;
+
+use anyhow::{Result, ensure};
+use perfo_analysis::annotation::Binaries;
+use perfo_analysis::blocks::NamedBlock;
+use perfo_analysis::histogram::Profile;
+use perfo_timeline::{Place, Timeline};
+use perfo_view::report::{Section, Style};
+
+pub(super) fn write(
+    out: &mut dyn Write,
+    profile: &Profile,
+    sections: &[Section<'_>],
+    timeline: &Timeline,
+    style: &Style,
+) -> Result<()> {
+    let (hits, places) = (profile.hits(), &profile.query().places);
+    ensure!(
+        hits.blocks().iter().next().is_some(),
+        "no branch has a count of cycles; record with -b on a processor that times them"
+    );
+    let mut functions = hits.by_function(&Binaries::new(timeline));
+    functions
+        .retain(|it| places.admits(Place { module: it.module, offset: it.function.start, is_return: false }, timeline));
+    for section in sections {
+        let event = section.table.arrangement().events[0];
+        let total =
+            hits.blocks().iter().filter(|(block, _)| block.event == event).map(|(_, timing)| timing.cycles).sum();
+        perfo_view::blocks::write_ranking(out, section, (&NamedBlock::all(&functions, event), total), style)?;
+    }
+    Ok(())
+}
