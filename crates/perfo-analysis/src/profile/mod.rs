@@ -1,0 +1,173 @@
+//! Whole stacks with names, from which flame graphs and exports are made.
+
+mod calls;
+mod fold;
+mod stacks;
+
+use std::sync::Arc;
+
+pub use calls::{Call, Function, Kind, Naming, stack_of};
+use foldhash::fast::RandomState;
+use indexmap::IndexSet;
+use perfo_data::Event;
+use perfo_timeline::{Moment, PlaceFilter, SampleFilter};
+use stacks::Importer;
+pub use stacks::{Frame, StackId, Stacks};
+
+/// The event whose periods are nanoseconds spent waiting.
+const WAITING_EVENT: &str = "offcpu-time";
+
+/// Values that are numbered in the order in which they were first seen.
+pub type Numbered<T> = IndexSet<T, RandomState>;
+
+fn number<T: std::hash::Hash + Eq>(set: &mut Numbered<T>, value: T) -> u32 {
+    set.insert_full(value).0 as u32
+}
+
+/// Which samples a profile holds, and how finely it tells them apart.
+#[derive(Clone, Debug, Default)]
+pub struct Query {
+    /// Chooses by time and thread.
+    pub samples: SampleFilter,
+    /// Chooses by the instruction that ran.
+    pub places: PlaceFilter,
+    /// How frames are named.
+    pub naming: Naming,
+    /// Frames keep their address.
+    pub addresses: bool,
+    /// Each stack starts with the name of its thread.
+    pub thread_roots: bool,
+    /// Samples stay apart. Otherwise those of one stack, thread and event are summed.
+    pub times: bool,
+}
+
+/// A thread while it had one name.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Thread {
+    /// Its process.
+    pub pid: i32,
+    /// Its id.
+    pub tid: i32,
+    /// Its name.
+    pub name: Arc<str>,
+}
+
+/// One sample, or the sum of several.
+#[derive(Clone, Copy, Debug)]
+pub struct Sample {
+    /// When the first was taken.
+    pub moment: Moment,
+    /// The sum of their periods.
+    pub period: u64,
+    /// How many there are.
+    pub count: u32,
+    /// Their stack.
+    pub stack: StackId,
+    /// An index into [`Profile::threads`].
+    pub thread: u32,
+    /// An index into the recording's events.
+    pub event: u32,
+}
+
+/// What the width of a box can mean: one event, or running and waiting time together.
+#[derive(Clone, Debug)]
+pub struct Measure {
+    /// What users call it.
+    pub name: String,
+    /// Its periods are nanoseconds.
+    pub is_time: bool,
+    /// The events that add up to it.
+    pub events: Vec<u32>,
+    /// The one among them that is time spent waiting.
+    pub waiting: Option<u32>,
+}
+
+/// The samples of a recording. Everything is numbered by first use in time, and so alike at any thread count.
+#[derive(Default)]
+pub struct Profile {
+    /// What can be measured, the most telling first. Events without samples are left out.
+    pub measures: Vec<Measure>,
+    /// The threads that were sampled.
+    pub threads: Numbered<Thread>,
+    /// Their stacks.
+    pub stacks: Stacks,
+    /// In time order.
+    pub samples: Vec<Sample>,
+    /// The samples of a recording that this one is compared with.
+    pub baseline: Option<Vec<Sample>>,
+}
+
+/// Two recordings cannot be compared.
+#[derive(Debug, thiserror::Error)]
+#[error("the recordings have no sampled event in common")]
+pub struct NothingInCommon;
+
+impl Profile {
+    /// Takes in `old` as the baseline. Functions and events match by name; measures that it lacks are dropped.
+    pub fn compare_with(&mut self, old: &Self) -> Result<(), NothingInCommon> {
+        let mut own_event = foldhash::HashMap::default();
+        self.measures.retain(|measure| {
+            let namesake = old.measures.iter().find(|other| other.name == measure.name);
+            own_event.extend(namesake.iter().flat_map(|other| other.events.iter().copied().zip(measure.events.clone())));
+            namesake.is_some()
+        });
+        if self.measures.is_empty() {
+            return Err(NothingInCommon);
+        }
+        let mut source = Source::new(old);
+        let samples = old.samples.iter().filter_map(|sample| {
+            let event = *own_event.get(&sample.event)?;
+            Some(Sample { event, ..source.import(sample, self) })
+        });
+        self.baseline = Some(samples.collect());
+        Ok(())
+    }
+
+    /// For each stack, the periods of those of `samples` that belong to `events` and end there.
+    pub fn weights(&self, samples: &[Sample], events: &[u32]) -> Vec<u64> {
+        let mut weights = vec![0_u64; self.stacks.count()];
+        for sample in samples.iter().filter(|sample| events.contains(&sample.event)) {
+            let weight = &mut weights[sample.stack.index()];
+            *weight = weight.saturating_add(sample.period);
+        }
+        weights
+    }
+
+    fn find_measures(&mut self, events: &[Event]) {
+        let mut is_sampled = vec![false; events.len()];
+        self.samples.iter().for_each(|sample| is_sampled[sample.event as usize] = true);
+        let sampled = (0..).zip(events).filter(|(index, _)| is_sampled[*index as usize]).map(|(index, event)| {
+            let waiting = event.name.starts_with(WAITING_EVENT).then_some(index);
+            let is_time = waiting.is_some() || event.attr.is_clock();
+            Measure { name: event.name.clone(), is_time, events: vec![index], waiting }
+        });
+        self.measures = sampled.collect();
+
+        let running = self.measures.iter().find(|measure| measure.is_time && measure.waiting.is_none());
+        if let Some((running, waiting)) = running.zip(self.measures.iter().find_map(|measure| measure.waiting)) {
+            let events = vec![running.events[0], waiting];
+            self.measures.insert(0, Measure { name: "elapsed".into(), is_time: true, events, waiting: Some(waiting) });
+        }
+    }
+}
+
+/// A profile whose samples are being moved into another.
+struct Source<'p> {
+    profile: &'p Profile,
+    stacks: Importer<'p>,
+    threads: Vec<Option<u32>>,
+}
+
+impl<'p> Source<'p> {
+    fn new(profile: &'p Profile) -> Self {
+        Self { profile, stacks: Importer::new(&profile.stacks), threads: vec![None; profile.threads.len()] }
+    }
+
+    /// `sample` in the numbers of `target`.
+    fn import(&mut self, sample: &Sample, target: &mut Profile) -> Sample {
+        let index = sample.thread as usize;
+        let thread =
+            *self.threads[index].get_or_insert_with(|| number(&mut target.threads, self.profile.threads[index].clone()));
+        Sample { thread, stack: self.stacks.import(sample.stack, &mut target.stacks), ..*sample }
+    }
+}

@@ -1,0 +1,129 @@
+//! Stacks as a tree, in which each adds one frame to its parent.
+
+use std::sync::Arc;
+
+use perfo_timeline::Place;
+
+use super::{Call, Function, Numbered, number};
+
+/// The number of a stack. It is larger than its parent's.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct StackId(pub u32);
+
+impl StackId {
+    /// The stack without frames.
+    pub const EMPTY: Self = Self(0);
+
+    /// Its place in a table with an entry for every stack.
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// A position in one function, as finely as the query asked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Frame {
+    /// An index into [`Stacks::functions`].
+    pub function: u32,
+    /// An index into [`Stacks::files`].
+    pub file: Option<u32>,
+    /// 0 if there is none.
+    pub line: u32,
+    /// The address, and how many calls deep this frame is inlined there.
+    pub place: Option<(Place, u32)>,
+}
+
+/// Every distinct stack, and what they are made of.
+#[derive(Default)]
+pub struct Stacks {
+    /// The functions.
+    pub functions: Numbered<Function>,
+    /// The paths of source files.
+    pub files: Numbered<Arc<str>>,
+    /// The frames.
+    pub frames: Numbered<Frame>,
+    /// The parent and innermost frame of each stack after the empty one.
+    steps: Numbered<(StackId, u32)>,
+}
+
+impl Stacks {
+    /// How many there are, with the empty one.
+    pub fn count(&self) -> usize {
+        self.steps.len() + 1
+    }
+
+    /// Each stack but the empty one, with its parent and the index of its innermost frame. Parents come first.
+    pub fn steps(&self) -> impl DoubleEndedIterator<Item = (StackId, StackId, u32)> {
+        self.steps.iter().enumerate().map(|(index, &(parent, frame))| (StackId(index as u32 + 1), parent, frame))
+    }
+
+    /// The parent of `stack` and the index of its innermost frame, unless it is empty.
+    pub fn step(&self, stack: StackId) -> Option<(StackId, u32)> {
+        self.steps.get_index(stack.index().checked_sub(1)?).copied()
+    }
+
+    /// The indexes of the frames of `stack`, innermost first.
+    pub fn walk(&self, stack: StackId) -> impl Iterator<Item = u32> {
+        std::iter::successors(self.step(stack), |&(parent, _)| self.step(parent)).map(|(_, frame)| frame)
+    }
+
+    /// The function of the frame with this index.
+    pub fn function_of(&self, frame: u32) -> &Function {
+        &self.functions[self.frames[frame as usize].function as usize]
+    }
+
+    /// Adds to the weight of each stack those of the stacks that start with it.
+    pub fn accumulate(&self, mut weights: Vec<u64>) -> Vec<u64> {
+        for (stack, parent, _) in self.steps().rev() {
+            weights[parent.index()] = weights[parent.index()].saturating_add(weights[stack.index()]);
+        }
+        weights
+    }
+
+    pub(super) fn frame(&mut self, call: Call, place: Option<(Place, u32)>) -> u32 {
+        let function = number(&mut self.functions, call.function);
+        let file = call.file.map(|file| number(&mut self.files, file));
+        number(&mut self.frames, Frame { function, file, line: call.line, place })
+    }
+
+    #[inline]
+    pub(super) fn push(&mut self, parent: StackId, frame: u32) -> StackId {
+        StackId(number(&mut self.steps, (parent, frame)) + 1)
+    }
+}
+
+/// Copies stacks from one tree to another, each once.
+pub(super) struct Importer<'s> {
+    source: &'s Stacks,
+    /// Empty for those that are not copied yet.
+    stacks: Vec<StackId>,
+    frames: Vec<Option<u32>>,
+    pending: Vec<(StackId, u32)>,
+}
+
+impl<'s> Importer<'s> {
+    pub(super) fn new(source: &'s Stacks) -> Self {
+        let (stacks, frames) = (vec![StackId::EMPTY; source.count()], vec![None; source.frames.len()]);
+        Self { source, stacks, frames, pending: Vec::new() }
+    }
+
+    pub(super) fn import(&mut self, mut stack: StackId, target: &mut Stacks) -> StackId {
+        while self.stacks[stack.index()] == StackId::EMPTY
+            && let Some((parent, frame)) = self.source.step(stack)
+        {
+            self.pending.push((stack, frame));
+            stack = parent;
+        }
+        let mut copy = self.stacks[stack.index()];
+        while let Some((stack, index)) = self.pending.pop() {
+            let frame = *self.frames[index as usize].get_or_insert_with(|| {
+                let Frame { file, line, place, .. } = self.source.frames[index as usize];
+                let file = file.map(|file| Arc::clone(&self.source.files[file as usize]));
+                target.frame(Call { function: self.source.function_of(index).clone(), file, line }, place)
+            });
+            copy = target.push(copy, frame);
+            self.stacks[stack.index()] = copy;
+        }
+        copy
+    }
+}

@@ -1,0 +1,79 @@
+//! Recordings in the formats of other programs.
+//!
+//! pprof and the Firefox Profiler get a folded profile. JSON, CTF and Parquet stream from the recording.
+
+mod ctf;
+mod firefox;
+mod json;
+mod parquet;
+mod pprof;
+
+use std::io;
+
+pub use ctf::Ctf;
+pub use firefox::write_firefox;
+pub use json::write_json;
+use libdeflater::{CompressionLvl, Compressor};
+use perfo_data::{Attr, Header};
+use perfo_timeline::{PlaceFilter, SampleFilter, SampleView};
+use perfo_tracepoint::{Format, TracingData};
+pub use pprof::write_pprof;
+
+pub use self::parquet::Parquet;
+
+/// Why an export stopped.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The recording cannot be read.
+    #[error(transparent)]
+    Session(#[from] perfo_timeline::Error),
+    /// Nor can its tracepoint formats.
+    #[error(transparent)]
+    Tracepoints(#[from] perfo_tracepoint::Error),
+    /// The output cannot be written.
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    /// Likewise, for Parquet.
+    #[error(transparent)]
+    Parquet(#[from] ::parquet::errors::ParquetError),
+    /// Times of day were asked of a recording that is not tied to the wall clock.
+    #[error("the recording does not tie its clock to the time of day; record with -k CLOCK_MONOTONIC")]
+    NoWallClock,
+}
+
+/// Which samples a streamed export holds.
+#[derive(Clone, Debug, Default)]
+pub struct Selection {
+    /// Chooses by time and thread.
+    pub samples: SampleFilter,
+    /// Chooses by the instruction that ran.
+    pub places: PlaceFilter,
+}
+
+impl Selection {
+    fn admits(&self, view: &SampleView<'_, '_>) -> bool {
+        self.samples.admits_time_and_cpu(&view.sample.id)
+            && self.samples.admits_thread(&view.task.thread, view.timeline)
+            && (self.places.is_empty() || self.places.admits(view.leaf().place, view.timeline))
+    }
+}
+
+/// What to add to the time of a sample to get nanoseconds since 1970, if the recording says.
+fn wall_clock_offset(header: &Header) -> Option<i64> {
+    header.features.clock_reference.as_ref().map(|pair| pair.wall_clock.wrapping_sub(pair.clock).cast_signed())
+}
+
+/// The format of each event that is a tracepoint.
+fn tracepoint_formats(header: &Header) -> Result<Vec<Option<Format>>, Error> {
+    let data = header.features.tracing_data.as_deref().map(TracingData::parse).transpose()?;
+    let format = |attr: &Attr| data.as_ref().filter(|_| attr.kind == Attr::TRACEPOINT)?.format(attr.config).cloned();
+    Ok(header.events.iter().map(|event| format(&event.attr)).collect())
+}
+
+pub(crate) fn gzip(bytes: &[u8]) -> io::Result<Vec<u8>> {
+    let mut compressor = Compressor::new(CompressionLvl::new(2).unwrap_or_default());
+    let mut packed = vec![0; compressor.gzip_compress_bound(bytes.len())];
+    let length = compressor.gzip_compress(bytes, &mut packed).map_err(io::Error::other)?;
+    packed.truncate(length);
+    Ok(packed)
+}

@@ -1,0 +1,68 @@
+//! The lines of source text that a page shows.
+
+use std::collections::BTreeSet;
+use std::io::Read;
+use std::path::Path;
+use std::time::SystemTime;
+
+use perfo_analysis::profile::Stacks;
+use serde_json::{Map, Value, json};
+
+use crate::text::printable;
+
+/// The lines on each side of a sampled one.
+const CONTEXT: u32 = 2;
+const LARGEST_FILE: u64 = 64 << 20;
+const LONGEST_LINE: usize = 300;
+/// Pages get passed around, and debug information can name any file, so only these kinds are read.
+const EXTENSIONS: &str = "ada adb ads asm c c++ cc cjs clj cpp cr cs cu cuh cxx d dart def erl ex f f03 f08 f77 f90 f95 \
+    for fs go groovy h h++ hh hpp hs hxx inc inl ipp java jl js jsx kt l lua m mjs ml mm nim odin pas php pxd py pyx rb \
+    rs s scala swift tcc ts tsx v y zig";
+
+/// Which source text a page holds.
+#[derive(Clone, Copy, Debug)]
+pub enum Sources {
+    /// None, but lines still have their numbers.
+    Omitted,
+    /// The sampled lines and their neighbours, of files that have not been modified since this time.
+    UnchangedSince(SystemTime),
+}
+
+impl Sources {
+    /// For each file of `stacks`: its path, its lines by number, and why there are none.
+    pub(super) fn excerpts(self, stacks: &Stacks) -> Value {
+        let mut wanted = vec![BTreeSet::new(); stacks.files.len()];
+        for frame in stacks.frames.iter().filter(|frame| frame.line > 0) {
+            if let Some(file) = frame.file {
+                wanted[file as usize].extend(frame.line.saturating_sub(CONTEXT)..=frame.line.saturating_add(CONTEXT));
+            }
+        }
+        let excerpts = stacks.files.iter().zip(wanted).map(|(path, wanted)| {
+            let (text, note) = self.read(Path::new(&**path)).map_or_else(|note| (String::new(), note), |text| (text, ""));
+            let lines = (1..).zip(text.lines()).filter(|(number, _)| wanted.contains(number));
+            let shown = lines.map(|(number, line)| {
+                let line: String = line.chars().take(LONGEST_LINE).collect();
+                (number.to_string(), printable(&line.replace('\t', "    ")).into())
+            });
+            json!({ "path": printable(&**path), "lines": shown.collect::<Map<_, _>>(), "note": note })
+        });
+        excerpts.collect()
+    }
+
+    fn read(self, path: &Path) -> Result<String, &'static str> {
+        let Self::UnchangedSince(recorded) = self else { return Err("text left out") };
+        let path = path.canonicalize().or(Err("file not found"))?;
+        let is_source = match path.extension() {
+            Some(extension) => EXTENSIONS.split(' ').any(|known| extension.eq_ignore_ascii_case(known)),
+            None => path.iter().any(|folder| folder == "c++"),
+        };
+        let file = is_source.then(|| perfo_binary::open_regular(&path)).ok_or("not a known kind of source file")?;
+        let file = file.or(Err("cannot be read"))?;
+        if file.metadata().and_then(|about| about.modified()).is_ok_and(|modified| modified > recorded) {
+            return Err("changed since the recording");
+        }
+        let mut bytes = Vec::new();
+        file.take(LARGEST_FILE).read_to_end(&mut bytes).or(Err("cannot be read"))?;
+        Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned())
+    }
+}
