@@ -6,3 +6,4 @@ pub mod call_tree;
 pub mod census;
 pub mod diff;
 pub mod histogram;
+pub mod profile;

@@ -5,6 +5,8 @@ pub mod blocks;
 pub mod browser;
 pub mod describe;
 pub mod diff;
+pub mod export;
+pub mod flame;
 mod heat;
 pub mod report;
 pub mod script;

@@ -4,6 +4,7 @@ mod browsing;
 mod commands;
 pub mod config;
 mod context;
+mod destination;
 mod launch;
 pub mod options;
 mod reading;

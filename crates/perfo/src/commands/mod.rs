@@ -6,9 +6,11 @@ mod buildid_cache;
 mod buildid_list;
 mod check;
 mod config;
+mod data;
 mod diff;
 mod doctor;
 mod evlist;
+mod flamegraph;
 pub(crate) mod help;
 mod inject;
 mod kallsyms;
@@ -45,9 +47,11 @@ pub(crate) const COMMANDS: &[Command] = table! {
     "buildid-list" => buildid_list,
     "check" => check,
     "config" => config,
+    "data" => data,
     "diff" => diff,
     "doctor" => doctor,
     "evlist" => evlist,
+    "flamegraph" => flamegraph,
     "help" => help,
     "inject" => inject,
     "kallsyms" => kallsyms,

@@ -1,0 +1,160 @@
+//! `perfo data convert`.
+
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::SystemTime;
+
+use anyhow::{Context as _, Result, ensure};
+use clap::{ArgGroup, Parser, Subcommand};
+use perfo_analysis::profile::{Profile, Query};
+use perfo_view::export::{Ctf, Parquet, Selection, write_firefox, write_json, write_pprof};
+
+use crate::reading::{Input, InputArgs, ProfileArgs};
+use crate::{Context, destination, options};
+
+/// Convert a recording for pprof, the Firefox Profiler, SQL engines and trace viewers
+#[derive(Parser)]
+pub(super) struct Args {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// Write a recording in another format
+    Convert(Convert),
+}
+
+#[derive(clap::Args)]
+#[command(group(ArgGroup::new("format").required(true)), arg(options::no_effect("verbose").short('v')))]
+#[command(mut_arg("force", |force| force.help("Replace the output, and read files that belong to another user")))]
+struct Convert {
+    #[command(flatten)]
+    input: InputArgs,
+    /// Write a gzipped pprof profile
+    #[arg(long, value_name = "FILE", group = "format")]
+    to_pprof: Option<PathBuf>,
+    /// Write a profile for profiler.firefox.com
+    #[arg(long, value_name = "FILE", group = "format")]
+    to_firefox: Option<PathBuf>,
+    /// Write a Parquet table with a row for each sample
+    #[arg(long, value_name = "FILE", group = "format")]
+    to_parquet: Option<PathBuf>,
+    /// Write perf's JSON
+    #[arg(long, value_name = "FILE", group = "format", conflicts_with_all = ["inline", "short_names"])]
+    to_json: Option<PathBuf>,
+    /// Write a Common Trace Format folder
+    #[arg(long, value_name = "DIR", group = "format", conflicts_with_all = ["inline", "short_names"])]
+    to_ctf: Option<PathBuf>,
+    /// CTF: add the names, forks, exits and mappings of tasks
+    #[arg(long, conflicts_with_all = ["to_pprof", "to_firefox", "to_parquet", "to_json"])]
+    all: bool,
+    /// CTF: show the time of day
+    #[arg(long, conflicts_with_all = ["to_pprof", "to_firefox", "to_parquet", "to_json"])]
+    tod: bool,
+    /// Parquet: the name of the machine, in place of the recorded one
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["to_pprof", "to_firefox", "to_json", "to_ctf"])]
+    host: Option<String>,
+    /// Firefox: the event to write; pprof: the one that it shows first
+    #[arg(short, long, conflicts_with_all = ["to_parquet", "to_json", "to_ctf"])]
+    event: Option<String>,
+    #[command(flatten)]
+    profile: ProfileArgs,
+}
+
+type Writer = fn(&Convert, &Context, &mut Input, &Path) -> Result<u64>;
+
+pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
+    let Args { action: Action::Convert(args) } = options::parse(context, words)?;
+    let formats: [(_, _, Writer); _] = [
+        ("pprof", &args.to_pprof, Convert::pprof),
+        ("Firefox Profiler", &args.to_firefox, Convert::firefox),
+        ("Parquet", &args.to_parquet, Convert::parquet),
+        ("JSON", &args.to_json, Convert::json),
+        ("CTF", &args.to_ctf, Convert::ctf),
+    ];
+    for (format, path, write) in formats {
+        let Some(path) = path else { continue };
+        destination::ensure_apart(path, args.input.path())?;
+        let is_taken = path.is_file() || path.read_dir().is_ok_and(|mut entries| entries.next().is_some());
+        ensure!(args.input.force || !is_taken || path == "-", "{} exists; add -f to replace it", path.display());
+
+        let mut input = args.profile.open(context, &args.input)?;
+        let samples = write(&args, context, &mut input, path)?;
+        let (from, to) = (&input.name, path.display());
+        context.notes.line(format_args!("[ perf data convert: Converted '{from}' into {format} data '{to}' ]"));
+        let megabytes = size_of(path) as f64 / f64::from(1 << 20);
+        context.notes.line(format_args!("[ perf data convert: Converted and wrote {megabytes:.3} MB ({samples} samples) ]"));
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn size_of(path: &Path) -> u64 {
+    match path.read_dir() {
+        Ok(entries) => entries.flatten().flat_map(|entry| entry.metadata()).map(|about| about.len()).sum(),
+        Err(_) => path.metadata().map_or(0, |about| about.len()),
+    }
+}
+
+fn count(profile: &Profile, is_written: impl Fn(u32) -> bool) -> u64 {
+    profile.samples.iter().filter(|sample| is_written(sample.event)).map(|sample| u64::from(sample.count)).sum()
+}
+
+impl Convert {
+    fn pprof(&self, context: &Context, input: &mut Input, path: &Path) -> Result<u64> {
+        let shape = Query { naming: self.profile.naming(true), addresses: true, ..Query::default() };
+        let profile = self.profile.fold(input, &shape, self.event.as_deref())?;
+        destination::write(context, path, |mut out| Ok(write_pprof(&profile, &input.session, &mut out)?))?;
+        Ok(count(&profile, |_| true))
+    }
+
+    fn firefox(&self, context: &Context, input: &mut Input, path: &Path) -> Result<u64> {
+        let shape = Query { naming: self.profile.naming(false), times: true, ..Query::default() };
+        let profile = self.profile.fold(input, &shape, self.event.as_deref())?;
+        let (measure, header) = (&profile.measures[0], input.session.header());
+        destination::write(context, path, |out| Ok(write_firefox(&profile, measure, header, &measure.name, out)?))?;
+        if self.event.is_none() && profile.measures.len() > 1 && measure.events.len() == 1 {
+            context.notes.note(format_args!("wrote {}; choose another event with -e", measure.name));
+        }
+        Ok(count(&profile, |event| measure.events.contains(&event)))
+    }
+
+    fn parquet(&self, context: &Context, input: &mut Input, path: &Path) -> Result<u64> {
+        self.stream(input, |input, selection| {
+            let table = Parquet { selection, naming: self.profile.naming(false), host: self.host.as_deref() };
+            destination::write(context, path, |out| Ok(table.write(&mut input.session, out)?))
+        })
+    }
+
+    fn json(&self, context: &Context, input: &mut Input, path: &Path) -> Result<u64> {
+        let captured = self.input.path().metadata().and_then(|about| about.modified()).unwrap_or_else(|_| SystemTime::now());
+        self.stream(input, |input, selection| {
+            destination::write(context, path, |mut out| Ok(write_json(&mut input.session, selection, captured, &mut out)?))
+        })
+    }
+
+    fn ctf(&self, _: &Context, input: &mut Input, path: &Path) -> Result<u64> {
+        let cannot = || format!("cannot write {}", path.display());
+        let old: Vec<_> = path.read_dir().into_iter().flatten().flatten().collect();
+        let is_of_trace = |name: OsString| name == "metadata" || name.to_string_lossy().starts_with("perf_stream");
+        ensure!(old.iter().all(|file| is_of_trace(file.file_name())), "{} holds files that are not a trace", path.display());
+
+        let draft = tempfile::tempdir_in(destination::folder_of(path)).with_context(cannot)?;
+        let samples = self.stream(input, |input, selection| {
+            Ok(Ctf { selection, side_band: self.all, time_of_day: self.tod }.write(&mut input.session, draft.path())?)
+        })?;
+        old.iter().try_for_each(|file| fs::remove_file(file.path())).with_context(cannot)?;
+        fs::rename(draft.path(), path).with_context(cannot)?;
+        Ok(samples)
+    }
+
+    fn stream(&self, input: &mut Input, write: impl FnOnce(&mut Input, &Selection) -> Result<u64>) -> Result<u64> {
+        let chosen = &self.profile.selection;
+        let selection = Selection { samples: chosen.samples(&mut input.session)?, places: chosen.places()? };
+        let samples = write(input, &selection)?;
+        input.conclude();
+        Ok(samples)
+    }
+}
