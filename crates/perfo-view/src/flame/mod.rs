@@ -11,7 +11,7 @@ pub use svg::Svg;
 
 /// The name, hue and saturation of each kind of code, on the page and in the SVG alike.
 const KINDS: [(Kind, &str, u16, u8); 7] = [
-    (Kind::Program, "program", 26, 94),
+    (Kind::Program, "program", 24, 94),
     (Kind::Inlined, "inlined", 46, 90),
     (Kind::Library, "library", 198, 68),
     (Kind::Jit, "jit", 140, 52),

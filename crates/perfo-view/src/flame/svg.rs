@@ -50,7 +50,7 @@ impl Svg<'_> {
         writeln!(
             out,
             r##"<?xml version="1.0" encoding="UTF-8"?>
-<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {height}" font-family="monospace" font-size="11">
+<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" viewBox="0 0 {WIDTH} {height}" font-family="monospace" font-size="11">
 <style>g, #search {{ cursor: pointer }} g:hover rect {{ stroke: #000; stroke-width: .5 }} .match rect {{ fill: #f66fea }}</style>
 <rect width="100%" height="100%" fill="#fff"/>
 <text x="{MARGIN}" y="22" font-size="15">{}</text>
@@ -119,7 +119,7 @@ impl Svg<'_> {
 fn kind_colour(function: &Function) -> String {
     let (_, hue, saturation) = style_of(function.kind);
     let shift = function.name.bytes().fold(0, |sum, byte| (sum * 31 + u16::from(byte)) % 13);
-    format!("hsl({},{saturation}%,{}%)", hue + shift - 6, 80 - shift)
+    format!("hsl({},{saturation}%,{}%)", hue + shift / 2 - 3, 80 - shift)
 }
 
 fn change_colour(now: f64, before: f64) -> String {

@@ -4,6 +4,8 @@
 mod config;
 mod debug_info;
 mod diff;
+mod exports;
+mod flamegraph;
 mod frame;
 pub mod made_up;
 mod report;

@@ -112,7 +112,10 @@ impl Class {
         fields.extend(self.trace_fields().map(|field| match unique(field.name()) {
             name if field.is_text() => format!("string _{name};"),
             name if field.is_number() => Int::of(field).declare(&name),
-            name => Int::of(field).declare_list(&unique(&format!("{name}_length")), &name),
+            name => match fixed_length(field) {
+                Some(length) => Int::of(field).declare(&format!("{name}[{length}]")),
+                None => Int::of(field).declare_list(&unique(&format!("{name}_length")), &name),
+            },
         }));
         fields
     }
@@ -157,6 +160,9 @@ impl Classes {
                 put_text(field.text(sample.raw).unwrap_or_default(), out);
             } else if field.is_number() {
                 Int::of(field).put(field.u64(sample.raw).unwrap_or(0), out);
+            } else if let Some(length) = fixed_length(field) {
+                let elements = field.elements(sample.raw).chain(std::iter::repeat(0));
+                elements.take(length).for_each(|element| Int::of(field).put(element, out));
             } else {
                 Int::of(field).put_list(field.elements(sample.raw), out);
             }
@@ -187,6 +193,12 @@ impl Classes {
         }
         Some((self.0.len() + class) as u32)
     }
+}
+
+/// The number of elements of an array that always has as many, and that a record has room for.
+fn fixed_length(field: &Field) -> Option<usize> {
+    let is_dynamic = ["__data_loc", "__rel_loc"].iter().any(|mark| field.type_name().starts_with(mark));
+    field.size().checked_div(field.element_size()).filter(|length| !is_dynamic && (1..1 << 16).contains(length))
 }
 
 fn put_text(text: &[u8], out: &mut Vec<u8>) {

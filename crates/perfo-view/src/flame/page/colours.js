@@ -32,7 +32,7 @@ function tint(hue, saturation, strength) {
 export function kindColour(profile, kind, func) {
   const [hue, saturation] = profile.hues[kind];
   const shift = func === undefined ? 0 : ((func * 0.618) % 1) - 0.5;
-  return tint(hue + 14 * shift, saturation, (saturation < 20 ? 0.35 : 0.65) + 0.25 * shift);
+  return tint(hue + 7 * shift, saturation, (saturation < 20 ? 0.35 : 0.65) + 0.25 * shift);
 }
 
 /** @param {number} change From -1, for a share that is gone, to 1, for one that is new. */

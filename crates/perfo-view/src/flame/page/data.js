@@ -2,7 +2,7 @@
 
 /**
  * @typedef {"program" | "library" | "kernel" | "jit" | "inlined" | "thread" | "unknown"} Kind
- * @typedef {{name: string, module: string, kind: Kind}} Func
+ * @typedef {{name: string, short: string | null, module: string, kind: Kind}} Func
  * @typedef {{name: string, isTime: boolean, events: number[], waiting: number | null}} Measure
  * @typedef {{pid: number, tid: number, name: string}} Thread
  * @typedef {{path: string, lines: Record<number, string>, note: string}} SourceFile

@@ -1,5 +1,6 @@
 //! The profile as `data.js` reads it: tables of names in JSON, then columns of LEB128 numbers.
 
+use perfo_analysis::histogram::short_name;
 use perfo_analysis::profile::{Measure, Sample};
 use prost::encoding::encode_varint;
 use serde_json::{Value, json};
@@ -36,7 +37,8 @@ fn tables(page: &Page<'_>) -> Value {
         profile.threads.iter().map(|thread| json!({ "pid": thread.pid, "tid": thread.tid, "name": printable(&*thread.name) }));
     let functions = profile.stacks.functions.iter().map(|function| {
         let (name, module) = (printable(&*function.name), printable(&*function.module));
-        json!({ "name": name, "module": module, "kind": style_of(function.kind).0 })
+        let short = Some(short_name(&name)).filter(|short| *short != name);
+        json!({ "name": name, "short": short, "module": module, "kind": style_of(function.kind).0 })
     });
     json!({
         "title": printable(page.title),

@@ -32,6 +32,8 @@ function table(headings, rows) {
 export class Panels {
   /** @type {"Self" | "Total" | "Change"} */
   order = "Self";
+  /** @type {Grouping | undefined} Made when source lines are first shown. */
+  byFrame;
 
   /**
    * @param {Profile} profile
@@ -50,8 +52,8 @@ export class Panels {
    * @param {HTMLElement[]} shares
    */
   row(func, shares) {
-    const { name, kind } = this.profile.functions[func];
-    const row = element("tr", "", ...shares, element("td", "name", swatch(kindColour(this.profile, kind)), name));
+    const { name, short, kind } = this.profile.functions[func];
+    const row = element("tr", "", ...shares, element("td", "name", swatch(kindColour(this.profile, kind)), short ?? name));
     row.title = name;
     row.tabIndex = 0;
     row.dataset.func = String(func);
@@ -121,7 +123,7 @@ export class Panels {
       details.replaceChildren(element("p", "faint", "Select a function to see its callers, callees and source lines."));
       return;
     }
-    const { name, module } = this.profile.functions[func];
+    const { name, short, module } = this.profile.functions[func];
     const { callers, callees } = neighbours(this.profile, byStack, func);
     /** @type {(heading: string, weights: Float64Array) => HTMLElement} */
     const list = (heading, weights) => {
@@ -129,7 +131,8 @@ export class Panels {
       const rows = found.slice(0, MOST_ROWS).map((each) => this.row(each, [shareCell(weights[each], byStack.total[0])]));
       return element("div", heading.toLowerCase(), table([element("th", "share", "Total"), element("th", "", heading)], rows));
     };
-    const heading = element("h2", "name", name, " ", element("span", "faint", module));
+    const heading = element("h2", "name", short ?? name, " ", element("span", "faint", module));
+    heading.title = name;
     const graphs = [true, false].map((up) => button(up ? "Graph callers" : "Graph callees", () => this.actions.merge(up)));
     details.replaceChildren(
       element("header", "", heading, ...graphs),

@@ -115,7 +115,8 @@ export class View {
 
   /** @param {Box} box */
   label({ func }) {
-    return func === ALL ? "all" : this.profile.functions[func].name;
+    const { name = "all", short } = this.profile.functions[func] ?? {};
+    return short ?? name;
   }
 
   /**
@@ -145,13 +146,13 @@ export class View {
    * @param {Box} box
    */
   facts(box) {
-    const { module, kind } = this.profile.functions[box.func] ?? {};
+    const { name = "all", module, kind } = this.profile.functions[box.func] ?? {};
     const facts = [percent(box.weight, this.weights.main.total[0]), this.amount(box.weight)];
     const [now, before] = this.shares(box);
     if (this.profile.baseline) facts.push(`${signed(now - before)} from ${percent(before, 1)} (${this.amount(box.other)})`);
     else if (box.other) facts.push(`${this.amount(box.other)} waiting`);
     facts.push(module, kind === "inlined" ? kind : "");
-    return [element("b", "", this.label(box)), element("span", "faint", facts.filter(Boolean).join(" · "))];
+    return [element("b", "", name), element("span", "faint", facts.filter(Boolean).join(" · "))];
   }
 
   showAll() {
@@ -165,7 +166,7 @@ export class View {
 
   showGraph() {
     const [name, figures] = this.facts(this.cursor ?? this.zoom);
-    find("#status", HTMLElement).replaceChildren(name, " ", figures);
+    find("#status", HTMLElement).replaceChildren(name, figures);
     find("#inverted", HTMLElement).ariaPressed = String(this.inverted);
     find("#top-down", HTMLElement).ariaPressed = String(!this.inverted);
 

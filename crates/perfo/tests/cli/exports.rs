@@ -1,0 +1,142 @@
+//! `perfo data convert`, read back by the programs that each format is for.
+
+use std::fs;
+
+use serde_json::Value;
+
+use crate::flamegraph::{recorded, reported};
+use crate::support::{Sandbox, installed, run, skip};
+
+fn json(sandbox: &Sandbox, name: &str) -> Value {
+    serde_json::from_slice(&fs::read(sandbox.path(name)).unwrap()).unwrap()
+}
+
+fn sample_count(sandbox: &Sandbox) -> usize {
+    reported(sandbox, "sample").values().map(|count| count.parse::<usize>().unwrap()).sum()
+}
+
+#[test]
+fn pprof_agrees_with_report() {
+    if !installed("go") {
+        return skip("needs go, for `go tool pprof`");
+    }
+    let sandbox = Sandbox::new();
+    sandbox.compile("word_index.cpp", &["-O2", "-g", "-pthread"]);
+    sandbox.ok("record -o perf.data -g -e cpu-clock ./word_index 2000");
+    sandbox.ok("data convert --to-pprof out.pb.gz");
+    let top = |options: &[&str]| {
+        let common = ["tool", "pprof", "-top", "-unit=ns", "-nodefraction=0", "-symbolize=none"];
+        run(sandbox.command("go").args(common).args(options).arg("out.pb.gz")).success().stdout
+    };
+    let (by_symbol, periods) = (top(&["-noinlines"]), reported(&sandbox, "period"));
+    let own: Vec<_> = periods.iter().filter(|(name, _)| name.contains("std::")).collect();
+    assert!(own.len() > 3, "{periods:?}");
+    for (name, period) in own {
+        let row = by_symbol.lines().find(|row| row.ends_with(&format!("%  {name}"))).expect(name);
+        assert!(row.trim_start().starts_with(&format!("{period}ns ")), "{row} against {period}");
+    }
+    let by_line = top(&["-lines"]);
+    assert!(by_line.contains("(inline)") && by_line.contains("word_index.cpp:"), "{by_line}");
+}
+
+#[test]
+fn json_has_every_sample_with_its_stack() {
+    let sandbox = recorded("");
+    sandbox.ok("data convert --to-json out.json");
+    let samples = json(&sandbox, "out.json")["samples"].as_array().unwrap().clone();
+    assert_eq!(samples.len(), sample_count(&sandbox));
+    assert!(samples.is_sorted_by_key(|sample| sample["timestamp"].as_u64()));
+    let in_burn: Vec<_> = samples.iter().filter(|sample| sample["callchain"][0]["symbol"] == "burn").collect();
+    assert_eq!(in_burn.len().to_string(), reported(&sandbox, "sample")["burn"]);
+    assert_eq!(in_burn[0]["callchain"][1]["symbol"], "parse");
+    assert_eq!(in_burn[in_burn.len() - 1]["comm"], "worker");
+
+    assert!(sandbox.fails("data convert --to-json out.json").contains("add -f"));
+    sandbox.ok("data convert -f --to-json out.json --comms nobody");
+    assert_eq!(json(&sandbox, "out.json")["samples"], serde_json::json!([]));
+}
+
+#[test]
+fn the_firefox_profile_has_a_track_for_each_thread() {
+    let sandbox = recorded("");
+    sandbox.ok("data convert --to-firefox out.json");
+    let profile = json(&sandbox, "out.json");
+    let mut in_burn = 0;
+    for (thread, name) in profile["threads"].as_array().unwrap().iter().zip(["two_phases", "worker"]) {
+        assert_eq!(thread["name"], name);
+        let follow = |index: &Value, table: &str, column: &str| thread[table][column][index.as_u64().unwrap() as usize].clone();
+        let samples = |column: &str| thread["samples"][column].as_array().unwrap();
+        for (stack, weight) in samples("stack").iter().zip(samples("weight")) {
+            let name = follow(&follow(&follow(stack, "stackTable", "frame"), "frameTable", "func"), "funcTable", "name");
+            if thread["stringArray"][name.as_u64().unwrap() as usize] == "burn" {
+                in_burn += weight.as_u64().unwrap();
+            }
+        }
+    }
+    assert_eq!(in_burn.to_string(), reported(&sandbox, "sample")["burn"]);
+}
+
+#[test]
+fn babeltrace_reads_samples_and_side_band_records() {
+    if !installed("babeltrace2") {
+        return skip("needs babeltrace2");
+    }
+    let sandbox = recorded("-k monotonic");
+    sandbox.ok("data convert --all --tod --to-ctf trace");
+    let trace = run(sandbox.command("babeltrace2").args(["--clock-seconds", "trace"])).success().stdout;
+    assert_eq!(trace.matches(" cpu-clock: ").count(), sample_count(&sandbox));
+    assert!(trace.contains("perf_callchain = [ [0] = 0xFFFFFFFFFFFFF") && trace.contains("comm = \"worker\""));
+    let first: f64 = trace[1..trace.find(']').unwrap()].parse().unwrap();
+    let last: f64 = trace.lines().last().and_then(|line| line[1..].split(']').next()).unwrap().parse().unwrap();
+    let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs_f64();
+    assert!(first <= last && (now - 3600.0..now + 1.0).contains(&last), "{last} against {now}");
+
+    sandbox.write("trace/notes.txt", "mine");
+    assert!(sandbox.fails("data convert -f --to-ctf trace").contains("not a trace"));
+}
+
+#[test]
+fn babeltrace_reads_tracepoint_fields() {
+    let sandbox = Sandbox::new();
+    let events = "sched:sched_process_exec,raw_syscalls:sys_enter";
+    if !installed("babeltrace2") || sandbox.perfo(&["record", "-o", "perf.data", "-e", events, "/bin/sh", "-c", "exit 42"]).status == Some(255) {
+        return skip("needs babeltrace2 and access to tracepoints");
+    }
+    sandbox.ok("data convert --to-ctf trace");
+    let trace = run(sandbox.command("babeltrace2").arg("trace")).success().stdout;
+    assert!(trace.contains("filename = \"/bin/sh\"") && trace.contains("args = [ [0] = 0x2A,"), "{trace}");
+    sandbox.ok("data convert --to-json out.json");
+    assert!(json(&sandbox, "out.json")["samples"].as_array().unwrap().iter().any(|sample| sample["filename"] == "/bin/sh"));
+}
+
+#[test]
+fn duckdb_and_spark_find_the_top_functions_of_a_fleet() {
+    if !installed("duckdb") || !installed("spark-sql") {
+        return skip("needs duckdb and spark-sql");
+    }
+    let (fleet, mut period) = (Sandbox::new(), 0);
+    fs::create_dir(fleet.path("fleet")).unwrap();
+    for host in ["a", "b"] {
+        let machine = recorded("-k monotonic");
+        let table = fleet.path(&format!("fleet/{host}.parquet"));
+        machine.ok(&format!("data convert --host {host} --to-parquet {}", table.display()));
+        period += reported(&machine, "period")["burn"].parse::<u64>().unwrap();
+    }
+    let query = "SELECT function, module, count(DISTINCT host), sum(period), count(time) = count(*),
+            bool_and(process = 'two_phases' AND array_contains(stack, 'helper') = (thread = 'worker'))
+        FROM samples GROUP BY function, module ORDER BY sum(period) DESC LIMIT 1";
+    let expected = format!("burn|two_phases|2|{period}|true|true");
+
+    let in_duckdb = format!("CREATE VIEW samples AS FROM 'fleet/*.parquet'; {query}");
+    let duckdb = run(fleet.command("duckdb").args(["-list", "-noheader", "-c", &in_duckdb])).success();
+    assert_eq!(duckdb.stdout.trim(), expected);
+
+    let in_spark = format!("CREATE TEMPORARY VIEW samples USING parquet OPTIONS (path 'fleet'); {query}");
+    let mut spark = fleet.command("spark-sql");
+    spark.env("SPARK_LOCAL_IP", "127.0.0.1").args(["--master", "local[1]", "--driver-java-options", "-XX:TieredStopAtLevel=1"]);
+    for setting in ["spark.sql.catalogImplementation=in-memory", "spark.ui.enabled=false", "spark.sql.shuffle.partitions=1"] {
+        spark.args(["--conf", setting]);
+    }
+    let spark = run(spark.args(["-e", &in_spark])).success();
+    assert_eq!(spark.stdout.trim().replace('\t', "|").lines().last(), Some(&*expected));
+}
