@@ -21,6 +21,8 @@ pub enum Kind {
     Inlined,
     /// Not code, but the name of the thread at the root of a stack.
     Thread,
+    /// Not code, but where a profile of elapsed time shows that a thread was off the processors.
+    Waiting,
     /// An address in no known module.
     Unknown,
 }
@@ -64,6 +66,7 @@ impl Naming {
         let module = timeline.module(place.module);
         let kind = match module.kind {
             _ if place.module == ModuleId::UNKNOWN => Kind::Unknown,
+            ModuleKind::KernelFunction { .. } if matches!(&*module.short_name, "[waiting]" | "[preempted]") => Kind::Waiting,
             _ if module.is_kernel() => Kind::Kernel,
             ModuleKind::Jit { .. } => Kind::Jit,
             ModuleKind::File if module.short_name.starts_with("jitted-") => Kind::Jit,

@@ -6,7 +6,7 @@ use std::ops::Range;
 use foldhash::HashMap;
 use perfo_timeline::{Error, Frame, NameId, Place, SampleView, Session, Timeline};
 
-use super::{Call, Function, Kind, Profile, Query, Sample, Source, StackId, Thread, number, stack_of};
+use super::{Call, Function, Kind, Profile, Query, Sample, Source, StackId, Thread, is_waiting, number, stack_of};
 
 impl Profile {
     /// Reads all of `session`.
@@ -25,8 +25,13 @@ impl Profile {
         for (sample, worker) in samples {
             sink.add(sources[worker].import(&sample, &mut profile), query);
         }
+        let (events, stacks) = (&session.header().events, &profile.stacks);
+        for sample in &mut sink.samples {
+            let leaf = stacks.step(sample.stack).map(|(_, frame)| stacks.function_of(frame).kind);
+            sample.is_waiting = leaf == Some(Kind::Waiting) || is_waiting(&events[sample.event as usize]);
+        }
         profile.samples = sink.samples;
-        profile.find_measures(&session.header().events);
+        profile.find_measures(events);
         Ok(profile)
     }
 }
@@ -87,7 +92,7 @@ impl Worker {
         stack_of(view, &mut self.addresses);
         let stack = self.stack(root, query, timeline);
         let (moment, period, event) = (view.moment, view.sample.period, view.event as u32);
-        self.sink.add(Sample { moment, period, count: 1, stack, thread, event }, query);
+        self.sink.add(Sample { moment, period, count: 1, stack, thread, event, is_waiting: false }, query);
     }
 
     fn admits(&mut self, place: Place, query: &Query, timeline: &Timeline) -> bool {

@@ -14,9 +14,6 @@ use perfo_timeline::{Moment, PlaceFilter, SampleFilter};
 use stacks::Importer;
 pub use stacks::{Frame, StackId, Stacks};
 
-/// The event whose periods are nanoseconds spent waiting.
-const WAITING_EVENT: &str = "offcpu-time";
-
 /// Values that are numbered in the order in which they were first seen.
 pub type Numbered<T> = IndexSet<T, RandomState>;
 
@@ -67,6 +64,8 @@ pub struct Sample {
     pub thread: u32,
     /// An index into the recording's events.
     pub event: u32,
+    /// The period was spent waiting.
+    pub is_waiting: bool,
 }
 
 /// What the width of a box can mean: one event, or running and waiting time together.
@@ -78,8 +77,13 @@ pub struct Measure {
     pub is_time: bool,
     /// The events that add up to it.
     pub events: Vec<u32>,
-    /// The one among them that is time spent waiting.
-    pub waiting: Option<u32>,
+}
+
+impl Measure {
+    /// Whether `sample` counts towards it.
+    pub fn includes(&self, sample: &Sample) -> bool {
+        self.events.contains(&sample.event)
+    }
 }
 
 /// The samples of a recording. Everything is numbered by first use in time, and so alike at any thread count.
@@ -123,10 +127,10 @@ impl Profile {
         Ok(())
     }
 
-    /// For each stack, the periods of those of `samples` that belong to `events` and end there.
-    pub fn weights(&self, samples: &[Sample], events: &[u32]) -> Vec<u64> {
+    /// For each stack, the periods of the chosen ones of `samples` that end there.
+    pub fn weights(&self, samples: &[Sample], is_chosen: impl Fn(&Sample) -> bool) -> Vec<u64> {
         let mut weights = vec![0_u64; self.stacks.count()];
-        for sample in samples.iter().filter(|sample| events.contains(&sample.event)) {
+        for sample in samples.iter().filter(|sample| is_chosen(sample)) {
             let weight = &mut weights[sample.stack.index()];
             *weight = weight.saturating_add(sample.period);
         }
@@ -136,19 +140,23 @@ impl Profile {
     fn find_measures(&mut self, events: &[Event]) {
         let mut is_sampled = vec![false; events.len()];
         self.samples.iter().for_each(|sample| is_sampled[sample.event as usize] = true);
-        let sampled = (0..).zip(events).filter(|(index, _)| is_sampled[*index as usize]).map(|(index, event)| {
-            let waiting = event.name.starts_with(WAITING_EVENT).then_some(index);
-            let is_time = waiting.is_some() || event.attr.is_clock();
-            Measure { name: event.name.clone(), is_time, events: vec![index], waiting }
+        let sampled = (0..).zip(events).filter(|(index, _)| is_sampled[*index as usize]);
+        let measures = sampled.clone().map(|(index, event)| {
+            let is_time = is_waiting(event) || event.attr.is_clock();
+            Measure { name: event.name.clone(), is_time, events: vec![index] }
         });
-        self.measures = sampled.collect();
+        self.measures = measures.collect();
 
-        let running = self.measures.iter().find(|measure| measure.is_time && measure.waiting.is_none());
-        if let Some((running, waiting)) = running.zip(self.measures.iter().find_map(|measure| measure.waiting)) {
-            let events = vec![running.events[0], waiting];
-            self.measures.insert(0, Measure { name: "elapsed".into(), is_time: true, events, waiting: Some(waiting) });
+        let first = |is_it: fn(&Event) -> bool| sampled.clone().find(|(_, event)| is_it(event)).map(|(index, _)| index);
+        if let (Some(running), Some(waiting)) = (first(|event| event.attr.is_clock()), first(is_waiting)) {
+            self.measures.insert(0, Measure { name: "elapsed".into(), is_time: true, events: vec![running, waiting] });
         }
     }
+}
+
+/// Whether its periods are nanoseconds spent waiting.
+fn is_waiting(event: &Event) -> bool {
+    event.name.starts_with("offcpu-time")
 }
 
 /// A profile whose samples are being moved into another.

@@ -7,15 +7,16 @@ use fxprof_processed_profile::{
     self as fx, CategoryColor, CpuDelta, FrameFlags, FrameInfo, ReferenceTimestamp, SamplingInterval, StackHandle,
     ThreadHandle, Timestamp,
 };
-use perfo_analysis::profile::{Kind, Measure, Profile, Sample, StackId};
+use perfo_analysis::profile::{Kind, Measure, Profile, StackId};
 use perfo_data::Header;
 
-const CATEGORIES: [(Kind, &str, CategoryColor); 6] = [
+const CATEGORIES: [(Kind, &str, CategoryColor); 7] = [
     (Kind::Program, "Program", CategoryColor::Orange),
     (Kind::Inlined, "Inlined", CategoryColor::Yellow),
     (Kind::Library, "Library", CategoryColor::Blue),
     (Kind::Jit, "JIT", CategoryColor::Green),
     (Kind::Kernel, "Kernel", CategoryColor::Purple),
+    (Kind::Waiting, "Waiting", CategoryColor::LightBlue),
     (Kind::Unknown, "Unknown", CategoryColor::Gray),
 ];
 
@@ -23,9 +24,8 @@ const CATEGORIES: [(Kind, &str, CategoryColor); 6] = [
 ///
 /// The format's weights are whole samples, so each thread's periods are counted in units of the mean period.
 pub fn write_firefox(profile: &Profile, measure: &Measure, header: &Header, title: &str, out: impl Write) -> io::Result<()> {
-    let samples = || profile.samples.iter().filter(|sample| measure.events.contains(&sample.event));
-    let is_running = |sample: &&Sample| Some(sample.event) != measure.waiting;
-    let (sum, count) = samples().filter(is_running).fold((0, 0), |(sum, count), sample| (sum + u128::from(sample.period), count + 1));
+    let samples = || profile.samples.iter().filter(|sample| measure.includes(sample));
+    let (sum, count) = samples().filter(|sample| !sample.is_waiting).fold((0, 0), |(sum, count), sample| (sum + u128::from(sample.period), count + 1));
     let unit = sum.checked_div(count).map_or(1_000_000, |mean| (mean as u64).max(1));
 
     let start = samples().next().map_or(0, |first| first.moment.time);
@@ -50,7 +50,7 @@ pub fn write_firefox(profile: &Profile, measure: &Measure, header: &Header, titl
         }
         let periods = left_over.saturating_add(sample.period);
         *left_over = periods % unit;
-        let busy = if !is_running(&sample) { 0 } else if measure.is_time { sample.period } else { 1_000_000 };
+        let busy = if sample.is_waiting { 0 } else if measure.is_time { sample.period } else { 1_000_000 };
         let stack = export.stack(*track, sample.stack);
         let weight = i32::try_from(periods / unit).unwrap_or(i32::MAX);
         export.target.add_sample(*track, time, stack, CpuDelta::from_nanos(busy), weight);

@@ -108,7 +108,7 @@ pub fn write_pprof(profile: &Profile, session: &perfo_timeline::Session, out: &m
             rest = (0..=depth).fold(rest, |stack, _| stacks.step(stack).unwrap_or_default().0);
         }
         let values = profile.measures.iter().flat_map(|measure| {
-            if measure.events.contains(&sample.event) { [sample.count.into(), sample.period] } else { [0, 0] }
+            if measure.includes(sample) { [sample.count.into(), sample.period] } else { [0, 0] }
         });
         let labels = labels[sample.thread as usize].to_vec();
         message.samples.push(proto::Sample { locations, values: values.collect(), labels });

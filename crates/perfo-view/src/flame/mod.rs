@@ -10,13 +10,14 @@ use perfo_analysis::profile::Kind;
 pub use svg::Svg;
 
 /// The name, hue and saturation of each kind of code, on the page and in the SVG alike.
-const KINDS: [(Kind, &str, u16, u8); 7] = [
+const KINDS: [(Kind, &str, u16, u8); 8] = [
     (Kind::Program, "program", 24, 94),
     (Kind::Inlined, "inlined", 46, 90),
     (Kind::Library, "library", 198, 68),
     (Kind::Jit, "jit", 140, 52),
     (Kind::Kernel, "kernel", 262, 66),
     (Kind::Thread, "thread", 220, 12),
+    (Kind::Waiting, "waiting", 215, 22),
     (Kind::Unknown, "unknown", 20, 6),
 ];
 

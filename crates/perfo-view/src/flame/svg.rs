@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use perfo_analysis::profile::{Function, Kind, Measure, Profile, StackId};
+use perfo_analysis::profile::{Function, Kind, Measure, Profile, Sample, StackId};
 
 use super::style_of;
 use crate::text::printable;
@@ -37,10 +37,13 @@ impl Svg<'_> {
     /// Writes the document.
     pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
         let Self { profile, measure, title } = self;
-        let total = |samples, events| profile.stacks.accumulate(profile.weights(samples, events));
-        let weights = total(&profile.samples, &measure.events);
-        let waiting = total(&profile.samples, measure.waiting.as_slice());
-        let baseline = profile.baseline.as_ref().map(|samples| total(samples, &measure.events));
+        let total = |samples, with_running: bool| {
+let is_chosen = |sample: &Sample| measure.includes(sample) && (with_running || sample.is_waiting);
+profile.stacks.accumulate(profile.weights(samples, is_chosen))
+};
+        let weights = total(&profile.samples, true);
+        let waiting = total(&profile.samples, false);
+        let baseline = profile.baseline.as_ref().map(|samples| total(samples, true));
         let share = |weights: &[u64], stack: StackId| weights[stack.index()] as f64 / weights[0].max(1) as f64;
         let scale = (WIDTH - 2.0 * MARGIN) / weights[0].max(1) as f64;
         let boxes = self.arrange(&weights, NARROWEST / scale);

@@ -9,7 +9,7 @@ use crate::support::{Sandbox, installed, run, skip};
 const HOSTILE: &str = "</script><img src>]]>&amp;\"";
 
 /// A sandbox with `two_phases` in it, and its recording in perf.data.
-pub fn recorded(options: &str) -> Sandbox {
+pub(crate) fn recorded(options: &str) -> Sandbox {
     let sandbox = Sandbox::new();
     let program = sandbox.compile("two_phases.c", &["-O1", "-g", "-pthread"]);
     run(sandbox.command("objcopy").arg(format!("--redefine-sym=hostile={HOSTILE}")).arg(program)).success();
@@ -18,7 +18,7 @@ pub fn recorded(options: &str) -> Sandbox {
 }
 
 /// The fields of each symbol in the first event of a report.
-pub fn reported(sandbox: &Sandbox, fields: &str) -> HashMap<String, String> {
+pub(crate) fn reported(sandbox: &Sandbox, fields: &str) -> HashMap<String, String> {
     let children = if fields.contains("children") { "--children" } else { "--no-children" };
     let report = sandbox.ok(&format!("report --stdio -g none {children} -s sym -F {fields},sym"));
     let rows = report.lines().skip_while(|line| line.starts_with('#')).take_while(|line| !line.starts_with('#'));
@@ -27,7 +27,7 @@ pub fn reported(sandbox: &Sandbox, fields: &str) -> HashMap<String, String> {
 }
 
 /// The weight of the folded stacks that contain `part`.
-pub fn weight(folded: &str, part: &str) -> u64 {
+pub(crate) fn weight(folded: &str, part: &str) -> u64 {
     let stacks = folded.lines().filter_map(|line| line.rsplit_once(' ')).filter(|(stack, _)| format!("{stack}$").contains(part));
     stacks.map(|(_, weight)| weight.parse::<u64>().unwrap()).sum()
 }
@@ -56,6 +56,16 @@ fn a_command_is_recorded_and_drawn_and_its_status_passed_on() {
     let folded = fs::read_to_string(sandbox.path("out.folded")).unwrap();
     assert!(weight(&folded, ";main;parse;burn") > 0, "{folded}");
     assert_eq!(sandbox.ok("flamegraph -o -"), folded);
+}
+
+#[test]
+fn waiting_is_told_apart() {
+    let sandbox = Sandbox::new();
+    let folded = sandbox.ok("flamegraph --wall -o - sleep 0.3");
+    assert!(weight(&folded, ";[waiting]$") > 270_000_000, "{folded}");
+    assert!(sandbox.ok("flamegraph --format svg -o -").contains("ns waiting)</title>"));
+    sandbox.ok("record -o perf.data --off-cpu -g sleep 0.3");
+    assert!(weight(&sandbox.ok("flamegraph -o -"), ";[waiting]$") > 270_000_000);
 }
 
 #[test]

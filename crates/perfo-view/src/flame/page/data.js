@@ -1,9 +1,9 @@
 // The profile that is embedded in the page. `data.rs` writes it.
 
 /**
- * @typedef {"program" | "library" | "kernel" | "jit" | "inlined" | "thread" | "unknown"} Kind
+ * @typedef {"program" | "library" | "kernel" | "jit" | "inlined" | "thread" | "waiting" | "unknown"} Kind
  * @typedef {{name: string, short: string | null, module: string, kind: Kind}} Func
- * @typedef {{name: string, isTime: boolean, events: number[], waiting: number | null}} Measure
+ * @typedef {{name: string, isTime: boolean, events: number[], waits: boolean}} Measure
  * @typedef {{pid: number, tid: number, name: string}} Thread
  * @typedef {{path: string, lines: Record<number, string>, note: string}} SourceFile
  *
@@ -22,6 +22,7 @@
  * @property {Uint32Array} stack
  * @property {Uint32Array} thread
  * @property {Uint32Array} event
+ * @property {Uint32Array} isWaiting
  *
  * @typedef {object} Stacks A tree in which parents come first. Stack 0 is the empty one.
  * @property {Uint32Array} parent
@@ -70,7 +71,8 @@ class Columns {
   samples() {
     const time = this.wide();
     for (let i = 1; i < time.length; i++) time[i] += time[i - 1];
-    return { time, period: this.wide(), stack: this.narrow(), thread: this.narrow(), event: this.narrow() };
+    const [period, stack, thread] = [this.wide(), this.narrow(), this.narrow()];
+    return { time, period, stack, thread, event: this.narrow(), isWaiting: this.narrow() };
   }
 
   /**

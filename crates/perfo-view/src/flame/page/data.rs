@@ -30,8 +30,9 @@ pub(super) fn encode(page: &Page<'_>) -> Vec<u8> {
 
 fn tables(page: &Page<'_>) -> Value {
     let profile = page.profile;
-    let measures = profile.measures.iter().map(|Measure { name, is_time, events, waiting }| {
-        json!({ "name": printable(name), "isTime": is_time, "events": events, "waiting": waiting })
+    let measures = profile.measures.iter().map(|Measure { name, is_time, events }| {
+let waits = profile.samples.iter().any(|sample| sample.is_waiting && events.contains(&sample.event));
+        json!({ "name": printable(name), "isTime": is_time, "events": events, "waits": waits })
     });
     let threads =
         profile.threads.iter().map(|thread| json!({ "pid": thread.pid, "tid": thread.tid, "name": printable(&*thread.name) }));
@@ -59,6 +60,7 @@ fn sample_columns(out: &mut Vec<u8>, samples: &[Sample]) {
     column(out, samples.len(), samples.iter().map(|sample| sample.stack.0));
     column(out, samples.len(), samples.iter().map(|sample| sample.thread));
     column(out, samples.len(), samples.iter().map(|sample| sample.event));
+    column(out, samples.len(), samples.iter().map(|sample| sample.is_waiting));
 }
 
 fn column(out: &mut Vec<u8>, length: usize, values: impl Iterator<Item = impl Into<u64>>) {

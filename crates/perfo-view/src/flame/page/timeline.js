@@ -58,7 +58,7 @@ export class Timeline {
     const barLength = (this.span + 1) / bars;
     eachChosen(this.profile, samples, { ...choice, range: null }, (index) => {
       const end = samples.time[index];
-      if (samples.event[index] !== choice.measure.waiting) {
+      if (!samples.isWaiting[index]) {
         this.running[Math.floor(end / barLength)] += samples.period[index];
         return;
       }

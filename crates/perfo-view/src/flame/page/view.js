@@ -196,7 +196,7 @@ export class View {
     const present = new Set(profile.functions.map(({ kind }) => kind));
     const kinds = /** @type {[Kind, string][]} */ (Object.entries(KIND_LABELS)).filter(([kind]) => present.has(kind));
     let entries = kinds.map(([kind, label]) => [kindColour(profile, kind), label]);
-    if (this.choice.measure.waiting !== null) entries.push([waitingColour(), "Waiting"]);
+    if (this.choice.measure.waits) entries.push([waitingColour(), "Waiting"]);
     if (profile.baseline) entries = [[changeColour(-0.7), "Smaller share"], [changeColour(0.7), "Larger share"]];
     find("#legend", HTMLElement).replaceChildren(...entries.map(([colour, label]) => element("span", "", swatch(colour), label)));
   }

@@ -38,11 +38,12 @@ export function eachChosen(profile, { time, thread, event }, { measure, admits, 
  */
 export function weigh(profile, choice) {
   const { samples, baseline, stacks } = profile;
-  /** @type {(from: Samples, chosen: Choice) => Sums & {count: number}} */
-  const sum = (from, chosen) => {
+  /** @type {(from: Samples, chosen: Choice, onlyWaiting?: boolean) => Sums & {count: number}} */
+  const sum = (from, chosen, onlyWaiting) => {
     const self = new Float64Array(stacks.parent.length);
     let count = 0;
     eachChosen(profile, from, chosen, (index) => {
+      if (onlyWaiting && !from.isWaiting[index]) return;
       self[from.stack[index]] += from.period[index];
       count++;
     });
@@ -52,14 +53,13 @@ export function weigh(profile, choice) {
   };
 
   const main = sum(samples, choice);
-  const { waiting } = choice.measure;
   let other = null;
   if (baseline) {
     // Two runs share the names of their threads, but neither ids nor times.
     const names = new Set(profile.threads.filter((_, index) => choice.admits(index)).map(({ name }) => name));
     other = sum(baseline, { ...choice, admits: (index) => names.has(profile.threads[index].name), range: null });
-  } else if (waiting !== null) {
-    other = sum(samples, { ...choice, measure: { ...choice.measure, events: [waiting] } });
+  } else if (choice.measure.waits) {
+    other = sum(samples, choice, true);
   }
   return { count: main.count, main, other };
 }
