@@ -11,7 +11,8 @@ use crate::Context;
 
 /// Refuses to write over the recording that is being read, under whatever name.
 pub(crate) fn ensure_apart(output: &Path, input: &Path) -> Result<()> {
-    let identity = |path: &Path| path.metadata().ok().filter(|about| about.is_file()).map(|about| (about.dev(), about.ino()));
+    let identity =
+        |path: &Path| path.metadata().ok().filter(|about| about.is_file()).map(|about| (about.dev(), about.ino()));
     let is_same = output == input || identity(output).is_some_and(|output| Some(output) == identity(input));
     ensure!(output == "-" || !is_same, "{} is the recording itself", output.display());
     Ok(())

@@ -66,7 +66,9 @@ impl Naming {
         let module = timeline.module(place.module);
         let kind = match module.kind {
             _ if place.module == ModuleId::UNKNOWN => Kind::Unknown,
-            ModuleKind::KernelFunction { .. } if matches!(&*module.short_name, "[waiting]" | "[preempted]") => Kind::Waiting,
+            ModuleKind::KernelFunction { .. } if matches!(&*module.short_name, "[waiting]" | "[preempted]") => {
+                Kind::Waiting
+            }
             _ if module.is_kernel() => Kind::Kernel,
             ModuleKind::Jit { .. } => Kind::Jit,
             ModuleKind::File if module.short_name.starts_with("jitted-") => Kind::Jit,

@@ -101,16 +101,18 @@ impl Worker {
 
     fn thread(&mut self, thread: &perfo_timeline::Thread, query: &Query, timeline: &Timeline) -> (u32, StackId) {
         let Profile { threads, stacks, .. } = &mut self.profile;
-        *self.threads.entry((thread.pid, thread.tid, timeline.first_name(thread))).or_insert_with_key(|&(pid, tid, name)| {
-            let thread = Thread { pid, tid, name: timeline.name(name).into() };
-            let mut root = StackId::EMPTY;
-            if query.thread_roots {
-                let function = Function { name: thread.name.clone(), module: "".into(), kind: Kind::Thread };
-                let frame = stacks.frame(Call { function, file: None, line: 0 }, None);
-                root = stacks.push(root, frame);
-            }
-            (number(threads, thread), root)
-        })
+        *self.threads.entry((thread.pid, thread.tid, timeline.first_name(thread))).or_insert_with_key(
+            |&(pid, tid, name)| {
+                let thread = Thread { pid, tid, name: timeline.name(name).into() };
+                let mut root = StackId::EMPTY;
+                if query.thread_roots {
+                    let function = Function { name: thread.name.clone(), module: "".into(), kind: Kind::Thread };
+                    let frame = stacks.frame(Call { function, file: None, line: 0 }, None);
+                    root = stacks.push(root, frame);
+                }
+                (number(threads, thread), root)
+            },
+        )
     }
 
     fn stack(&mut self, root: StackId, query: &Query, timeline: &Timeline) -> StackId {

@@ -112,7 +112,8 @@ impl Profile {
         let mut own_event = foldhash::HashMap::default();
         self.measures.retain(|measure| {
             let namesake = old.measures.iter().find(|other| other.name == measure.name);
-            own_event.extend(namesake.iter().flat_map(|other| other.events.iter().copied().zip(measure.events.clone())));
+            own_event
+                .extend(namesake.iter().flat_map(|other| other.events.iter().copied().zip(measure.events.clone())));
             namesake.is_some()
         });
         if self.measures.is_empty() {
@@ -174,8 +175,8 @@ impl<'p> Source<'p> {
     /// `sample` in the numbers of `target`.
     fn import(&mut self, sample: &Sample, target: &mut Profile) -> Sample {
         let index = sample.thread as usize;
-        let thread =
-            *self.threads[index].get_or_insert_with(|| number(&mut target.threads, self.profile.threads[index].clone()));
+        let thread = *self.threads[index]
+            .get_or_insert_with(|| number(&mut target.threads, self.profile.threads[index].clone()));
         Sample { thread, stack: self.stacks.import(sample.stack, &mut target.stacks), ..*sample }
     }
 }

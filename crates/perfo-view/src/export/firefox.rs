@@ -23,9 +23,17 @@ const CATEGORIES: [(Kind, &str, CategoryColor); 7] = [
 /// Writes one measure of a profile that has times, with a track for each thread.
 ///
 /// The format's weights are whole samples, so each thread's periods are counted in units of the mean period.
-pub fn write_firefox(profile: &Profile, measure: &Measure, header: &Header, title: &str, out: impl Write) -> io::Result<()> {
+pub fn write_firefox(
+    profile: &Profile,
+    measure: &Measure,
+    header: &Header,
+    title: &str,
+    out: impl Write,
+) -> io::Result<()> {
     let samples = || profile.samples.iter().filter(|sample| measure.includes(sample));
-    let (sum, count) = samples().filter(|sample| !sample.is_waiting).fold((0, 0), |(sum, count), sample| (sum + u128::from(sample.period), count + 1));
+    let (sum, count) = samples()
+        .filter(|sample| !sample.is_waiting)
+        .fold((0, 0), |(sum, count), sample| (sum + u128::from(sample.period), count + 1));
     let unit = sum.checked_div(count).map_or(1_000_000, |mean| (mean as u64).max(1));
 
     let start = samples().next().map_or(0, |first| first.moment.time);
@@ -50,7 +58,13 @@ pub fn write_firefox(profile: &Profile, measure: &Measure, header: &Header, titl
         }
         let periods = left_over.saturating_add(sample.period);
         *left_over = periods % unit;
-        let busy = if sample.is_waiting { 0 } else if measure.is_time { sample.period } else { 1_000_000 };
+        let busy = if sample.is_waiting {
+            0
+        } else if measure.is_time {
+            sample.period
+        } else {
+            1_000_000
+        };
         let stack = export.stack(*track, sample.stack);
         let weight = i32::try_from(periods / unit).unwrap_or(i32::MAX);
         export.target.add_sample(*track, time, stack, CpuDelta::from_nanos(busy), weight);

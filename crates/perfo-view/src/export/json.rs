@@ -21,7 +21,11 @@ pub fn write_json(
     out: &mut (impl Write + Send),
 ) -> Result<u64, Error> {
     let formats = tracepoint_formats(session.header())?;
-    write!(out, "{{\n\t\"linux-perf-json-version\": 1,\n\t\"headers\": {{{}\n\t}},", headers(session.header(), captured))?;
+    write!(
+        out,
+        "{{\n\t\"linux-perf-json-version\": 1,\n\t\"headers\": {{{}\n\t}},",
+        headers(session.header(), captured)
+    )?;
     write!(out, "\n\t\"samples\": [")?;
 
     let mut count = 0;

@@ -123,7 +123,8 @@ impl Parquet<'_> {
             let path = ColumnPath::new([list, "list", "element"].map(String::from).into());
             properties = properties.set_column_statistics_enabled(path, EnabledStatistics::None);
         }
-        let mut file = SerializedFileWriter::new(out, Arc::new(parse_message_type(SCHEMA)?), properties.build().into())?;
+        let mut file =
+            SerializedFileWriter::new(out, Arc::new(parse_message_type(SCHEMA)?), properties.build().into())?;
 
         let header = session.header();
         let mut table = Table { wall_clock_offset: wall_clock_offset(header), ..Table::default() };
@@ -217,7 +218,9 @@ impl Table {
         self.column::<ByteArrayType, _>(out, |row| self.sites[&row.leaf].build_id.map(text))?;
         self.column::<Int64Type, _>(out, |row| [row.leaf.offset.cast_signed()])?;
         for part in [0, 1] {
-            self.column::<ByteArrayType, _>(out, |row| self.calls[row.calls.clone()].iter().map(move |call| text(call[part])))?;
+            self.column::<ByteArrayType, _>(out, |row| {
+                self.calls[row.calls.clone()].iter().map(move |call| text(call[part]))
+            })?;
         }
         group.close()?;
         self.rows.clear();
@@ -231,7 +234,8 @@ impl Table {
         group: &mut SerializedRowGroupWriter<'_, impl Write + Send>,
         values_of: impl Fn(&Row) -> I,
     ) -> Result<()> {
-        let mut column = group.next_column()?.ok_or_else(|| ParquetError::General("the schema has too few columns".into()))?;
+        let mut column =
+            group.next_column()?.ok_or_else(|| ParquetError::General("the schema has too few columns".into()))?;
         let (mut values, mut defined, mut repeated) = (Vec::new(), Vec::new(), Vec::new());
         for rows in self.rows.chunks(BATCH) {
             for row in rows {

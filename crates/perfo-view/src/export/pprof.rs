@@ -93,7 +93,8 @@ pub fn write_pprof(profile: &Profile, session: &perfo_timeline::Session, out: &m
 
     let stacks = &profile.stacks;
     let labels = profile.threads.iter().map(|thread| {
-        let texts = [("comm", thread.name.to_string()), ("pid", thread.pid.to_string()), ("tid", thread.tid.to_string())];
+        let texts =
+            [("comm", thread.name.to_string()), ("pid", thread.pid.to_string()), ("tid", thread.tid.to_string())];
         texts.map(|(key, text)| proto::Label { key: strings.of(key), text: strings.of(&text) })
     });
     let labels: Vec<_> = labels.collect();
@@ -107,9 +108,10 @@ pub fn write_pprof(profile: &Profile, session: &perfo_timeline::Session, out: &m
             locations.push(u64::from(innermost) + 1);
             rest = (0..=depth).fold(rest, |stack, _| stacks.step(stack).unwrap_or_default().0);
         }
-        let values = profile.measures.iter().flat_map(|measure| {
-            if measure.includes(sample) { [sample.count.into(), sample.period] } else { [0, 0] }
-        });
+        let values = profile
+            .measures
+            .iter()
+            .flat_map(|measure| if measure.includes(sample) { [sample.count.into(), sample.period] } else { [0, 0] });
         let labels = labels[sample.thread as usize].to_vec();
         message.samples.push(proto::Sample { locations, values: values.collect(), labels });
     }
@@ -130,7 +132,8 @@ fn describe_locations(
     let stacks = &profile.stacks;
     let (mut modules, mut functions) = (Numbered::<ModuleId>::default(), Numbered::default());
     // pprof takes the first mapping for the program.
-    let of_program = stacks.frames.iter().filter(|frame| stacks.functions[frame.function as usize].kind == Kind::Program);
+    let of_program =
+        stacks.frames.iter().filter(|frame| stacks.functions[frame.function as usize].kind == Kind::Program);
     modules.extend(of_program.filter_map(|frame| Some(frame.place?.0.module)));
     for frames in locations {
         let Some((place, _)) = stacks.frames[frames[0] as usize].place else { continue };
@@ -153,6 +156,12 @@ fn describe_locations(
     message.mappings.extend((1..).zip(modules).map(|(id, module)| {
         let module = timeline.module(module);
         let build_id = module.build_id.map_or(0, |build_id| strings.of(&build_id.to_string()));
-        proto::Mapping { id, memory_limit: u64::MAX, file: strings.of(&module.long_name), build_id, has_functions: true }
+        proto::Mapping {
+            id,
+            memory_limit: u64::MAX,
+            file: strings.of(&module.long_name),
+            build_id,
+            has_functions: true,
+        }
     }));
 }

@@ -18,13 +18,15 @@ pub fn write_folded(profile: &Profile, measure: &Measure, out: &mut impl Write) 
     // Functions of different modules can share a name, and so stacks a line.
     let mut lines: BTreeMap<String, [u64; 2]> = BTreeMap::new();
     let mut path = Vec::new();
-    for (column, samples) in [profile.baseline.as_deref().unwrap_or_default(), &profile.samples].into_iter().enumerate() {
+    for (column, samples) in [profile.baseline.as_deref().unwrap_or_default(), &profile.samples].into_iter().enumerate()
+    {
         for waiting in [false, true] {
             let weights = profile.weights(samples, |sample| measure.includes(sample) && sample.is_waiting == waiting);
             for (stack, weight) in (0..).zip(weights).filter(|(_, weight)| *weight > 0) {
                 path.clear();
-                let says_so = stacks.walk(StackId(stack)).take(1).any(|leaf| stacks.function_of(leaf).kind == Kind::Waiting);
-path.extend((waiting && !says_so).then_some("[waiting]"));
+                let says_so =
+                    stacks.walk(StackId(stack)).take(1).any(|leaf| stacks.function_of(leaf).kind == Kind::Waiting);
+                path.extend((waiting && !says_so).then_some("[waiting]"));
                 path.extend(stacks.walk(StackId(stack)).map(|frame| names[frame as usize].as_str()));
                 path.reverse();
                 let sum = &mut lines.entry(path.join(";")).or_default()[column];

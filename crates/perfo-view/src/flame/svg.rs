@@ -38,9 +38,9 @@ impl Svg<'_> {
     pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
         let Self { profile, measure, title } = self;
         let total = |samples, with_running: bool| {
-let is_chosen = |sample: &Sample| measure.includes(sample) && (with_running || sample.is_waiting);
-profile.stacks.accumulate(profile.weights(samples, is_chosen))
-};
+            let is_chosen = |sample: &Sample| measure.includes(sample) && (with_running || sample.is_waiting);
+            profile.stacks.accumulate(profile.weights(samples, is_chosen))
+        };
         let weights = total(&profile.samples, true);
         let waiting = total(&profile.samples, false);
         let baseline = profile.baseline.as_ref().map(|samples| total(samples, true));

@@ -86,7 +86,9 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
         let (from, to) = (&input.name, path.display());
         context.notes.line(format_args!("[ perf data convert: Converted '{from}' into {format} data '{to}' ]"));
         let megabytes = size_of(path) as f64 / f64::from(1 << 20);
-        context.notes.line(format_args!("[ perf data convert: Converted and wrote {megabytes:.3} MB ({samples} samples) ]"));
+        context
+            .notes
+            .line(format_args!("[ perf data convert: Converted and wrote {megabytes:.3} MB ({samples} samples) ]"));
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -129,9 +131,12 @@ impl Convert {
     }
 
     fn json(&self, context: &Context, input: &mut Input, path: &Path) -> Result<u64> {
-        let captured = self.input.path().metadata().and_then(|about| about.modified()).unwrap_or_else(|_| SystemTime::now());
+        let captured =
+            self.input.path().metadata().and_then(|about| about.modified()).unwrap_or_else(|_| SystemTime::now());
         self.stream(input, |input, selection| {
-            destination::write(context, path, |mut out| Ok(write_json(&mut input.session, selection, captured, &mut out)?))
+            destination::write(context, path, |mut out| {
+                Ok(write_json(&mut input.session, selection, captured, &mut out)?)
+            })
         })
     }
 
@@ -139,7 +144,11 @@ impl Convert {
         let cannot = || format!("cannot write {}", path.display());
         let old: Vec<_> = path.read_dir().into_iter().flatten().flatten().collect();
         let is_of_trace = |name: OsString| name == "metadata" || name.to_string_lossy().starts_with("perf_stream");
-        ensure!(old.iter().all(|file| is_of_trace(file.file_name())), "{} holds files that are not a trace", path.display());
+        ensure!(
+            old.iter().all(|file| is_of_trace(file.file_name())),
+            "{} holds files that are not a trace",
+            path.display()
+        );
 
         let draft = tempfile::tempdir_in(destination::folder_of(path)).with_context(cannot)?;
         let samples = self.stream(input, |input, selection| {

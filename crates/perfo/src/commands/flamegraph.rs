@@ -141,7 +141,9 @@ impl Args {
     fn record_words(&self) -> Vec<OsString> {
         let RecordingArgs { attach, all_cpus, freq, wall, call_graph, .. } = &self.recording;
         let mut words = vec!["--output".into(), self.input.path().into()];
-        for (option, value) in [("--pid", attach), ("--freq", freq), ("--call-graph", call_graph), ("--event", &self.event)] {
+        for (option, value) in
+            [("--pid", attach), ("--freq", freq), ("--call-graph", call_graph), ("--event", &self.event)]
+        {
             words.extend(value.iter().flat_map(|value| [option.into(), value.into()]));
         }
         let flags = [("--all-cpus", *all_cpus), ("--wall", *wall), ("-g", call_graph.is_none()), ("--", true)];
@@ -163,7 +165,8 @@ impl Args {
                     let recorded = self.input.path().metadata().and_then(|about| about.modified());
                     let unchanged = Sources::UnchangedSince(recorded.unwrap_or_else(|_| SystemTime::now()));
                     let sources = if self.no_source { Sources::Omitted } else { unchanged };
-                    let mut warnings = context.notes.warnings();
+                    let mut warnings = context.notes.said();
+                    warnings.retain(|note| note.starts_with("warning"));
                     warnings.extend(input.session.shortfalls().map(|shortfall| shortfall.to_string()));
                     Page { profile, title, warnings: &warnings, sources }.write(&mut out)?;
                 }

@@ -47,7 +47,13 @@ impl ProfileArgs {
             let names = profile.measures.iter().map(|measure| &*measure.name);
             let is_modified = |name: &str| name.strip_prefix(event).is_some_and(|rest| rest.starts_with([':', '/']));
             let found = names.clone().position(|name| name == event).or_else(|| names.clone().position(is_modified));
-            let list = || options::usage(format!("{} has no samples of {event}, but of {}", input.name, names.collect::<Vec<_>>().join(", ")));
+            let list = || {
+                options::usage(format!(
+                    "{} has no samples of {event}, but of {}",
+                    input.name,
+                    names.collect::<Vec<_>>().join(", ")
+                ))
+            };
             let place = found.ok_or_else(list)?;
             profile.measures[..=place].rotate_right(1);
         }

@@ -14,7 +14,8 @@ fn cargo_flamegraph_records_and_draws() {
     }
     let sandbox = Sandbox::new();
     sandbox.compile("two_phases.c", &["-O1", "-g", "-pthread"]);
-    run(sandbox.command("flamegraph").env("PERF", PERFO).stdout(Stdio::null()).args(["--", "./two_phases", "100"])).success();
+    run(sandbox.command("flamegraph").env("PERF", PERFO).stdout(Stdio::null()).args(["--", "./two_phases", "100"]))
+        .success();
     let svg = fs::read_to_string(sandbox.path("flamegraph.svg")).unwrap();
     assert!(["main", "parse", "burn"].iter().all(|name| svg.contains(&format!("<title>{name} ("))), "{svg}");
 }
@@ -27,7 +28,8 @@ fn samply_imports_every_sample() {
     let sandbox = recorded("");
     run(sandbox.command("samply").args(["import", "--save-only", "-o", "out.json", "perf.data"])).success();
     let profile: serde_json::Value = serde_json::from_slice(&fs::read(sandbox.path("out.json")).unwrap()).unwrap();
-    let imported: u64 = profile["threads"].as_array().unwrap().iter().flat_map(|it| it["samples"]["length"].as_u64()).sum();
+    let imported: u64 =
+        profile["threads"].as_array().unwrap().iter().flat_map(|it| it["samples"]["length"].as_u64()).sum();
     assert_eq!(imported, reported(&sandbox, "sample").values().map(|count| count.parse::<u64>().unwrap()).sum::<u64>());
     assert!(profile["libs"].as_array().unwrap().iter().any(|library| library["name"] == "two_phases"));
 }

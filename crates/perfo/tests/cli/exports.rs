@@ -64,10 +64,12 @@ fn the_firefox_profile_has_a_track_for_each_thread() {
     let mut in_burn = 0;
     for (thread, name) in profile["threads"].as_array().unwrap().iter().zip(["two_phases", "worker"]) {
         assert_eq!(thread["name"], name);
-        let follow = |index: &Value, table: &str, column: &str| thread[table][column][index.as_u64().unwrap() as usize].clone();
+        let follow =
+            |index: &Value, table: &str, column: &str| thread[table][column][index.as_u64().unwrap() as usize].clone();
         let samples = |column: &str| thread["samples"][column].as_array().unwrap();
         for (stack, weight) in samples("stack").iter().zip(samples("weight")) {
-            let name = follow(&follow(&follow(stack, "stackTable", "frame"), "frameTable", "func"), "funcTable", "name");
+            let name =
+                follow(&follow(&follow(stack, "stackTable", "frame"), "frameTable", "func"), "funcTable", "name");
             if thread["stringArray"][name.as_u64().unwrap() as usize] == "burn" {
                 in_burn += weight.as_u64().unwrap();
             }
@@ -99,14 +101,18 @@ fn babeltrace_reads_samples_and_side_band_records() {
 fn babeltrace_reads_tracepoint_fields() {
     let sandbox = Sandbox::new();
     let events = "sched:sched_process_exec,raw_syscalls:sys_enter";
-    if !installed("babeltrace2") || sandbox.perfo(&["record", "-o", "perf.data", "-e", events, "/bin/sh", "-c", "exit 42"]).status == Some(255) {
+    if !installed("babeltrace2")
+        || sandbox.perfo(&["record", "-o", "perf.data", "-e", events, "/bin/sh", "-c", "exit 42"]).status == Some(255)
+    {
         return skip("needs babeltrace2 and access to tracepoints");
     }
     sandbox.ok("data convert --to-ctf trace");
     let trace = run(sandbox.command("babeltrace2").arg("trace")).success().stdout;
     assert!(trace.contains("filename = \"/bin/sh\"") && trace.contains("args = [ [0] = 0x2A,"), "{trace}");
     sandbox.ok("data convert --to-json out.json");
-    assert!(json(&sandbox, "out.json")["samples"].as_array().unwrap().iter().any(|sample| sample["filename"] == "/bin/sh"));
+    assert!(
+        json(&sandbox, "out.json")["samples"].as_array().unwrap().iter().any(|sample| sample["filename"] == "/bin/sh")
+    );
 }
 
 #[test]
@@ -133,8 +139,15 @@ fn duckdb_and_spark_find_the_top_functions_of_a_fleet() {
 
     let in_spark = format!("CREATE TEMPORARY VIEW samples USING parquet OPTIONS (path 'fleet'); {query}");
     let mut spark = fleet.command("spark-sql");
-    spark.env("SPARK_LOCAL_IP", "127.0.0.1").args(["--master", "local[1]", "--driver-java-options", "-XX:TieredStopAtLevel=1"]);
-    for setting in ["spark.sql.catalogImplementation=in-memory", "spark.ui.enabled=false", "spark.sql.shuffle.partitions=1"] {
+    spark.env("SPARK_LOCAL_IP", "127.0.0.1").args([
+        "--master",
+        "local[1]",
+        "--driver-java-options",
+        "-XX:TieredStopAtLevel=1",
+    ]);
+    for setting in
+        ["spark.sql.catalogImplementation=in-memory", "spark.ui.enabled=false", "spark.sql.shuffle.partitions=1"]
+    {
         spark.args(["--conf", setting]);
     }
     let spark = run(spark.args(["-e", &in_spark])).success();

@@ -28,7 +28,8 @@ pub(crate) fn reported(sandbox: &Sandbox, fields: &str) -> HashMap<String, Strin
 
 /// The weight of the folded stacks that contain `part`.
 pub(crate) fn weight(folded: &str, part: &str) -> u64 {
-    let stacks = folded.lines().filter_map(|line| line.rsplit_once(' ')).filter(|(stack, _)| format!("{stack}$").contains(part));
+    let stacks =
+        folded.lines().filter_map(|line| line.rsplit_once(' ')).filter(|(stack, _)| format!("{stack}$").contains(part));
     stacks.map(|(_, weight)| weight.parse::<u64>().unwrap()).sum()
 }
 

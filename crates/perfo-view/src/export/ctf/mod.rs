@@ -60,8 +60,9 @@ impl Ctf<'_> {
 
 fn preamble(header: &Header, wall_clock_offset: Option<i64>) -> String {
     let features = &header.features;
-    let [host, release, version, machine] = [&features.hostname, &features.os_release, &features.version, &features.arch]
-        .map(|text| quoted(text.as_deref().unwrap_or_default()));
+    let [host, release, version, machine] =
+        [&features.hostname, &features.os_release, &features.version, &features.arch]
+            .map(|text| quoted(text.as_deref().unwrap_or_default()));
     let offset = wall_clock_offset.unwrap_or(0);
     let (seconds, nanoseconds) = (offset.div_euclid(1_000_000_000), offset.rem_euclid(1_000_000_000));
     let is_absolute = wall_clock_offset.is_some();

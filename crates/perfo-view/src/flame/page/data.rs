@@ -20,7 +20,11 @@ pub(super) fn encode(page: &Page<'_>) -> Vec<u8> {
     column(&mut out, frames().len(), frames().map(|frame| frame.function));
     column(&mut out, frames().len(), frames().map(|frame| frame.file.map_or(0, |file| file + 1)));
     column(&mut out, frames().len(), frames().map(|frame| frame.line));
-    column(&mut out, stacks.count(), [0].into_iter().chain(stacks.steps().map(|(stack, parent, _)| stack.0 - parent.0)));
+    column(
+        &mut out,
+        stacks.count(),
+        [0].into_iter().chain(stacks.steps().map(|(stack, parent, _)| stack.0 - parent.0)),
+    );
     column(&mut out, stacks.count(), [0].into_iter().chain(stacks.steps().map(|(.., frame)| frame)));
     for samples in [&profile.samples].into_iter().chain(&profile.baseline) {
         sample_columns(&mut out, samples);
@@ -31,11 +35,13 @@ pub(super) fn encode(page: &Page<'_>) -> Vec<u8> {
 fn tables(page: &Page<'_>) -> Value {
     let profile = page.profile;
     let measures = profile.measures.iter().map(|Measure { name, is_time, events }| {
-let waits = profile.samples.iter().any(|sample| sample.is_waiting && events.contains(&sample.event));
+        let waits = profile.samples.iter().any(|sample| sample.is_waiting && events.contains(&sample.event));
         json!({ "name": printable(name), "isTime": is_time, "events": events, "waits": waits })
     });
-    let threads =
-        profile.threads.iter().map(|thread| json!({ "pid": thread.pid, "tid": thread.tid, "name": printable(&*thread.name) }));
+    let threads = profile
+        .threads
+        .iter()
+        .map(|thread| json!({ "pid": thread.pid, "tid": thread.tid, "name": printable(&*thread.name) }));
     let functions = profile.stacks.functions.iter().map(|function| {
         let (name, module) = (printable(&*function.name), printable(&*function.module));
         let short = Some(short_name(&name)).filter(|short| *short != name);

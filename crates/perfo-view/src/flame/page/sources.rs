@@ -38,7 +38,8 @@ impl Sources {
             }
         }
         let excerpts = stacks.files.iter().zip(wanted).map(|(path, wanted)| {
-            let (text, note) = self.read(Path::new(&**path)).map_or_else(|note| (String::new(), note), |text| (text, ""));
+            let (text, note) =
+                self.read(Path::new(&**path)).map_or_else(|note| (String::new(), note), |text| (text, ""));
             let lines = (1..).zip(text.lines()).filter(|(number, _)| wanted.contains(number));
             let shown = lines.map(|(number, line)| {
                 let line: String = line.chars().take(LONGEST_LINE).collect();
