@@ -7,3 +7,4 @@ pub mod census;
 pub mod diff;
 pub mod histogram;
 pub mod profile;
+pub mod stat;

@@ -3,9 +3,11 @@
 use std::cell::{Cell, OnceCell};
 
 use perfo_data::Attr;
-use perfo_kernel::sysfs::Sysfs;
+use perfo_kernel::CpuModel;
+use perfo_kernel::sysfs::{CpuPlace, Sysfs};
 
 use crate::pmu::{Alias, Pmu};
+use crate::tables::{self, Processor, TableError, Tables};
 use crate::{Error, Group, PmuClass, group, resolve, syntax};
 
 /// Looks events up by name, and reads only what the names need.
@@ -16,6 +18,9 @@ pub struct Catalog {
     /// Takes generic events on a machine without counters, so that opening them says what is missing.
     absent_core: Pmu,
     origins: Cell<usize>,
+    processor_key: OnceCell<String>,
+    cpu_places: OnceCell<Vec<CpuPlace>>,
+    tables: OnceCell<Tables>,
 }
 
 impl Default for Catalog {
@@ -32,12 +37,25 @@ impl Catalog {
 
     /// The catalog of the machine that `sysfs` describes.
     pub fn with_sysfs(sysfs: Sysfs) -> Self {
-        Self { sysfs, pmus: OnceCell::new(), absent_core: Pmu::built_in("cpu", Attr::RAW), origins: Cell::new(0) }
+        Self {
+            sysfs,
+            pmus: OnceCell::new(),
+            absent_core: Pmu::built_in("cpu", Attr::RAW),
+            origins: Cell::new(0),
+            processor_key: OnceCell::new(),
+            cpu_places: OnceCell::new(),
+            tables: OnceCell::new(),
+        }
     }
 
     /// Turns the argument of `-e` into groups that the kernel can open: a name that several PMUs know
     /// gives an event on each, and a group that spans PMUs is split.
     pub fn parse(&self, text: &str) -> Result<Vec<Group>, Error> {
+        group::lead_topdown_with_slots(self, self.parse_as_written(text)?)
+    }
+
+    /// Like [`Self::parse`], but adds no event.
+    pub(crate) fn parse_as_written(&self, text: &str) -> Result<Vec<Group>, Error> {
         let mut groups = Vec::new();
         for item in syntax::parse_list(text).map_err(|fault| fault.within(text))? {
             let mut events = Vec::new();
@@ -48,7 +66,7 @@ impl Catalog {
             }
             groups.extend(group::by_pmu(&item, events));
         }
-        group::lead_topdown_with_slots(self, groups)
+        Ok(groups)
     }
 
     /// The tree that it reads.
@@ -81,8 +99,41 @@ impl Catalog {
         if cores.is_empty() { vec![&self.absent_core] } else { cores }
     }
 
+    /// The tables that could not be read, of those that were needed so far.
+    pub fn table_errors(&self) -> &[TableError] {
+        self.tables.get().map_or(&[], |tables| &tables.errors)
+    }
+
     /// The event of `pmu` that its vendor calls `name`.
-    pub(crate) fn vendor_event(&self, _pmu: &Pmu, _name: &str) -> Option<Alias> {
-        None
+    pub(crate) fn vendor_event(&self, pmu: &Pmu, name: &str) -> Option<Alias> {
+        pmu.takes_vendor_events().then(|| self.tables().event(pmu, name))?.map(|event| event.alias.clone())
+    }
+
+    /// The origin of the next event to be parsed. Those after it count up.
+    pub(crate) fn next_origin(&self) -> usize {
+        self.origins.get()
+    }
+
+    pub(crate) fn processor_key(&self) -> &str {
+        self.processor_key.get_or_init(|| CpuModel::read(&self.sysfs).table_key.unwrap_or_default())
+    }
+
+    pub(crate) fn cpu_places(&self) -> &[CpuPlace] {
+        self.cpu_places.get_or_init(|| self.sysfs.online_cpus().iter().map(|cpu| self.sysfs.cpu_place(cpu)).collect())
+    }
+
+    pub(crate) fn tables(&self) -> &Tables {
+        self.tables.get_or_init(|| {
+            let cores = self.core_pmus();
+            // Each kind of Arm core has an id, and tables, of its own.
+            let own_id = |pmu: &&Pmu| {
+                let key = CpuModel::midr(&self.sysfs, pmu.cpus()?.iter().next()?)?;
+                Some(Processor { key, pmu: Some(pmu.name.clone()) })
+            };
+            let each = cores.iter().map(own_id).collect::<Option<Vec<_>>>().filter(|_| cores.len() > 1);
+            let processors =
+                each.unwrap_or_else(|| vec![Processor { key: self.processor_key().to_owned(), pmu: None }]);
+            Tables::load(&processors, tables::user_folder().as_deref())
+        })
     }
 }

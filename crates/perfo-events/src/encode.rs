@@ -55,6 +55,8 @@ impl<'a> Encoder<'a> {
         if std::mem::replace(&mut self.named, true) {
             return Err(name.fault(format!("'{}' is a second event between the same slashes", name.text)));
         }
+        let software = || Some((Attr::SOFTWARE, generic::position(&generic::SOFTWARE, name.text)?));
+        self.event.generic = generic::hardware(name.text).or_else(software);
         match meaning {
             Meaning::Fixed(type_id, config) => {
                 // Where cores differ, the upper half of a generic event's config says whose it is.
@@ -89,6 +91,11 @@ impl<'a> Encoder<'a> {
         for term in terms {
             let name = match term.value {
                 Some(value) if term.key.text == "event" && syntax::parse_number(value.text).is_none() => value,
+                Some(config) if matches!(term.key.text, "legacy-hardware-config" | "legacy-cache-config") => {
+                    let type_id = if term.key.text.contains("cache") { Attr::HW_CACHE } else { Attr::HARDWARE };
+                    self.select(Meaning::Fixed(type_id, config.number()?), term.key, terms)?;
+                    continue;
+                }
                 _ if self.set(term)? => continue,
                 Some(value) if value.text != "1" => return Err(self.unknown(term)),
                 _ => term.key,
@@ -100,6 +107,7 @@ impl<'a> Encoder<'a> {
         }
         let mut event = self.event;
         if !self.chosen_cpus.is_empty() {
+            event.terms.chooses_cpus = true;
             let chosen: CpuSet = self.chosen_cpus.into_iter().collect();
             let own = event.cpus.filter(|_| event.class == PmuClass::Core);
             event.cpus = Some(own.map_or(chosen.clone(), |own| own.intersection(&chosen)));

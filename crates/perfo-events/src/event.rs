@@ -62,6 +62,8 @@ pub struct EventSpec {
     pub terms: Terms,
     /// For a tracepoint, `system:name`.
     pub tracepoint: Option<String>,
+    /// The `type` and `config` that its name has on any machine, whatever this one's driver made of it.
+    pub generic: Option<(u32, u64)>,
     /// Shared by the events that one written event became on several PMUs.
     pub origin: usize,
 }

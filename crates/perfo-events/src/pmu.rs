@@ -70,6 +70,11 @@ impl Pmu {
         self.reach().0
     }
 
+    /// Whether a table could name events of it. Asking first spares loading the tables.
+    pub(crate) fn takes_vendor_events(&self) -> bool {
+        self.dir.is_some() && self.class() != PmuClass::Software && self.name != "msr"
+    }
+
     pub(crate) fn cpus(&self) -> Option<&CpuSet> {
         self.reach().1.as_ref()
     }

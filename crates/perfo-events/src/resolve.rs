@@ -21,6 +21,11 @@ pub(crate) fn event(catalog: &Catalog, written: &Event<'_>) -> Result<Vec<EventS
         Head::Pair(system, name) => tracepoints(catalog, system, name, terms)?,
         Head::Breakpoint { address, length, access } => vec![breakpoint(catalog, address, length, access, terms)?],
     };
+    // `cpu=` can leave a kind of core with no CPU.
+    let has_cpus = |event: &EventSpec| event.cpus.as_ref().is_none_or(|cpus| !cpus.is_empty());
+    if events.iter().any(has_cpus) {
+        events.retain(has_cpus);
+    }
     for event in &mut events {
         event.modifiers = written.modifiers;
         if event.attr.is_clock() {
@@ -85,6 +90,8 @@ fn unknown_name(catalog: &Catalog, name: Word<'_>, written: &Event<'_>) -> Fault
     let hint = if name.text == "cpu" {
         let cores: Vec<&str> = catalog.core_pmus().iter().map(|pmu| pmu.name.as_str()).collect();
         format!("this machine's cores are {}", cores.join(" and "))
+    } else if let Some(error) = catalog.table_errors().first() {
+        error.to_string()
     } else if catalog.has_core_pmu() {
         "'perfo list' shows them".to_owned()
     } else {

@@ -30,6 +30,8 @@ pub struct Terms {
     pub overwrite: Option<bool>,
     /// `branch_type=`: a branch filter as `record -j` takes it, or `no`.
     pub branch_type: Option<String>,
+    /// `cpu=`, whose value is in [`EventSpec::cpus`](crate::EventSpec::cpus).
+    pub chooses_cpus: bool,
     /// `percore`: counts are summed over the threads of a core.
     pub per_core: bool,
 }

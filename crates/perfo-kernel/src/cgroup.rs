@@ -43,9 +43,14 @@ impl Cgroups {
         mount_point(&mounts).map(|root| Self { root: root.into() }).ok_or(CgroupError::NotMounted)
     }
 
-    /// Opens the cgroup `name`, a path from the root, to pass to `perf_event_open`.
+    /// The folder of the cgroup `name`, a path from the root.
+    pub fn folder(&self, name: &str) -> PathBuf {
+        self.root.join(name.trim_start_matches('/'))
+    }
+
+    /// Opens the cgroup `name`, to pass to `perf_event_open`.
     pub fn open(&self, name: &str) -> Result<File, CgroupError> {
-        let path = self.root.join(name.trim_start_matches('/'));
+        let path = self.folder(name);
         File::open(&path).map_err(|cause| CgroupError::Open { path, cause })
     }
 

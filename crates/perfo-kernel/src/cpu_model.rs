@@ -20,16 +20,27 @@ pub struct CpuModel {
 impl CpuModel {
     /// Asks /proc/cpuinfo and, on arm64, `sysfs`.
     pub fn read(sysfs: &Sysfs) -> Self {
-        // The kernel formats one CPU for each read, so stopping after the first is what keeps this quick.
-        let lines = File::open("/proc/cpuinfo").into_iter().flat_map(|file| BufReader::new(file).lines());
-        let first_cpu: Vec<String> = lines.map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-        let mut model = Self::from_cpuinfo(&first_cpu);
+        let mut model = Self::from_cpuinfo(&first_cpu());
         if model.cpuid.is_none() {
-            model.cpuid = sysfs.value("devices/system/cpu/cpu0/regs/identification/midr_el1");
+            model.cpuid = Self::midr(sysfs, 0);
             model.table_key.clone_from(&model.cpuid);
         }
         model.table_key = std::env::var("PERF_CPUID").ok().or(model.table_key);
         model
+    }
+
+    /// The register that identifies the Arm core `cpu`.
+    pub fn midr(sysfs: &Sysfs, cpu: u32) -> Option<String> {
+        sysfs.value(format!("devices/system/cpu/cpu{cpu}/regs/identification/midr_el1"))
+    }
+
+    /// How often x86's time stamp counter ticks in a second.
+    pub fn tsc_frequency() -> Option<u64> {
+        // The kernel derives `bogomips` from its calibration of that counter: two for each megahertz.
+        let lines = first_cpu();
+        let bogomips: f64 =
+            lines.iter().find_map(|line| line.strip_prefix("bogomips")?.split_once(':'))?.1.trim().parse().ok()?;
+        cfg!(target_arch = "x86_64").then_some((bogomips * 500_000.0) as u64)
     }
 
     fn from_cpuinfo(lines: &[String]) -> Self {
@@ -47,6 +58,12 @@ impl CpuModel {
         }
         found
     }
+}
+
+/// The kernel formats one CPU for each read, so stopping after the first is what keeps this quick.
+fn first_cpu() -> Vec<String> {
+    let lines = File::open("/proc/cpuinfo").into_iter().flat_map(|file| BufReader::new(file).lines());
+    lines.map_while(Result::ok).take_while(|line| !line.is_empty()).collect()
 }
 
 #[cfg(test)]

@@ -5,6 +5,7 @@
 //! kernel (`drain`), unwinds stacks and keeps binaries (`process`), and says what was there before (`describe`). Its
 //! rounds go to files through an [`Output`], or to a live session.
 
+mod count;
 mod describe;
 mod drain;
 mod error;
@@ -18,6 +19,7 @@ mod sampling;
 mod supervise;
 mod target;
 
+pub use count::{CountLog, Counting, Totals};
 pub use describe::{Synthesis, describe_machine};
 pub use drain::{Lane, parse_lanes};
 pub use error::Error;

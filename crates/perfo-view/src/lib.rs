@@ -8,7 +8,9 @@ pub mod diff;
 pub mod export;
 pub mod flame;
 mod heat;
+pub mod list;
 pub mod report;
 pub mod script;
+pub mod stat;
 
 pub use perfo_data::text;

@@ -2,10 +2,13 @@
 
 mod annotate;
 mod archive;
+mod bench;
 mod buildid_cache;
 mod buildid_list;
+mod c2c;
 mod check;
 mod config;
+mod daemon;
 mod data;
 mod diff;
 mod doctor;
@@ -13,10 +16,15 @@ mod evlist;
 mod flamegraph;
 pub(crate) mod help;
 mod inject;
+mod iostat;
 mod kallsyms;
+mod list;
+mod mem;
+mod memory_record;
 pub(crate) mod record;
 pub(crate) mod report;
 pub(crate) mod script;
+mod stat;
 mod test;
 mod top;
 mod version;
@@ -43,23 +51,30 @@ macro_rules! table {
 pub(crate) const COMMANDS: &[Command] = table! {
     "annotate" => annotate,
     "archive" => archive,
+    "bench" => bench,
     "buildid-cache" => buildid_cache,
     "buildid-list" => buildid_list,
     "check" => check,
+    "c2c" => c2c,
     "config" => config,
     "data" => data,
+    "daemon" => daemon,
     "diff" => diff,
     "doctor" => doctor,
     "evlist" => evlist,
     "flamegraph" => flamegraph,
     "help" => help,
     "inject" => inject,
+    "iostat" => iostat,
     "kallsyms" => kallsyms,
+    "list" => list,
+    "mem" => mem,
     "record" => record,
     "report" => report,
     "script" => script,
     "test" => test,
     "top" => top,
+    "stat" => stat,
     "version" => version,
 };
 

@@ -1,15 +1,21 @@
 //! End-to-end tests: they run the built `perfo` as a user would.
 #![allow(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
 
+mod bench;
 mod clients;
 mod config;
+mod daemon;
 mod debug_info;
 mod diff;
+mod events;
 mod exports;
 mod flamegraph;
 mod frame;
+mod frame;
+pub mod machine;
 pub mod made_up;
 mod report;
+mod stat;
 pub mod support;
 mod timeline;
 mod unwinding;

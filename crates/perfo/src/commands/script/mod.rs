@@ -147,6 +147,8 @@ pub(crate) fn run(context: &Context, words: &[OsString]) -> anyhow::Result<ExitC
     }
     if args.dump_unsorted_raw_trace {
         dump_unordered(&args.input.name(), &mut reader, &context.notes, &mut out)?;
+    } else if reader.header().features.stat {
+        perfo_view::stat::write_readings(reader, &mut out).with_context(|| args.input.name())?;
     } else {
         let search = args.symbols.search(context, args.input.force)?;
         let mut input = Input::new(args.input.name(), reader, &context.notes, Options { search, ..Options::default() });

@@ -1,0 +1,137 @@
+//! Vendor events and metrics, from JSON tables: the user's first, then those built in.
+
+mod built_in;
+mod entry;
+mod mapfile;
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+pub use entry::Metric;
+pub(crate) use entry::VendorEvent;
+pub(crate) use mapfile::is_for;
+use serde_json::Value;
+
+use crate::Pmu;
+
+/// A table that cannot be read.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("cannot read the event table {}: {cause}", path.display())]
+pub struct TableError {
+    path: PathBuf,
+    cause: String,
+}
+
+impl TableError {
+    fn new(path: &Path, cause: impl ToString) -> Self {
+        Self { path: path.to_owned(), cause: cause.to_string() }
+    }
+}
+
+/// A kind of core, as tables know it.
+pub(crate) struct Processor {
+    /// Such as `GenuineIntel-6-6A-6`.
+    pub(crate) key: String,
+    /// The PMU of the events that name none, where kinds of cores have tables of their own.
+    pub(crate) pmu: Option<String>,
+}
+
+/// Everything that the tables say about this machine.
+#[derive(Debug, Default)]
+pub(crate) struct Tables {
+    /// By lower-case name. The same name can be in several units.
+    pub(crate) events: HashMap<String, Vec<VendorEvent>>,
+    pub(crate) metrics: Vec<Metric>,
+    /// Files that were passed over. The rest still applies.
+    pub(crate) errors: Vec<TableError>,
+}
+
+/// The folder of the user's tables.
+pub(crate) fn user_folder() -> Option<PathBuf> {
+    let set = |name: &str| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let own = set("XDG_DATA_HOME").or_else(|| Some(set("HOME")?.join(".local/share")));
+    let usual = own.into_iter().chain(["/usr/local/share", "/usr/share"].map(PathBuf::from));
+    set("PERFO_EVENT_TABLES").or_else(|| usual.map(|share| share.join("perfo/events")).find(|folder| folder.is_dir()))
+}
+
+fn built_in_metrics(table: &str) -> Vec<Metric> {
+    let entries: Vec<Value> = serde_json::from_str(table).unwrap_or_default();
+    entries.iter().filter_map(|entry| Metric::from_json(entry, None)).collect()
+}
+
+/// The metrics of `stat` without options. They need no other table.
+pub(crate) fn generic_metrics() -> Vec<Metric> {
+    built_in_metrics(built_in::GENERIC_METRICS)
+}
+
+/// The built-in metrics that only some processors have events for.
+pub(crate) fn pipeline_metrics() -> Vec<Metric> {
+    built_in_metrics(built_in::PIPELINE_METRICS)
+}
+
+impl Tables {
+    pub(crate) fn load(processors: &[Processor], folder: Option<&Path>) -> Self {
+        let mut tables = Self::default();
+        for processor in processors {
+            if let Some(folder) = folder {
+                tables.add_folder(folder, processor);
+            }
+            let mut usual: Vec<Value> = serde_json::from_str(built_in::USUAL_NAMES).unwrap_or_default();
+            usual.retain(|entry| entry["Processors"].as_str().is_some_and(|pattern| is_for(pattern, &processor.key)));
+            tables.add(&usual, "vendor", processor.pmu.as_deref());
+            for (_, compressed) in built_in::EVENTS.iter().filter(|(pattern, _)| is_for(pattern, &processor.key)) {
+                let path = Path::new("libpfm4");
+                let bytes = zstd::decode_all(*compressed).map_err(|cause| TableError::new(path, cause));
+                let entries = tables.noting(bytes.and_then(|bytes| parse(path, &bytes)));
+                tables.add(&entries, "vendor", processor.pmu.as_deref());
+            }
+        }
+        tables.metrics.extend(generic_metrics().into_iter().chain(pipeline_metrics()));
+        tables
+    }
+
+    pub(crate) fn event(&self, pmu: &Pmu, name: &str) -> Option<&VendorEvent> {
+        self.events.get(&name.to_ascii_lowercase())?.iter().find(|event| event.is_on(pmu))
+    }
+
+    fn noting<T: Default>(&mut self, result: Result<T, TableError>) -> T {
+        result.map_err(|error| self.errors.push(error)).unwrap_or_default()
+    }
+
+    fn add_folder(&mut self, folder: &Path, processor: &Processor) {
+        let found = self.noting(mapfile::files(folder, &processor.key));
+        let standard: Vec<Value> = found.standard.iter().flat_map(|path| self.noting(read(path))).collect();
+        for (path, pmu) in &found.tables {
+            let mut entries = self.noting(read(path));
+            entries.iter_mut().for_each(|entry| entry::inherit(entry, &standard));
+            let topic = path.file_stem().unwrap_or_default().to_string_lossy().replace('-', " ");
+            self.add(&entries, &topic, pmu.or(processor.pmu.as_deref()));
+        }
+    }
+
+    fn add(&mut self, entries: &[Value], topic: &str, pmu: Option<&str>) {
+        for entry in entries {
+            self.metrics.extend(Metric::from_json(entry, pmu));
+            let Some(event) = VendorEvent::from_json(entry, topic, pmu) else { continue };
+            let namesakes = self.events.entry(event.name.clone()).or_default();
+            if namesakes.iter().all(|known| known.unit != event.unit) {
+                namesakes.push(event);
+            }
+        }
+    }
+}
+
+fn read(path: &Path) -> Result<Vec<Value>, TableError> {
+    parse(path, &fs::read(path).map_err(|cause| TableError::new(path, cause))?)
+}
+
+/// The kernel's files are lists. Intel's have the list under `Events`.
+fn parse(path: &Path, bytes: &[u8]) -> Result<Vec<Value>, TableError> {
+    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+    let mut table: Value = serde_json::from_slice(bytes).map_err(|cause| TableError::new(path, cause))?;
+    match table.get_mut("Events").map(Value::take).unwrap_or(table) {
+        Value::Array(entries) => Ok(entries),
+        entry => Ok(vec![entry]),
+    }
+}

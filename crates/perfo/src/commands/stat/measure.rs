@@ -1,0 +1,290 @@
+//! Runs the measurement once or many times, and prints what it counts.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{self, ExitCode};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context as _, Result, bail};
+use perfo_analysis::stat::{Aggregation, Layout, Options, Repeats, Tally};
+use perfo_events::{Catalog, PmuClass};
+use perfo_kernel::signals;
+use perfo_kernel::workload::Command;
+use perfo_record::{Control, Counting, Delay, Ending, Order, Outcome, Start, Supervisor, Target, Totals, Wake};
+use perfo_view::stat::Timing;
+
+use super::output::Sink;
+use super::plan::Work;
+use super::record::Recording;
+use super::{Args, opened, ports};
+use crate::Context;
+use crate::options::{self, Given};
+use crate::terminal::Notes;
+
+struct Measurement<'a> {
+    args: &'a Args,
+    catalog: &'a Catalog,
+    notes: Notes,
+    verbosity: u8,
+    work: Work,
+    summing: Options,
+    target: Target,
+    recording: Option<&'a Path>,
+    sink: Sink,
+}
+
+/// One finished run.
+struct Run {
+    layout: Layout,
+    tally: Tally,
+    elapsed: Duration,
+    outcome: Outcome,
+    /// A signal or the controlling program ended it.
+    interrupted: bool,
+}
+
+pub(super) fn run(context: &Context, args: &Args, given: &[Given], recording: Option<&Path>) -> Result<ExitCode> {
+    let catalog = Catalog::new();
+    if args.events.iostat.as_deref() == Some("list") {
+        return ports::list(context, &catalog);
+    }
+    if args.table && args.repeat < 2 {
+        return Err(options::usage("--table lists several runs: add -r"));
+    }
+    let notes = context.notes.quiet(args.output.quiet);
+    let summing = args.aggregation.options(Aggregation::Global, true);
+    // Any number will do for the workload until it exists.
+    let mut target = Target { workload: (!args.command.is_empty()).then_some(0), ..args.target.target() };
+    let mut work = Work::new(&catalog, args, given, summing, target.is_system_wide())?;
+    let classes: Vec<PmuClass> =
+        work.events().filter(|event| event.tool().is_none()).map(|event| event.class).collect();
+    if target.is_workload() && !classes.is_empty() && classes.iter().all(|&class| class == PmuClass::Uncore) {
+        target.all_cpus = true;
+        work = Work::new(&catalog, args, given, summing, true)?;
+    }
+    catalog.table_errors().iter().for_each(|error| notes.warn(error));
+    opened::check_target(&catalog, &target, summing.aggregation)?;
+    let mut sink = args.output.open(context)?;
+    sink.printer.metric_only = args.output.metric_only.unwrap_or(args.events.implies_metric_only());
+    sink.printer.hide_zeros |= summing.aggregation == Aggregation::Thread && target.is_system_wide();
+    sink.printer.io_ports = args.events.iostat.is_some();
+    if sink.printer.metric_only && work.metrics.is_empty() {
+        return Err(options::usage("these events give no metric for --metric-only; choose some with -M"));
+    }
+    let frozen = args.events.smi_cost.then(|| FreezeOnSmi::set(&catalog)).transpose()?;
+    let verbosity = context.verbosity(args.verbose);
+    let outcome =
+        Measurement { args, catalog: &catalog, notes, verbosity, work, summing, target, recording, sink }.repeat()?;
+    drop(frozen);
+    Ok(outcome.pass_on().into())
+}
+
+impl Measurement<'_> {
+    fn repeat(&mut self) -> Result<Outcome> {
+        let args = self.args;
+        let stdout_to_stderr = self.recording.is_some_and(|path| path == "-");
+        let command =
+            (!args.command.is_empty()).then(|| Command { stdout_to_stderr, ..Command::new(args.command.clone()) });
+        let mut control = args.control.control.as_deref().map(Control::open).transpose()?;
+        let (mut repeats, mut timing) = (Repeats::default(), Timing { list_runs: args.table, ..Timing::default() });
+        let mut previous: Option<Supervisor> = None;
+        loop {
+            shell("--pre", args.pre.as_deref())?;
+            if args.sync {
+                rustix::fs::sync();
+            }
+            let is_first = previous.is_none();
+            let mut supervisor = match previous {
+                Some(supervisor) => supervisor.again(command.as_ref(), &args.control.delay)?,
+                None => Supervisor::new(command.as_ref(), &args.control.delay, control.take())?,
+            };
+            let run = self.once(&mut supervisor, is_first)?;
+            previous = Some(supervisor);
+            let afterwards = shell("--post", args.post.as_deref());
+            // A run that was cut short would drag the mean down.
+            if !run.interrupted || timing.runs.is_empty() {
+                repeats.add(&run.layout, &run.tally);
+                timing.runs.push(run.elapsed);
+            }
+            let is_last = run.interrupted || afterwards.is_err() || timing.runs.len() == args.repeat as usize;
+            if is_last || args.repeat == 0 {
+                self.conclude(&run, &std::mem::take(&mut repeats), &mut timing)?;
+                timing.runs.clear();
+            }
+            if is_last {
+                return afterwards.map(|()| run.outcome);
+            }
+        }
+    }
+
+    fn once(&mut self, supervisor: &mut Supervisor, is_first: bool) -> Result<Run> {
+        let (args, delay) = (self.args, &self.args.control.delay);
+        let target = Target { workload: supervisor.workload_pid(), ..self.target.clone() };
+        let at_exec = target.is_workload() && !delay.starts_disabled();
+        let start = if at_exec { Start::AtExec } else { Start::WhenEnabled };
+        self.work.groups.iter_mut().flatten().for_each(|request| request.start = start);
+        if is_first && self.verbosity > 1 {
+            opened::show_attributes(&self.notes, &self.work);
+        }
+        let mut counting = opened::open(self.catalog, &self.work, &target, self.summing.aggregation)?;
+        if is_first && self.verbosity > 0 {
+            opened::explain(&self.notes, &counting);
+        }
+        let machine = opened::machine(self.catalog, &counting, &target, args.command.first(), self.summing.aggregation);
+        let layout = Layout::new(opened::events(&counting, &self.work), &machine, self.summing);
+        let start_recording = |path| Recording::start(path, &counting, &machine, self.summing, args.interval_print);
+        let mut recording = self.recording.map(start_recording).transpose()?;
+        if delay.starts_disabled() {
+            self.notes.line("Events disabled");
+        } else if at_exec {
+            counting.start_clock();
+        } else {
+            counting.set_enabled(true, None)?;
+        }
+        let began = Instant::now();
+        supervisor.start(&target)?;
+        recording.as_mut().map(Recording::commit).transpose()?;
+
+        let mut intervals =
+            Intervals { layout: &layout, recording: &mut recording, before: Totals::default(), printed: 0 };
+        let step = args.interval_print.or(args.timeout).map(|milliseconds| Duration::from_millis(milliseconds.into()));
+        let mut deadline = step.map(|step| began + step);
+        let ending = loop {
+            match supervisor.wait(deadline, None)? {
+                Wake::Tick if args.interval_print.is_none() => break None,
+                Wake::Tick => {
+                    intervals.print(self, &mut counting, began.elapsed())?;
+                    if Some(intervals.printed) == args.interval_count {
+                        break None;
+                    }
+                    // After a stall, the intervals that were missed are skipped.
+                    let beats = std::iter::successors(deadline, |beat| Some(*beat + step?));
+                    deadline = beats.skip(1).find(|beat| *beat > Instant::now());
+                }
+                Wake::Order(order) => self.obey(&mut counting, order)?,
+                Wake::UserSignal => {}
+                Wake::End(ending) => break Some(ending),
+            }
+        };
+        let time = began.elapsed();
+        counting.set_enabled(false, None)?;
+        let outcome = supervisor.finish()?;
+        if let Some(exit) = outcome.workload.filter(|_| at_exec && args.control.control.is_none()) {
+            counting.workload_ended(&exit);
+        }
+        if args.interval_print.is_some() && ending.is_some() {
+            intervals.print(self, &mut counting, time)?;
+        }
+        let totals = counting.read()?;
+        let waited = if let Delay::Switches(times) = delay { times.first().copied() } else { None };
+        let elapsed = time.saturating_sub(waited.unwrap_or_default());
+        if let Some(recording) = recording {
+            recording.finish(args.interval_print.is_none().then_some((totals, elapsed)))?;
+        }
+        let tally = layout.tally(&[], &totals.values, totals.duration);
+        let interrupted =
+            matches!(outcome.ending, Ending::Signal(_) | Ending::Target) || ending == Some(Ending::Stopped);
+        Ok(Run { layout, tally, elapsed, outcome, interrupted })
+    }
+
+    fn obey(&self, counting: &mut Counting, order: Order) -> Result<()> {
+        match order {
+            Order::Switch { enable, name } => {
+                let (found, state) =
+                    (counting.set_enabled(enable, name.as_deref())?, if enable { "enabled" } else { "disabled" });
+                match name {
+                    None => self.notes.line(format_args!("Events {state}")),
+                    Some(name) if found => self.notes.line(format_args!("Event {name} {state}")),
+                    Some(name) => self.notes.warn(format_args!("no event is called '{name}'")),
+                }
+            }
+            Order::ListEvents(_) => {
+                counting.set.events.iter().for_each(|event| self.notes.line(&event.request.spec.name))
+            }
+            _ => self.notes.warn("that control command is for record"),
+        }
+        Ok(())
+    }
+
+    fn conclude(&mut self, last: &Run, repeats: &Repeats, timing: &mut Timing) -> Result<()> {
+        let args = self.args;
+        if let Some((signal, program)) = last.outcome.fatal_signal().zip(args.command.first()) {
+            self.notes.line(format_args!("{}: {}", program.display(), signals::name(signal)));
+        }
+        if args.interval_print.is_some() && !args.output.summary {
+            return Ok(());
+        }
+        let tally = if args.repeat > 1 { &repeats.mean(&last.layout) } else { &last.tally };
+        let exit = last.outcome.workload.filter(|_| args.repeat < 2 && self.target.is_workload());
+        timing.processor = exit.map(|exit| (exit.user_time, exit.system_time));
+        let table = last.layout.table(tally, &self.work.metrics);
+        self.sink.total(&table, &self.subject(), timing, args.interval_print.is_some())?;
+        if self.sink.printer.is_for_people() {
+            opened::advise(&self.notes, &table);
+        }
+        Ok(())
+    }
+
+    fn subject(&self) -> String {
+        let list = |ids: &[u32]| ids.iter().map(u32::to_string).collect::<Vec<_>>().join(",");
+        match &self.target {
+            Target { pids, .. } if !pids.is_empty() => format!("process id '{}'", list(pids)),
+            Target { tids, .. } if !tids.is_empty() => format!("thread id '{}'", list(tids)),
+            Target { uid: Some(uid), .. } => format!("user id '{uid}'"),
+            Target { cpus: Some(cpus), all_cpus: false, .. } => format!("'CPU(s) {cpus}'"),
+            target if target.is_system_wide() => "'system wide'".to_owned(),
+            _ => format!("'{}'", self.args.command.join(OsStr::new(" ")).display()),
+        }
+    }
+}
+
+/// Prints, and records, the change since the last interval.
+struct Intervals<'a> {
+    layout: &'a Layout,
+    recording: &'a mut Option<Recording>,
+    before: Totals,
+    printed: u32,
+}
+
+impl Intervals<'_> {
+    fn print(&mut self, measurement: &mut Measurement<'_>, counting: &mut Counting, time: Duration) -> Result<()> {
+        let totals = counting.read()?;
+        let tally = self.layout.tally(
+            &self.before.values,
+            &totals.values,
+            totals.duration.saturating_sub(self.before.duration),
+        );
+        self.recording.as_mut().map(|recording| recording.interval(totals, time)).transpose()?;
+        self.before.clone_from(totals);
+        self.printed = self.printed.saturating_add(1);
+        measurement.sink.interval(&self.layout.table(&tally, &measurement.work.metrics), time)
+    }
+}
+
+fn shell(option: &str, script: Option<&OsStr>) -> Result<()> {
+    let Some(script) = script else { return Ok(()) };
+    let status = process::Command::new("/bin/sh").arg("-c").arg(script).status().context("cannot run /bin/sh")?;
+    if !status.success() {
+        bail!("the command of {option} failed ({status})");
+    }
+    Ok(())
+}
+
+/// While it lives, core counters stand still in system management mode, which is how its cycles show.
+struct FreezeOnSmi(PathBuf, Vec<u8>);
+
+impl FreezeOnSmi {
+    fn set(catalog: &Catalog) -> Result<Self> {
+        let path = catalog.sysfs().path("bus/event_source/devices/cpu/freeze_on_smi");
+        let before = fs::read(&path).and_then(|before| fs::write(&path, "1").map(|()| before));
+        let before = before.with_context(|| format!("--smi-cost has to set {}", path.display()))?;
+        Ok(Self(path, before))
+    }
+}
+
+impl Drop for FreezeOnSmi {
+    fn drop(&mut self) {
+        _ = fs::write(&self.0, &self.1);
+    }
+}
