@@ -1,6 +1,7 @@
 //! End-to-end tests: they run the built `perfo` as a user would.
 #![allow(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
 
+mod bad_input;
 mod bench;
 mod clients;
 mod config;
