@@ -1,5 +1,7 @@
 //! One module of a recording, and the questions that can be asked of it.
 
+mod probing;
+
 use std::borrow::Cow;
 use std::fmt;
 use std::os::unix::ffi::OsStrExt;

@@ -20,6 +20,7 @@ mod kernel;
 mod library;
 mod locate;
 mod origin;
+pub mod probe;
 mod problem;
 pub mod running;
 mod symbols;

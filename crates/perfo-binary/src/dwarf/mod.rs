@@ -5,6 +5,7 @@
 
 mod functions;
 mod lines;
+pub(crate) mod program;
 mod ranges;
 mod sections;
 mod units;

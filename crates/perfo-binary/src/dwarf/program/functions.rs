@@ -1,0 +1,109 @@
+//! Finds functions, and the copies of them that were inlined elsewhere.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use gimli::AttributeValue;
+
+use super::{Die, Program};
+use crate::demangle;
+
+/// One piece of code that was compiled from a function.
+#[derive(Clone, Debug)]
+pub(crate) struct Function {
+    /// With its namespace, if its linker name has one.
+    pub(crate) name: String,
+    pub(crate) entry: u64,
+    pub(crate) ranges: Vec<Range<u64>>,
+    pub(crate) is_inlined: bool,
+    pub(super) die: Die,
+}
+
+impl Function {
+    pub(crate) fn contains(&self, address: u64) -> bool {
+        self.ranges.iter().any(|range| range.contains(&address))
+    }
+}
+
+fn is_function(tag: gimli::DwTag) -> bool {
+    matches!(tag, gimli::DW_TAG_subprogram | gimli::DW_TAG_inlined_subroutine)
+}
+
+impl Program<'_> {
+    /// The functions that `is_wanted` accepts, given the plain name and a way to the full one.
+    pub(crate) fn functions(&self, is_wanted: impl Fn(&str, &dyn Fn() -> String) -> bool) -> Vec<Function> {
+        let (mut found, mut verdicts) = (Vec::new(), HashMap::default());
+        for unit in 0..self.units.len() {
+            self.descend(self.root(unit), |die, _, entry| {
+                if !is_function(entry.tag()) || !(entry.has_attr(gimli::DW_AT_low_pc) || entry.has_attr(gimli::DW_AT_ranges)) {
+                    return;
+                }
+                let origin = entry.attr_value(gimli::DW_AT_abstract_origin).and_then(|value| self.follow(unit, value));
+                let judge = || self.text(die, gimli::DW_AT_name).is_some_and(|name| is_wanted(&name, &|| self.full_name(die)));
+                if *verdicts.entry(origin.unwrap_or(die)).or_insert_with(judge) {
+                    found.extend(self.function(die));
+                }
+            });
+        }
+        found
+    }
+
+    fn full_name(&self, die: Die) -> String {
+        let linked = self.text(die, gimli::DW_AT_linkage_name).and_then(|name| demangle(&name));
+        linked.or_else(|| self.text(die, gimli::DW_AT_name)).unwrap_or_default()
+    }
+
+    fn function(&self, die: Die) -> Option<Function> {
+        let entry = self.entry(die).filter(|entry| is_function(entry.tag()))?;
+        let ranges = self.ranges(die.0, &entry);
+        let first = ranges.first()?.start;
+        let stated = entry.attr_value(gimli::DW_AT_entry_pc).and_then(|value| match value.udata_value() {
+            Some(distance) => first.checked_add(distance),
+            None => self.unit(die.0).attr_address(value).ok()?,
+        });
+        let is_inlined = entry.tag() == gimli::DW_TAG_inlined_subroutine;
+        Some(Function { name: self.full_name(die), entry: stated.unwrap_or(first), ranges, is_inlined, die })
+    }
+
+    /// The functions, inlined calls and blocks that hold `address`, from the outermost in.
+    pub(super) fn scopes(&self, address: u64) -> Vec<Die> {
+        let holds = |unit, entry: &_| self.ranges(unit, entry).iter().any(|range| range.contains(&address));
+        let mut scopes = Vec::new();
+        for unit in (0..self.units.len()).filter(|&unit| self.entry(self.root(unit)).is_some_and(|it| holds(unit, &it))) {
+            self.descend(self.root(unit), |die, _, entry| {
+                if (is_function(entry.tag()) || entry.tag() == gimli::DW_TAG_lexical_block) && holds(unit, entry) {
+                    scopes.push(die);
+                }
+            });
+            if !scopes.is_empty() {
+                break;
+            }
+        }
+        scopes
+    }
+
+    /// The function that holds `address`, then those that are inlined there.
+    pub(crate) fn functions_at(&self, address: u64) -> Vec<Function> {
+        self.scopes(address).into_iter().filter_map(|die| self.function(die)).collect()
+    }
+
+    /// The file and line where `function` is defined.
+    pub(crate) fn definition(&self, function: &Function) -> Option<(Arc<str>, u32)> {
+        let (unit, AttributeValue::FileIndex(index)) = self.attribute(function.die, gimli::DW_AT_decl_file)? else {
+            return None;
+        };
+        Some((self.file_name(unit, index)?, self.number(function.die, gimli::DW_AT_decl_line)? as u32))
+    }
+
+    /// The code in `function` that came from other functions.
+    pub(crate) fn inlined_code(&self, function: &Function) -> Vec<Range<u64>> {
+        let mut ranges = Vec::new();
+        self.descend(function.die, |die, _, entry| {
+            if entry.tag() == gimli::DW_TAG_inlined_subroutine {
+                ranges.extend(self.ranges(die.0, entry));
+            }
+        });
+        ranges
+    }
+}
