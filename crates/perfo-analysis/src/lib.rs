@@ -5,6 +5,8 @@ pub mod blocks;
 pub mod call_tree;
 pub mod census;
 pub mod diff;
+pub mod ftrace;
 pub mod histogram;
 pub mod profile;
 pub mod stat;
+pub mod trace;

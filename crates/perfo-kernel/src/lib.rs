@@ -1,5 +1,6 @@
 //! The running kernel. Every system call that needs `unsafe` is made here, behind a safe interface.
 
+pub mod bpf;
 pub mod cgroup;
 pub mod clock;
 mod cpu_model;
@@ -7,10 +8,12 @@ mod cpu_set;
 pub mod cpu_time;
 pub mod event;
 pub mod fork;
+pub mod ftrace;
 pub mod layout;
 pub mod limits;
 pub mod locale;
 pub mod poll;
+pub mod probes;
 pub mod process;
 pub mod ring;
 pub mod scheduling;

@@ -96,7 +96,7 @@ impl Tracefs {
         };
         // Most of the tracer's own record types have a format but no id.
         if system == "ftrace" {
-            names.retain(|name| self.root.join(format!("events/ftrace/{name}/id")).exists());
+            names.retain(|name| self.has(&format!("events/ftrace/{name}/id")));
         }
         Ok(names)
     }
@@ -140,6 +140,11 @@ impl Tracefs {
             }
         }
         Err(TracefsError::UnknownEvent(format!("with the id {id}")))
+    }
+
+    /// Whether this kernel has `file`, a path under the mount point.
+    pub fn has(&self, file: &str) -> bool {
+        self.root.join(file).exists()
     }
 
     /// The contents of `file`, a path under the mount point.

@@ -1,9 +1,10 @@
 //! The kernel's bit masks, such as sets of processors.
 
 use perfo_data::Endian;
+use perfo_data::text::Append;
 
 use crate::Abi;
-use crate::text::{digits, push_joined, push_unsigned};
+use crate::text::push_joined;
 
 /// An array of `unsigned long`, taken as a set of small numbers.
 pub(crate) struct Bitmap<'a> {
@@ -31,10 +32,10 @@ impl<'a> Bitmap<'a> {
     fn print_list(&self, out: &mut Vec<u8>) {
         let starts = (0..self.bits).filter(|&bit| self.has(bit) && (bit == 0 || !self.has(bit - 1)));
         push_joined(out, starts, b",", |out, first| {
-            push_unsigned(out, first as u64);
+            out.decimal(first);
             if let Some(last) = (first + 1..).take_while(|&bit| self.has(bit)).last() {
                 out.push(b'-');
-                push_unsigned(out, last as u64);
+                out.decimal(last);
             }
         });
     }
@@ -43,7 +44,7 @@ impl<'a> Bitmap<'a> {
     fn print_words(&self, out: &mut Vec<u8>) {
         for digit in (0..self.bits.div_ceil(4)).rev() {
             let value = (0..4).map(|bit| u64::from(self.has(digit * 4 + bit)) << bit).sum();
-            out.extend_from_slice(digits::<16>(value, &mut [0; 22]));
+            out.hex(value);
             if digit > 0 && digit % 8 == 0 {
                 out.push(b',');
             }

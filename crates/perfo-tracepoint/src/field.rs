@@ -1,11 +1,12 @@
 //! One field of a tracepoint: where it lies in a sample's raw bytes, and how to read it.
 
+use perfo_data::text::Append;
 use perfo_data::{Endian, until_nul};
 
 use crate::Abi;
 use crate::bitmap::Bitmap;
 use crate::ctype::IntType;
-use crate::text::{escape_controls, push_hex, push_hex_bytes, push_signed, push_unsigned};
+use crate::text::{escape_controls, push_hex, push_hex_bytes};
 
 /// Where a field's contents are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -210,12 +211,12 @@ impl Field {
     pub fn print(&self, raw: &[u8], out: &mut Vec<u8>) {
         match self.value(raw) {
             None => out.push(b'?'),
-            Some(FieldValue::Signed(value)) if !self.is_pointer() => push_signed(out, value),
+            Some(FieldValue::Signed(value)) if !self.is_pointer() => _ = out.decimal(value),
             Some(FieldValue::Signed(value)) => push_hex(out, value.cast_unsigned()),
             Some(FieldValue::Unsigned(value)) if self.is_pointer() || self.type_name.contains("long") => {
                 push_hex(out, value);
             }
-            Some(FieldValue::Unsigned(value)) => push_unsigned(out, value),
+            Some(FieldValue::Unsigned(value)) => _ = out.decimal(value),
             Some(FieldValue::Text(text)) => {
                 let start = out.len();
                 out.extend_from_slice(text);

@@ -7,10 +7,12 @@ pub mod describe;
 pub mod diff;
 pub mod export;
 pub mod flame;
+pub mod ftrace;
 mod heat;
 pub mod list;
 pub mod report;
 pub mod script;
 pub mod stat;
+pub mod trace;
 
 pub use perfo_data::text;

@@ -3,8 +3,8 @@
 use object::{Object, ObjectSymbol, SymbolFlags, elf};
 
 use super::{Binary, Symbol};
-use crate::dwarf::program::{self, Program};
 use crate::Kind;
+use crate::dwarf::program::{self, Program};
 
 impl Binary {
     /// Every symbol in its code, aliases too, but no stubs.
@@ -13,8 +13,9 @@ impl Binary {
         // The kernel's list of symbols needs no image, and a file without section headers gives no way to tell.
         let elf = (self.origin.kind == Kind::File).then(|| self.image()).flatten().map(|image| &image.elf);
         let is_code = move |symbol: &Symbol| {
-            elf.filter(|elf| !elf.sections.is_empty())
-                .is_none_or(|elf| elf.address_of(symbol.start).and_then(|address| elf.code_section_at(address)).is_some())
+            elf.filter(|elf| !elf.sections.is_empty()).is_none_or(|elf| {
+                elf.address_of(symbol.start).and_then(|address| elf.code_section_at(address)).is_some()
+            })
         };
         (0..count).filter_map(|index| self.symbol_at_index(index)).filter(is_code)
     }

@@ -32,16 +32,23 @@ type Why<T> = std::result::Result<T, String>;
 const GONE: &str = "it is optimized out at this place; -V lists what can be recorded";
 
 /// `NAME=FETCH:TYPE` for each of `written`. Those without a name are numbered from `earlier + 1`.
-pub(super) fn arguments(binary: &Binary, scope: Option<&Scope>, written: &[Argument], earlier: usize) -> Result<Vec<String>> {
+pub(super) fn arguments(
+    binary: &Binary,
+    scope: Option<&Scope>,
+    written: &[Argument],
+    earlier: usize,
+) -> Result<Vec<String>> {
     let mut fields: Vec<(String, String)> = Vec::new();
     for argument in written {
         let Argument { name, expression, cast, .. } = argument;
         if argument.is_raw() {
             let name = name.clone().unwrap_or_else(|| format!("arg{}", earlier + fields.len() + 1));
-            fields.push((name, cast.as_ref().map_or_else(|| expression.clone(), |cast| format!("{expression}:{cast}"))));
+            fields
+                .push((name, cast.as_ref().map_or_else(|| expression.clone(), |cast| format!("{expression}:{cast}"))));
             continue;
         }
-        let scope = scope.ok_or_else(|| Error::NoDebugInfo(format!("'{expression}' in {}", binary.origin().path.display())))?;
+        let scope =
+            scope.ok_or_else(|| Error::NoDebugInfo(format!("'{expression}' in {}", binary.origin().path.display())))?;
         if expression.starts_with('$') {
             let all = scope.variables.iter().filter(|it| it.is_parameter || (expression == "$vars" && !it.is_global));
             for variable in all {
@@ -61,7 +68,13 @@ pub(super) fn arguments(binary: &Binary, scope: Option<&Scope>, written: &[Argum
 impl<'p, 'a> Scope<'p, 'a> {
     pub(super) fn at(binary: &'p Binary, program: &'p Program<'a>, spot: &Spot) -> Option<Self> {
         let address = binary.address_of(spot.offset)?;
-        Some(Self { binary, program, address, offset: spot.offset, variables: program.variables(address, spot.function.as_ref()) })
+        Some(Self {
+            binary,
+            program,
+            address,
+            offset: spot.offset,
+            variables: program.variables(address, spot.function.as_ref()),
+        })
     }
 
     /// Whether a probe here can read `variable`.
@@ -96,7 +109,9 @@ impl<'p, 'a> Scope<'p, 'a> {
                 (".", Shape::Record(record)) => program
                     .member(record, step, self.binary.is_big_endian())
                     .ok_or_else(|| format!("{} has no member '{step}'", program.type_name(Some(record))))?,
-                ("[", Shape::Array(element)) => self.element(element, step).ok_or("an index is a number in brackets")?,
+                ("[", Shape::Array(element)) => {
+                    self.element(element, step).ok_or("an index is a number in brackets")?
+                }
                 _ => return Err(format!("{} has no members or elements", program.type_name(Some(type_die)))),
             };
             fetch = self.advance(fetch, distance)?;
@@ -106,7 +121,9 @@ impl<'p, 'a> Scope<'p, 'a> {
         if let Some(cast @ ("string" | "ustring")) = cast {
             let is_character = |die| matches!(program.shape(die), Shape::Integer { size: 1, .. });
             return match program.shape(type_die) {
-                Shape::Pointer(Some(die)) if is_character(die) => Ok(format!("+{user}0({}):{cast}", self.value(fetch, space)?)),
+                Shape::Pointer(Some(die)) if is_character(die) => {
+                    Ok(format!("+{user}0({}):{cast}", self.value(fetch, space)?))
+                }
                 Shape::Array(die) if is_character(die) => Ok(format!("{}:{cast}", self.value(fetch, space)?)),
                 _ => Err(format!("{} is not a string", program.type_name(Some(type_die)))),
             };
@@ -116,7 +133,12 @@ impl<'p, 'a> Scope<'p, 'a> {
             Shape::Bits { size } => ("x", size),
             Shape::Pointer(_) => ("x", registers::pointer_size(self.binary).into()),
             _ if cast.is_some_and(|cast| cast.len() > 1) => ("x", 8),
-            _ => return Err(format!("{} is not one value; name a member or an element", program.type_name(Some(type_die)))),
+            _ => {
+                return Err(format!(
+                    "{} is not one value; name a member or an element",
+                    program.type_name(Some(type_die))
+                ));
+            }
         };
         let width = size.min(8) * 8;
         let cast = match (cast, bits) {
@@ -144,7 +166,8 @@ impl<'p, 'a> Scope<'p, 'a> {
             Location::Register(number) => Fetch::Value(register(number)?),
             Location::Relative(number, distance) => Fetch::At(register(number)?, distance),
             Location::Frame(distance) => {
-                let (number, frame) = registers::frame_address(self.binary, self.address).ok_or("its frame cannot be found")?;
+                let (number, frame) =
+                    registers::frame_address(self.binary, self.address).ok_or("its frame cannot be found")?;
                 Fetch::At(register(number)?, frame.wrapping_add(distance))
             }
             Location::Global(address) => Fetch::Global(address),
@@ -162,7 +185,8 @@ impl<'p, 'a> Scope<'p, 'a> {
             Fetch::Value(_) => return Err("it is in the upper part of a register".into()),
             Fetch::Pieces(mut pieces) => {
                 let mut left = distance;
-                let passed = pieces.iter().take_while(|(size, _)| left.checked_sub(*size).map(|rest| left = rest).is_some());
+                let passed =
+                    pieces.iter().take_while(|(size, _)| left.checked_sub(*size).map(|rest| left = rest).is_some());
                 pieces.drain(..passed.count());
                 match pieces.first() {
                     Some((_, location)) if left > 0 => self.advance(self.start(location.as_ref())?, left)?,
@@ -175,7 +199,9 @@ impl<'p, 'a> Scope<'p, 'a> {
     fn value(&self, fetch: Fetch, space: &str) -> Why<String> {
         match fetch {
             Fetch::Value(text) => Ok(text),
-            Fetch::At(base, offset) => Ok(format!("{}{space}{}({base})", if offset < 0 { '-' } else { '+' }, offset.unsigned_abs())),
+            Fetch::At(base, offset) => {
+                Ok(format!("{}{space}{}({base})", if offset < 0 { '-' } else { '+' }, offset.unsigned_abs()))
+            }
             Fetch::Pieces(pieces) => self.value(self.start(pieces.first().and_then(|piece| piece.1.as_ref()))?, space),
             // The kernel adds this to where the probed segment would have the file's first byte.
             Fetch::Global(address) if self.binary.origin().kind == Kind::File => {

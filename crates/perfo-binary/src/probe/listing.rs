@@ -64,7 +64,12 @@ pub type Declarations = BTreeSet<(String, String)>;
 
 /// For each place that `point` stands for: its offset, and the variables that can be recorded there. Those outside
 /// the function count only `with_globals`.
-pub fn variables(binary: &Binary, point: &Point, with_globals: bool, options: &Options) -> Result<Vec<(u64, Declarations)>> {
+pub fn variables(
+    binary: &Binary,
+    point: &Point,
+    with_globals: bool,
+    options: &Options,
+) -> Result<Vec<(u64, Declarations)>> {
     binary.with_program(|program| {
         let program = program.ok_or_else(|| Error::NoDebugInfo("-V".into()))?;
         let at = |spot| {
@@ -83,7 +88,8 @@ pub fn describe(binary: &Binary, offset: u64, is_return: bool) -> Option<String>
         let (program, address) = (program?, binary.address_of(offset)?);
         let function = program.functions_at(address).into_iter().next()?;
         let (file, first) = program.definition(&function)?;
-        let line = if address == function.entry { 0 } else { binary.source_frames(offset).last()?.line.checked_sub(first)? };
+        let line =
+            if address == function.entry { 0 } else { binary.source_frames(offset).last()?.line.checked_sub(first)? };
         let position = if line == 0 { suffix.to_owned() } else { format!(":{line}") };
         Some(format!("{}{position}@{file}", bare_name(&function.name)))
     });

@@ -48,12 +48,19 @@ pub(super) fn spots(
         }
         (Some(mut spots), Position::Return) => {
             spots.retain(|spot| spot.function.as_ref().is_none_or(|function| !function.is_inlined));
-            Some(spots).filter(|spots| !spots.is_empty()).ok_or_else(|| unsuitable("it is always inlined, so it never returns"))?
+            Some(spots)
+                .filter(|spots| !spots.is_empty())
+                .ok_or_else(|| unsuitable("it is always inlined, so it never returns"))?
         }
         (Some(mut spots), &Position::Offset(distance)) => {
             for spot in &mut spots {
-                let room = binary.symbol(spot.offset).map_or(u64::MAX, |it| it.start.saturating_add(it.size) - spot.offset);
-                spot.offset = spot.offset.checked_add(distance).filter(|_| distance < room).ok_or_else(|| unsuitable("the offset is past the function's end"))?;
+                let room =
+                    binary.symbol(spot.offset).map_or(u64::MAX, |it| it.start.saturating_add(it.size) - spot.offset);
+                spot.offset = spot
+                    .offset
+                    .checked_add(distance)
+                    .filter(|_| distance < room)
+                    .ok_or_else(|| unsuitable("the offset is past the function's end"))?;
             }
             spots
         }
@@ -63,7 +70,13 @@ pub(super) fn spots(
                 let Some((file, first)) = program.definition(&function) else { continue };
                 let mut rows = program.rows_of(&function);
                 rows.retain(|row| row.file == file && row.line >= first);
-                let spot = |address| Some(Spot { offset: binary.offset_of(address)?, name: function.name.clone(), function: Some(function.clone()) });
+                let spot = |address| {
+                    Some(Spot {
+                        offset: binary.offset_of(address)?,
+                        name: function.name.clone(),
+                        function: Some(function.clone()),
+                    })
+                };
                 spots.extend(starts(&rows, position, first, options)?.into_iter().filter_map(spot));
             }
             spots
@@ -74,7 +87,9 @@ pub(super) fn spots(
             let spot = |address| {
                 let row = rows.iter().find(|row| row.address == address)?;
                 // A line's first instruction may also be the first of a call that is inlined there.
-                let owns_line = |function: &Function| program.definition(function).is_some_and(|(file, first)| file == row.file && first <= row.line);
+                let owns_line = |function: &Function| {
+                    program.definition(function).is_some_and(|(file, first)| file == row.file && first <= row.line)
+                };
                 let functions = program.functions_at(address).into_iter().filter(owns_line);
                 let function = functions.max_by_key(|function| program.definition(function).map(|(_, first)| first));
                 let name = function.as_ref().map(|function| function.name.clone()).unwrap_or_default();
@@ -89,15 +104,25 @@ pub(super) fn spots(
 }
 
 /// The entries of the functions called `name`, by DWARF and by the symbol table.
-pub(super) fn entries(binary: &Binary, program: Option<&Program<'_>>, name: &str, file: Option<&str>, options: &Options) -> Result<Vec<Spot>> {
+pub(super) fn entries(
+    binary: &Binary,
+    program: Option<&Program<'_>>,
+    name: &str,
+    file: Option<&str>,
+    options: &Options,
+) -> Result<Vec<Spot>> {
     let missing = || Error::NoFunction(name.to_owned());
     if let Some(address) = spec::number(name).filter(|_| name.starts_with("0x")) {
-        let offset = if binary.origin().kind == Kind::File { binary.offset_of(address).ok_or_else(missing)? } else { address };
+        let offset =
+            if binary.origin().kind == Kind::File { binary.offset_of(address).ok_or_else(missing)? } else { address };
         return Ok(vec![Spot { offset, name: format!("abs_{address:x}"), function: None }]);
     }
     let wanted = FunctionName::new(name);
-    let described = program.map(|program| program.functions(|plain, full| wanted.may_match(plain) && wanted.matches(&full())));
-    let spot = |function: Function| Some(Spot { offset: binary.offset_of(function.entry)?, name: function.name.clone(), function: Some(function) });
+    let described =
+        program.map(|program| program.functions(|plain, full| wanted.may_match(plain) && wanted.matches(&full())));
+    let spot = |function: Function| {
+        Some(Spot { offset: binary.offset_of(function.entry)?, name: function.name.clone(), function: Some(function) })
+    };
     let mut spots: Vec<_> = described.into_iter().flatten().filter_map(spot).collect();
 
     // The rest of a function whose beginning was inlined is entered from there, and would count a call twice.
@@ -112,7 +137,8 @@ pub(super) fn entries(binary: &Binary, program: Option<&Program<'_>>, name: &str
         let is_wanted = symbol.raw_name() == name.as_bytes() || wanted.matches(symbol.name());
         if is_wanted && !spots.iter().any(|spot| spot.offset == symbol.start) {
             let around = program.zip(binary.address_of(symbol.start)).map(|(program, at)| program.functions_at(at));
-            let function = around.into_iter().flatten().next().filter(|it| binary.offset_of(it.entry) == Some(symbol.start));
+            let function =
+                around.into_iter().flatten().next().filter(|it| binary.offset_of(it.entry) == Some(symbol.start));
             spots.push(Spot { offset: symbol.start, name: symbol.name().to_owned(), function });
         }
     }
@@ -127,11 +153,15 @@ pub(super) fn entries(binary: &Binary, program: Option<&Program<'_>>, name: &str
     };
     spots.retain(|spot| file.is_none_or(|file| is_in_file(spot, file)));
     spots.retain(|spot| !(options.skip_inlined && spot.function.as_ref().is_some_and(|function| function.is_inlined)));
-    let (indirect, found) = (if binary.origin().kind == Kind::File { binary.indirect_functions() } else { Vec::new() }, spots.len());
+    let (indirect, found) =
+        (if binary.origin().kind == Kind::File { binary.indirect_functions() } else { Vec::new() }, spots.len());
     spots.retain(|spot| !indirect.contains(&spot.offset));
     match (spots.len(), found) {
         (0, 0) => Err(missing()),
-        (0, _) => Err(Error::Unsuitable(name.into(), "it only chooses among variants at load time; probe those, which -F '*NAME*' lists")),
+        (0, _) => Err(Error::Unsuitable(
+            name.into(),
+            "it only chooses among variants at load time; probe those, which -F '*NAME*' lists",
+        )),
         _ => Ok(spots),
     }
 }
@@ -147,7 +177,8 @@ fn starts(rows: &[Row], position: &Position, base: u32, options: &Options) -> Re
     rows.sort_by_key(|row| (&row.file, row.line, row.address));
     let mut addresses = Vec::new();
     for in_file in rows.chunk_by(|a, b| a.file == b.file) {
-        let source = if let Position::Pattern(_) = position { read_source(&in_file[0].file, options)? } else { String::new() };
+        let source =
+            if let Position::Pattern(_) = position { read_source(&in_file[0].file, options)? } else { String::new() };
         let source: Vec<_> = source.lines().collect();
         let is_chosen = |line: u32| match position {
             Position::Pattern(pattern) => {
@@ -167,7 +198,9 @@ fn starts(rows: &[Row], position: &Position, base: u32, options: &Options) -> Re
 /// Reads the file that was at `path`, or the one below the source root that has most of that path.
 pub(super) fn read_source(path: &str, options: &Options) -> Result<String> {
     let tails = path.match_indices('/').map(|(at, _)| &path[at + 1..]);
-    let moved = options.source_root.iter().flat_map(|root| [path].into_iter().chain(tails.clone()).filter(|it| !it.starts_with('/')).map(|tail| root.join(tail)));
+    let moved = options.source_root.iter().flat_map(|root| {
+        [path].into_iter().chain(tails.clone()).filter(|it| !it.starts_with('/')).map(|tail| root.join(tail))
+    });
     let read = |path: PathBuf| {
         let mut bytes = Vec::new();
         std::io::Read::read_to_end(&mut crate::open_regular(&path).ok()?, &mut bytes).ok()?;

@@ -34,11 +34,15 @@ pub fn markers(binary: &Binary) -> Vec<Marker> {
 }
 
 fn parse(binary: &Binary, mut note: Cursor) -> Option<Marker> {
-    let mut word = || if registers::pointer_size(binary) == 4 { note.u32().ok().map(u64::from) } else { note.u64().ok() };
+    let mut word =
+        || if registers::pointer_size(binary) == 4 { note.u32().ok().map(u64::from) } else { note.u64().ok() };
     let (address, base, semaphore) = (word()?, word()?, word()?);
     // A tool that moves the program after linking moves this section, but leaves the notes as they were.
     let shift = binary.section(".stapsdt.base").map_or(0, |section| section.address.wrapping_sub(base));
-    let mut texts = note.rest().split_inclusive(|&byte| byte == 0).map(|text| String::from_utf8_lossy(until_nul(text)).into_owned());
+    let mut texts = note
+        .rest()
+        .split_inclusive(|&byte| byte == 0)
+        .map(|text| String::from_utf8_lossy(until_nul(text)).into_owned());
     Some(Marker {
         provider: texts.next()?,
         name: texts.next()?,
@@ -49,14 +53,16 @@ fn parse(binary: &Binary, mut note: Cursor) -> Option<Marker> {
 }
 
 pub(super) fn sites(binary: &Binary, provider: Option<&str>, name: &str) -> Result<Vec<Site>> {
-    let is_wanted = |marker: &Marker| matches(name, &marker.name) && provider.is_none_or(|it| matches(it, &marker.provider));
+    let is_wanted =
+        |marker: &Marker| matches(name, &marker.name) && provider.is_none_or(|it| matches(it, &marker.provider));
     let site = |marker: Marker| {
         let (offset, architecture) = (binary.offset_of(marker.address)?, binary.architecture()?);
         // An operand that probes cannot read, such as one with an index register, is left out; the rest keep their numbers.
         let operands = marker.arguments.replace(", ", ",");
-        let fetches = operands.split_whitespace().zip(1..).filter_map(|(operand, number)| {
-            Some(format!("arg{number}={}", fetch(operand, architecture)?))
-        });
+        let fetches = operands
+            .split_whitespace()
+            .zip(1..)
+            .filter_map(|(operand, number)| Some(format!("arg{number}={}", fetch(operand, architecture)?)));
         Some(Site {
             offset,
             name: format!("{}:{}", marker.provider, marker.name),
@@ -77,8 +83,12 @@ fn fetch(operand: &str, architecture: Architecture) -> Option<String> {
         let magnitude = spec::number(text.trim_start_matches('-'))?.cast_signed();
         Some(if text.starts_with('-') { magnitude.wrapping_neg() } else { magnitude })
     };
-    let intel = operand.strip_suffix(')').and_then(|rest| rest.split_once('(')).map(|(distance, base)| (base, distance));
-    let arm = operand.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).map(|rest| rest.split_once(',').unwrap_or((rest, "")));
+    let intel =
+        operand.strip_suffix(')').and_then(|rest| rest.split_once('(')).map(|(distance, base)| (base, distance));
+    let arm = operand
+        .strip_prefix('[')
+        .and_then(|rest| rest.strip_suffix(']'))
+        .map(|rest| rest.split_once(',').unwrap_or((rest, "")));
     let value = match (intel.or(arm), signed_number(operand)) {
         (Some((base, distance)), _) => {
             let distance = if distance.is_empty() { 0 } else { signed_number(distance)? };

@@ -97,8 +97,18 @@ pub fn sites(binary: &Binary, spec: &Spec, options: &Options) -> Result<Vec<Site
         let site = |spot: &locate::Spot| {
             let scope = program.filter(|_| needs_variables).and_then(|program| fetch::Scope::at(binary, program, spot));
             let arguments = fetch::arguments(binary, scope.as_ref(), &spec.arguments, 0)?;
-            Ok(Site { offset: spot.offset, name: pattern::bare_name(&spot.name).to_owned(), arguments, semaphore: None })
+            Ok(Site {
+                offset: spot.offset,
+                name: pattern::bare_name(&spot.name).to_owned(),
+                arguments,
+                semaphore: None,
+            })
         };
         spots.iter().map(site).collect()
     })
+}
+
+/// The arguments of `spec` for a place of which `binary` knows nothing.
+pub fn raw_arguments(binary: &Binary, spec: &Spec) -> Result<Vec<String>> {
+    fetch::arguments(binary, None, &spec.arguments, 0)
 }

@@ -4,7 +4,8 @@ use super::{Error, Result};
 
 /// Whether `text` is `pattern`, or fits it as a shell pattern.
 pub fn matches(pattern: &str, text: &str) -> bool {
-    pattern == text || (pattern.contains(['*', '?', '[']) && glob::Pattern::new(pattern).is_ok_and(|it| it.matches(text)))
+    pattern == text
+        || (pattern.contains(['*', '?', '[']) && glob::Pattern::new(pattern).is_ok_and(|it| it.matches(text)))
 }
 
 /// A function's name without its version, its result type and its parameters.
@@ -13,7 +14,8 @@ pub(super) fn bare_name(name: &str) -> &str {
     let tail = name.rfind(')').filter(|&end| !name[end..].contains("::"));
     let name = tail.and_then(|end| opening(&name[..=end], b'(', b')')).map_or(name, |start| &name[..start]);
     // Only a template has its result type in its name.
-    let start = if name.ends_with('>') && !name.contains("operator") { last_outside_brackets(name, b' ') } else { None };
+    let start =
+        if name.ends_with('>') && !name.contains("operator") { last_outside_brackets(name, b' ') } else { None };
     start.map_or(name, |space| &name[space + 1..])
 }
 
@@ -58,7 +60,11 @@ impl FunctionName {
             // The parts that compilers split off a function are not called as it is.
             return wildcard.matches(bare) && !name.contains(".cold");
         }
-        let plain = bare.ends_with('>').then(|| opening(bare, b'<', b'>')).flatten().map(|start| bare[..start].trim_end_matches(':'));
+        let plain = bare
+            .ends_with('>')
+            .then(|| opening(bare, b'<', b'>'))
+            .flatten()
+            .map(|start| bare[..start].trim_end_matches(':'));
         let is_clone = name.contains(" [clone ");
         [Some(name), Some(bare).filter(|_| !is_clone), plain.filter(|_| !is_clone)].into_iter().flatten().any(|form| {
             let form = if form.contains(' ') { &form.replace(' ', "") } else { form };
@@ -95,7 +101,11 @@ impl Filter {
     fn joined(rest: &mut &str, mark: char, depth: u8) -> Option<Self> {
         let mut parts = Vec::new();
         while parts.is_empty() || Self::eat(rest, mark) {
-            parts.push(if mark == '|' { Self::joined(rest, '&', depth)? } else { Self::operand(rest, depth.checked_add(1)?)? });
+            parts.push(if mark == '|' {
+                Self::joined(rest, '&', depth)?
+            } else {
+                Self::operand(rest, depth.checked_add(1)?)?
+            });
         }
         Some(if mark == '|' { Self::Any(parts) } else { Self::All(parts) })
     }

@@ -25,18 +25,24 @@ pub(super) fn by_number(architecture: Architecture, number: u16) -> Option<Strin
 /// The register that an assembler calls `name`, or of which `name` is the low part.
 pub(super) fn by_name(architecture: Architecture, name: &str) -> Option<String> {
     let name = name.trim().trim_start_matches('%');
-    let numbered = name.strip_prefix(['r', 'x', 'w']).and_then(|rest| rest.trim_end_matches(['b', 'w', 'd']).parse().ok());
+    let numbered =
+        name.strip_prefix(['r', 'x', 'w']).and_then(|rest| rest.trim_end_matches(['b', 'w', 'd']).parse().ok());
     if let Some(number) = numbered {
         return by_number(architecture, number);
     }
     let name = name.strip_prefix(['r', 'e']).unwrap_or(name);
-    let is_part = |whole: &&str| *whole == name || name.strip_suffix('l').is_some_and(|low| low == whole.trim_end_matches('x'));
+    let is_part =
+        |whole: &&str| *whole == name || name.strip_suffix('l').is_some_and(|low| low == whole.trim_end_matches('x'));
     X86.into_iter().find(is_part).map(|name| format!("%{name}"))
 }
 
 /// The call frame address at `address`, as a register's number and a distance from its value.
 pub(super) fn frame_address(binary: &Binary, address: u64) -> Option<(u16, i64)> {
-    fn find<'a, S: UnwindSection<EndianSlice<'a, RunTimeEndian>>>(section: &S, bases: &BaseAddresses, address: u64) -> Option<(u16, i64)> {
+    fn find<'a, S: UnwindSection<EndianSlice<'a, RunTimeEndian>>>(
+        section: &S,
+        bases: &BaseAddresses,
+        address: u64,
+    ) -> Option<(u16, i64)> {
         let mut context = UnwindContext::new();
         match *section.unwind_info_for_address(bases, &mut context, address, S::cie_from_offset).ok()?.cfa() {
             CfaRule::RegisterAndOffset { register, offset } => Some((register.0, offset)),

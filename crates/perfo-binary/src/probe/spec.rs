@@ -105,7 +105,8 @@ fn split_name<'a>(text: &'a str, marks: &str) -> (&'a str, &'a str) {
 
 fn unescape(name: &str) -> String {
     let mut letters = name.chars().filter(|&letter| letter != '"');
-    std::iter::from_fn(|| letters.next().and_then(|letter| if letter == '\\' { letters.next() } else { Some(letter) })).collect()
+    std::iter::from_fn(|| letters.next().and_then(|letter| if letter == '\\' { letters.next() } else { Some(letter) }))
+        .collect()
 }
 
 pub(super) fn number(text: &str) -> Option<u64> {
@@ -123,23 +124,35 @@ impl Spec {
             (label, rest) if rest.starts_with('=') => (Some(label), &rest[1..]),
             _ => (None, point),
         };
-        let (group, event) = label.and_then(|label| label.split_once(':')).map_or((None, label), |(a, b)| (Some(a), Some(b)));
+        let (group, event) =
+            label.and_then(|label| label.split_once(':')).map_or((None, label), |(a, b)| (Some(a), Some(b)));
         let is_identifier = |name: &str| {
-            name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+            name.starts_with(|c: char| !c.is_ascii_digit())
+                && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
         };
         if !group.into_iter().chain(event).all(is_identifier) {
             return Err(syntax(text, "the names of a group and an event take letters, digits and _"));
         }
         let arguments = arguments.split_whitespace().map(Argument::parse).collect();
-        Ok(Self { group: group.map(str::to_owned), event: event.map(str::to_owned), point: Point::parse(point)?, arguments })
+        Ok(Self {
+            group: group.map(str::to_owned),
+            event: event.map(str::to_owned),
+            point: Point::parse(point)?,
+            arguments,
+        })
     }
 }
 
 impl Point {
     fn parse(text: &str) -> Result<Self> {
-        let is_marker = |name: &str| name.split_once(':').is_some_and(|(_, name)| name.starts_with(|c: char| c != ':' && !c.is_ascii_digit()));
-        if let Some(marker) = text.strip_prefix('%').or(Some(text).filter(|text| text.starts_with("sdt_") && is_marker(text))) {
-            let (provider, name) = marker.split_once(':').map_or((None, marker), |(provider, name)| (Some(provider), name));
+        let is_marker = |name: &str| {
+            name.split_once(':').is_some_and(|(_, name)| name.starts_with(|c: char| c != ':' && !c.is_ascii_digit()))
+        };
+        if let Some(marker) =
+            text.strip_prefix('%').or(Some(text).filter(|text| text.starts_with("sdt_") && is_marker(text)))
+        {
+            let (provider, name) =
+                marker.split_once(':').map_or((None, marker), |(provider, name)| (Some(provider), name));
             let provider = provider.map(|provider| provider.strip_prefix("sdt_").unwrap_or(provider).to_owned());
             return Ok(Self::Marker { provider, name: name.to_owned() });
         }
@@ -153,9 +166,13 @@ impl Point {
                     file = Some(unescape(value));
                     continue;
                 }
-                _ if position != Position::Entry => return Err(syntax(text, "give only one of :LINE, +OFFSET, %return and ;PATTERN")),
+                _ if position != Position::Entry => {
+                    return Err(syntax(text, "give only one of :LINE, +OFFSET, %return and ;PATTERN"));
+                }
                 ":" => Position::Line(value.parse().map_err(|_| syntax(text, "a line number must follow the colon"))?),
-                "+" => Position::Offset(number(value).ok_or_else(|| syntax(text, "a number of bytes must follow the +"))?),
+                "+" => {
+                    Position::Offset(number(value).ok_or_else(|| syntax(text, "a number of bytes must follow the +"))?)
+                }
                 "%" if value == "return" => Position::Return,
                 ";" => Position::Pattern(value.to_owned()),
                 _ => return Err(syntax(text, "only @FILE, :LINE, +OFFSET, %return or ;PATTERN can follow a function")),
@@ -207,13 +224,15 @@ impl Argument {
         let (name, rest) = text.split_once('=').map_or((None, text), |(name, rest)| (Some(name.to_owned()), rest));
         let stripped = rest.strip_suffix("@user").filter(|rest| !rest.is_empty());
         let rest = stripped.unwrap_or(rest);
-        let (expression, cast) = rest.split_once(':').map_or((rest, None), |(value, cast)| (value, Some(cast.to_owned())));
+        let (expression, cast) =
+            rest.split_once(':').map_or((rest, None), |(value, cast)| (value, Some(cast.to_owned())));
         Self { name, expression: expression.to_owned(), cast, in_user_memory: stripped.is_some() }
     }
 
     /// Whether the kernel takes it as it is.
     pub(super) fn is_raw(&self) -> bool {
-        self.expression.starts_with(['%', '@', '$', '+', '-', '\\']) && !matches!(&*self.expression, "$vars" | "$params")
+        self.expression.starts_with(['%', '@', '$', '+', '-', '\\'])
+            && !matches!(&*self.expression, "$vars" | "$params")
     }
 }
 
@@ -262,7 +281,10 @@ mod tests {
     #[test]
     fn a_whole_probe_falls_into_its_parts() {
         let spec = Spec::parse("g:e=src/a.c:12 n=p->name:string@user").unwrap();
-        assert_eq!((spec.group.unwrap(), spec.event.unwrap(), spec.point.to_string()), ("g".into(), "e".into(), "@src/a.c:12".into()));
+        assert_eq!(
+            (spec.group.unwrap(), spec.event.unwrap(), spec.point.to_string()),
+            ("g".into(), "e".into(), "@src/a.c:12".into())
+        );
         let (name, cast) = (Some("n".into()), Some("string".into()));
         assert_eq!(spec.arguments, [Argument { name, expression: "p->name".into(), cast, in_user_memory: true }]);
         assert_eq!(LineRange::parse("f@a.c:2+3").unwrap().lines, 2..=4);

@@ -134,6 +134,11 @@ impl Recorder {
         &self.header
     }
 
+    /// The events as they were opened.
+    pub fn events(&self) -> &crate::EventSet {
+        &self.opened.set
+    }
+
     /// Whether samples come in rounds as they are taken. Those of a flight recorder come when they are asked for.
     pub fn is_in_order(&self) -> bool {
         !self

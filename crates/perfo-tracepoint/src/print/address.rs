@@ -4,8 +4,9 @@ use std::io::Write;
 use std::net::Ipv6Addr;
 
 use perfo_data::Endian;
+use perfo_data::text::Append;
 
-use crate::text::{push_hex_bytes, push_joined, push_unsigned};
+use crate::text::{push_hex_bytes, push_joined};
 
 const AF_INET: u16 = 2;
 const AF_INET6: u16 = 10;
@@ -72,7 +73,7 @@ impl AddressForm {
             if self.has(b'i') {
                 out.extend([byte / 100, byte / 10 % 10, byte % 10].map(|digit| b'0' + digit));
             } else {
-                push_unsigned(out, byte.into());
+                out.decimal(byte);
             }
         });
     }
@@ -104,7 +105,7 @@ impl AddressForm {
         }
         if with_port {
             out.push(b':');
-            push_unsigned(out, port.into());
+            out.decimal(port);
         }
         Some(())
     }

@@ -1,12 +1,13 @@
 //! Compiled expressions, and their evaluation on a record. Nothing here allocates or fails.
 
+use perfo_data::text::Append;
 use perfo_data::until_nul;
 
 use crate::Abi;
 use crate::bitmap::Bitmap;
 use crate::ctype::IntType;
 use crate::field::Place;
-use crate::text::{digits, push_hex, push_hex_bytes, push_joined};
+use crate::text::{push_hex, push_hex_bytes, push_joined};
 use crate::tracing_data::KernelStrings;
 
 /// What expressions are evaluated on.
@@ -184,7 +185,7 @@ impl Text {
                 0 => out.extend_from_slice(b"(null)"),
                 address => match record.strings.get(&address) {
                     Some(text) => out.extend_from_slice(text),
-                    None => out.extend_from_slice(digits::<16>(address, &mut [0; 22])),
+                    None => _ = out.hex(address),
                 },
             },
             Self::Choice(condition, arms) => arms[usize::from(condition.eval(raw) == 0)].print(record, out),

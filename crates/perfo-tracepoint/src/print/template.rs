@@ -1,11 +1,13 @@
 //! The `printf` format string, joined to its arguments.
 
+use perfo_data::text::Append;
+
 use super::address::AddressForm;
 use super::program::{Memory, Number, Record, Text};
 use super::value::Value;
 use super::{CompileError, KernelSymbols, Result, parser};
 use crate::ctype::IntType;
-use crate::text::{digits, push_hex};
+use crate::text::push_hex;
 use crate::{Abi, Format};
 
 /// Widths and precisions are cut to this: the kernel's line is a page long.
@@ -125,30 +127,30 @@ impl Conversion {
     }
 
     fn print_integer(&self, value: u64, letter: u8, precision: Option<usize>, zero_filled: usize, out: &mut Vec<u8>) {
-        let (start, buffer) = (out.len(), &mut [0; 22]);
-        let prefixed = self.flags.alternate && value != 0;
-        let text = match letter {
-            b'd' | b'i' => {
-                out.extend(if value.cast_signed() < 0 { Some(b'-') } else { self.flags.plus });
-                digits::<10>(value.cast_signed().unsigned_abs(), buffer)
-            }
-            b'u' => digits::<10>(value, buffer),
-            b'o' => digits::<8>(value, buffer),
-            _ => digits::<16>(value, buffer),
-        };
-        let mut least_digits = precision.unwrap_or(1);
+        let (start, is_signed) = (out.len(), matches!(letter, b'd' | b'i'));
+        if is_signed {
+            out.extend(if value.cast_signed() < 0 { Some(b'-') } else { self.flags.plus });
+        } else if self.flags.alternate && value != 0 && matches!(letter, b'x' | b'X') {
+            out.extend([b'0', letter]);
+        }
+        let first_digit = out.len();
         match letter {
-            b'o' if self.flags.alternate => least_digits = least_digits.max(text.len() + usize::from(prefixed)),
-            b'x' | b'X' if prefixed => out.extend([b'0', letter]),
-            _ => {}
-        }
+            _ if value == 0 => &mut *out,
+            b'u' => out.decimal(value),
+            b'o' => (0..=value.ilog(8)).rev().fold(&mut *out, |out, place| out.decimal(value >> (3 * place) & 7)),
+            b'x' | b'X' => out.hex(value),
+            _ => out.decimal(value.cast_signed().unsigned_abs()),
+        };
         if letter == b'X' {
-            text.make_ascii_uppercase();
+            out[first_digit..].make_ascii_uppercase();
         }
-        let text: &[u8] = if value == 0 && least_digits == 0 { b"" } else { text };
-        let zeros = least_digits.max(zero_filled.saturating_sub(out.len() - start)).saturating_sub(text.len());
-        out.resize(out.len() + zeros, b'0');
-        out.extend_from_slice(text);
+        let zeros = precision.unwrap_or(1).saturating_sub(out.len() - first_digit);
+        let zeros = zeros
+            .max(zero_filled.saturating_sub(out.len() - start))
+            .max((letter == b'o' && self.flags.alternate).into());
+        if zeros > 0 {
+            out.repeated(b'0', zeros)[first_digit..].rotate_right(zeros);
+        }
     }
 }
 

@@ -210,7 +210,7 @@ impl Table {
     }
 
     /// Every call, by number.
-    pub fn iter(&self) -> impl Iterator<Item = &Arc<Syscall>> {
+    pub fn iter(&self) -> impl Iterator<Item = &Arc<Syscall>> + Clone {
         self.calls.iter().flatten()
     }
 }

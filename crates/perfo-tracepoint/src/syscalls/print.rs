@@ -2,8 +2,10 @@
 
 use std::io::{self, Write};
 
+use perfo_data::text::Append;
+
 use super::{Kind, Syscall, errno_name, errno_of};
-use crate::text::{push_hex, push_quoted, push_signed, push_unsigned};
+use crate::text::{push_hex, push_quoted};
 
 const AT_FDCWD: i32 = -100;
 
@@ -133,20 +135,20 @@ impl Syscall {
 fn print_value(kind: &Kind, value: u64, style: Style, scene: &impl Scene, out: &mut Vec<u8>) {
     let int = value as i32;
     match kind {
-        Kind::Int | Kind::NewDescriptor => push_signed(out, int.into()),
-        Kind::Unsigned => push_unsigned(out, int.cast_unsigned().into()),
+        Kind::Int | Kind::NewDescriptor => _ = out.decimal(int),
+        Kind::Unsigned => _ = out.decimal(int.cast_unsigned()),
         Kind::Ready if value == 0 => out.extend_from_slice(b"0 (Timeout)"),
-        Kind::Long | Kind::Ready => push_signed(out, value.cast_signed()),
-        Kind::Size => push_unsigned(out, value),
+        Kind::Long | Kind::Ready => _ = out.decimal(value.cast_signed()),
+        Kind::Size => _ = out.decimal(value),
         Kind::Hex | Kind::Path | Kind::Text if value == 0 => out.push(b'0'),
         Kind::Hex | Kind::Path | Kind::Text => push_hex(out, value),
         Kind::Directory if int == AT_FDCWD => out.extend_from_slice(if style.prefixes { b"AT_FDCWD" } else { b"CWD" }),
         Kind::Descriptor | Kind::Directory => {
-            push_signed(out, int.into());
+            out.decimal(int);
             scene.push_file(int, out);
         }
         Kind::Task => {
-            push_signed(out, int.into());
+            out.decimal(int);
             scene.push_task(int, out);
         }
         Kind::Named(set) if set.name == "ioctl" && !set.has(int.cast_unsigned()) => print_ioctl(value as u32, out),

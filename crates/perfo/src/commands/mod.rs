@@ -3,6 +3,7 @@
 mod annotate;
 mod archive;
 mod bench;
+mod bpf;
 mod buildid_cache;
 mod buildid_list;
 mod c2c;
@@ -14,6 +15,7 @@ mod diff;
 mod doctor;
 mod evlist;
 mod flamegraph;
+mod ftrace;
 pub(crate) mod help;
 mod inject;
 mod iostat;
@@ -21,12 +23,14 @@ mod kallsyms;
 mod list;
 mod mem;
 mod memory_record;
+mod probe;
 pub(crate) mod record;
 pub(crate) mod report;
 pub(crate) mod script;
 mod stat;
 mod test;
 mod top;
+mod trace;
 mod version;
 
 use std::ffi::OsString;
@@ -63,18 +67,21 @@ pub(crate) const COMMANDS: &[Command] = table! {
     "doctor" => doctor,
     "evlist" => evlist,
     "flamegraph" => flamegraph,
+    "ftrace" => ftrace,
     "help" => help,
     "inject" => inject,
     "iostat" => iostat,
     "kallsyms" => kallsyms,
     "list" => list,
     "mem" => mem,
+    "probe" => probe,
     "record" => record,
     "report" => report,
     "script" => script,
     "test" => test,
     "top" => top,
     "stat" => stat,
+    "trace" => trace,
     "version" => version,
 };
 

@@ -3,6 +3,7 @@
 
 mod bad_input;
 mod bench;
+mod bpf;
 mod clients;
 mod config;
 mod daemon;
@@ -13,10 +14,14 @@ mod exports;
 mod flamegraph;
 mod frame;
 mod frame;
+mod ftrace;
+mod guest;
 pub mod machine;
 pub mod made_up;
+mod probe;
 mod report;
 mod stat;
 pub mod support;
 mod timeline;
+mod trace;
 mod unwinding;

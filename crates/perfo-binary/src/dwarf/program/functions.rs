@@ -36,11 +36,14 @@ impl Program<'_> {
         let (mut found, mut verdicts) = (Vec::new(), HashMap::default());
         for unit in 0..self.units.len() {
             self.descend(self.root(unit), |die, _, entry| {
-                if !is_function(entry.tag()) || !(entry.has_attr(gimli::DW_AT_low_pc) || entry.has_attr(gimli::DW_AT_ranges)) {
+                if !is_function(entry.tag())
+                    || !(entry.has_attr(gimli::DW_AT_low_pc) || entry.has_attr(gimli::DW_AT_ranges))
+                {
                     return;
                 }
                 let origin = entry.attr_value(gimli::DW_AT_abstract_origin).and_then(|value| self.follow(unit, value));
-                let judge = || self.text(die, gimli::DW_AT_name).is_some_and(|name| is_wanted(&name, &|| self.full_name(die)));
+                let judge =
+                    || self.text(die, gimli::DW_AT_name).is_some_and(|name| is_wanted(&name, &|| self.full_name(die)));
                 if *verdicts.entry(origin.unwrap_or(die)).or_insert_with(judge) {
                     found.extend(self.function(die));
                 }
@@ -70,7 +73,8 @@ impl Program<'_> {
     pub(super) fn scopes(&self, address: u64) -> Vec<Die> {
         let holds = |unit, entry: &_| self.ranges(unit, entry).iter().any(|range| range.contains(&address));
         let mut scopes = Vec::new();
-        for unit in (0..self.units.len()).filter(|&unit| self.entry(self.root(unit)).is_some_and(|it| holds(unit, &it))) {
+        for unit in (0..self.units.len()).filter(|&unit| self.entry(self.root(unit)).is_some_and(|it| holds(unit, &it)))
+        {
             self.descend(self.root(unit), |die, _, entry| {
                 if (is_function(entry.tag()) || entry.tag() == gimli::DW_TAG_lexical_block) && holds(unit, entry) {
                     scopes.push(die);

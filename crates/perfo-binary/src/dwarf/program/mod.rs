@@ -48,7 +48,12 @@ pub(crate) struct Program<'a> {
 }
 
 /// Lends the debug information in `elf`, which describes the binary at `path`, to `use_it`.
-pub(crate) fn open<T>(elf: &Arc<Elf>, path: &Path, context: &Arc<Context>, use_it: impl FnOnce(Option<&Program<'_>>) -> T) -> T {
+pub(crate) fn open<T>(
+    elf: &Arc<Elf>,
+    path: &Path,
+    context: &Arc<Context>,
+    use_it: impl FnOnce(Option<&Program<'_>>) -> T,
+) -> T {
     // A module's lists of locations would have to be relocated, so only its simpler variables are found.
     let read = |name| elf.section(name).filter(|_| !elf.relocatable).and_then(|section| elf.contents(section));
     let [old_lists, lists] = [".debug_loc", ".debug_loclists"].map(|name| read(name).unwrap_or_default());

@@ -41,7 +41,15 @@ impl Program<'_> {
                 && let Some(file) = self.file_name(unit, index)
             {
                 let (address, column, is_statement) = (row.address(), row.column(), row.is_stmt());
-                rows.push(Row { address, file, line, column, is_statement, begins_line, ends_prologue: row.prologue_end() });
+                rows.push(Row {
+                    address,
+                    file,
+                    line,
+                    column,
+                    is_statement,
+                    begins_line,
+                    ends_prologue: row.prologue_end(),
+                });
             }
         }
         rows
@@ -53,7 +61,8 @@ impl Program<'_> {
         for unit in 0..self.units.len() {
             let Some(program) = &self.units[unit].unit.line_program else { continue };
             let is_candidate = |index: &u64| {
-                let name = program.header().file(*index).and_then(|file| self.unit(unit).attr_string(file.path_name()).ok());
+                let name =
+                    program.header().file(*index).and_then(|file| self.unit(unit).attr_string(file.path_name()).ok());
                 name.is_some_and(|name| Path::new(&*name.to_string_lossy()).file_name() == path.file_name())
                     && self.file_name(unit, *index).is_some_and(|file| Path::new(&*file).ends_with(path))
             };

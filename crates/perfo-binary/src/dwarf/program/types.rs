@@ -7,9 +7,14 @@ use super::{Die, LONGEST_CHAIN, Program};
 /// What a type is, behind its typedefs and qualifiers.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Shape {
-    Integer { size: u64, signed: bool },
+    Integer {
+        size: u64,
+        signed: bool,
+    },
     /// A floating-point number, which can be fetched only as its bits.
-    Bits { size: u64 },
+    Bits {
+        size: u64,
+    },
     /// To nothing for `void *`.
     Pointer(Option<Die>),
     Array(Die),
@@ -28,8 +33,11 @@ pub(crate) struct Member {
 
 impl Program<'_> {
     fn unqualified(&self, die: Die) -> Option<Die> {
-        use gimli::{DW_TAG_atomic_type, DW_TAG_const_type, DW_TAG_restrict_type, DW_TAG_typedef, DW_TAG_volatile_type};
-        let aliases = [DW_TAG_typedef, DW_TAG_const_type, DW_TAG_volatile_type, DW_TAG_restrict_type, DW_TAG_atomic_type];
+        use gimli::{
+            DW_TAG_atomic_type, DW_TAG_const_type, DW_TAG_restrict_type, DW_TAG_typedef, DW_TAG_volatile_type,
+        };
+        let aliases =
+            [DW_TAG_typedef, DW_TAG_const_type, DW_TAG_volatile_type, DW_TAG_restrict_type, DW_TAG_atomic_type];
         let mut chain = std::iter::successors(Some(die), |&die| self.type_of(die)).take(LONGEST_CHAIN);
         chain.find(|&die| self.tag(die).is_some_and(|tag| !aliases.contains(&tag)))
     }
@@ -54,7 +62,9 @@ impl Program<'_> {
                 Shape::Pointer(self.type_of(die))
             }
             // An array of several dimensions is one entry, whose rows have no type of their own.
-            gimli::DW_TAG_array_type if self.children(die).len() <= 1 => self.type_of(die).map_or(Shape::Other, Shape::Array),
+            gimli::DW_TAG_array_type if self.children(die).len() <= 1 => {
+                self.type_of(die).map_or(Shape::Other, Shape::Array)
+            }
             gimli::DW_TAG_structure_type | gimli::DW_TAG_class_type | gimli::DW_TAG_union_type => Shape::Record(die),
             _ => Shape::Other,
         }
@@ -63,7 +73,8 @@ impl Program<'_> {
     /// The bytes in a value of the type, unless it is an array.
     pub(crate) fn size(&self, die: Die) -> Option<u64> {
         let die = self.unqualified(die)?;
-        let pointer = || matches!(self.shape(die), Shape::Pointer(_)).then(|| self.unit(die.0).encoding().address_size.into());
+        let pointer =
+            || matches!(self.shape(die), Shape::Pointer(_)).then(|| self.unit(die.0).encoding().address_size.into());
         self.number(die, gimli::DW_AT_byte_size).or_else(pointer)
     }
 

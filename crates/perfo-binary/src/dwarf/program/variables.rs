@@ -79,7 +79,12 @@ impl<'a> Program<'a> {
         self.evaluate(unit, expression, frame_base)
     }
 
-    fn evaluate(&self, unit: usize, expression: Expression<Slice<'a>>, frame_base: Option<&Location>) -> Option<Location> {
+    fn evaluate(
+        &self,
+        unit: usize,
+        expression: Expression<Slice<'a>>,
+        frame_base: Option<&Location>,
+    ) -> Option<Location> {
         let operations: Vec<_> = expression.operations(self.unit(unit).encoding()).collect::<Result<_, _>>().ok()?;
         if !matches!(operations.last()?, Operation::Piece { .. }) {
             return self.simple_location(unit, &operations, frame_base);
@@ -94,10 +99,17 @@ impl<'a> Program<'a> {
         pieces.collect::<Option<_>>().map(Location::Pieces)
     }
 
-    fn simple_location(&self, unit: usize, operations: &[Operation<Slice<'a>>], frame_base: Option<&Location>) -> Option<Location> {
+    fn simple_location(
+        &self,
+        unit: usize,
+        operations: &[Operation<Slice<'a>>],
+        frame_base: Option<&Location>,
+    ) -> Option<Location> {
         Some(match *operations {
             [Operation::Register { register }] => Location::Register(register.0),
-            [Operation::RegisterOffset { register, offset: 0, .. }, Operation::StackValue] => Location::Register(register.0),
+            [Operation::RegisterOffset { register, offset: 0, .. }, Operation::StackValue] => {
+                Location::Register(register.0)
+            }
             [Operation::RegisterOffset { register, offset, .. }] => Location::Relative(register.0, offset),
             [Operation::CallFrameCFA] => Location::Frame(0),
             [Operation::FrameOffset { offset }] => match *frame_base? {

@@ -122,9 +122,11 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
 
 /// Makes the recording that `words` ask for, and says how it ended; none for a dry run.
 pub(super) fn record(context: &Context, words: &[OsString]) -> Result<Option<Outcome>> {
-    let (args, given): (Args, _) = options::parse_in_order(context, words)?;
+    let (args, mut given): (Args, _) = options::parse_in_order(context, words)?;
     let notes = context.notes.quiet(args.quiet);
+    let programs = super::bpf::Programs::load(context, &mut given)?;
     let mut settings = args.settings(context, &given)?;
+    programs.prepare(&mut settings.events)?;
     let parts = if args.tuning.threads.is_some() { settings.lanes.len() } else { 0 };
     let output = args.output.output(context, parts)?;
     settings.command.iter_mut().for_each(|command| command.stdout_to_stderr = output.path.is_none());
@@ -136,6 +138,7 @@ pub(super) fn record(context: &Context, words: &[OsString]) -> Result<Option<Out
     }
 
     let recorder = Recorder::open(settings)?;
+    programs.attach(recorder.events())?;
     let header = recorder.header().clone();
     if context.verbosity(args.verbose) > 0 {
         tell(&notes, &Notice::ListEvents(perfo_record::EventListing::Verbose), &header);

@@ -1,0 +1,216 @@
+//! The text of `trace`: a line for each system call, fault or event, and tables of totals.
+
+mod event;
+mod summary;
+
+use std::collections::HashMap;
+use std::io::Write;
+
+use event::EventText;
+use perfo_analysis::trace::{Files, Line, Outcome, Subject};
+use perfo_data::Event;
+use perfo_timeline::{Frame, Moment, NameId, Place, SampleView, Timeline};
+use perfo_tracepoint::TracingData;
+use perfo_tracepoint::syscalls::{Scene, Style, Table};
+pub use summary::{SummaryStyle, write_summary};
+
+use crate::text::Append;
+
+const STACK_INDENT: usize = 39;
+const PROT_EXEC: u32 = 4;
+
+/// Which parts a line has.
+#[derive(Clone, Debug)]
+pub struct Layout {
+    /// How arguments are spelled.
+    pub style: Style,
+    /// Starts with the time.
+    pub time: bool,
+    /// That is the clock's own time, not the time since the first sample.
+    pub absolute_time: bool,
+    /// Has the processor.
+    pub cpu: bool,
+    /// Has a column for durations.
+    pub duration: bool,
+    /// Has the thread's id.
+    pub thread: bool,
+    /// Has its name too.
+    pub name: bool,
+    /// The width to which a call is padded before its result.
+    pub call_width: usize,
+    /// Shows tracepoints as their `print fmt` says.
+    pub print_fmt: bool,
+    /// Shows bit masks as lists.
+    pub bitmask_list: bool,
+    /// Shows both the module and the symbol of a fault's addresses.
+    pub verbose: bool,
+    /// Lines whose call stacks are shorter than the start are dropped, and frames past the end.
+    pub stack_depth: std::ops::Range<usize>,
+}
+
+/// Writes the lines of one trace.
+pub struct Printer {
+    layout: Layout,
+    events: Vec<EventText>,
+    /// The time that is shown as zero.
+    origin: Option<u64>,
+    frames: Vec<Frame>,
+    frame_lines: HashMap<Place, Vec<u8>>,
+}
+
+/// What the numbers in a line stand for.
+struct Surroundings<'a> {
+    files: &'a Files,
+    pid: i32,
+    timeline: &'a Timeline,
+    moment: Moment,
+}
+
+impl Scene for Surroundings<'_> {
+    fn push_file(&self, fd: i32, out: &mut Vec<u8>) {
+        if let Some(path) = self.files.get(self.pid, fd) {
+            out.text("<").name(path).text(">");
+        }
+    }
+
+    fn push_task(&self, tid: i32, out: &mut Vec<u8>) {
+        if tid > 0
+            && let name @ NameId::Known(_) = self.timeline.task(tid, tid, self.moment).thread.name
+        {
+            out.text(" (").name(&*self.timeline.name(name)).text(")");
+        }
+    }
+}
+
+impl Printer {
+    /// Prepares for samples of `events`, recorded on the architecture of `table`.
+    pub fn new(events: &[Event], formats: Option<&TracingData>, table: &Table, layout: Layout) -> Self {
+        let events = events.iter().map(|event| EventText::new(event, formats, table, &layout)).collect();
+        let origin = layout.absolute_time.then_some(0);
+        Self { layout, events, origin, frames: Vec::new(), frame_lines: HashMap::new() }
+    }
+
+    /// Counts times from `time`, unless a start is set already.
+    pub fn start_at(&mut self, time: u64) {
+        self.origin.get_or_insert(time);
+    }
+
+    /// Appends `line`, which `view` gave rise to, unless its call stack is too short. Says whether it did.
+    pub fn print(&mut self, line: &Line, view: &mut SampleView<'_, '_>, out: &mut Vec<u8>) -> bool {
+        self.frames.clear();
+        if !matches!(line.subject, Subject::Call(_, _, Outcome::Unfinished)) {
+            view.stack(&mut self.frames);
+        }
+        if self.frames.len() < self.layout.stack_depth.start {
+            return false;
+        }
+        self.print_head(line, view.timeline, out);
+        let (style, width, start) = (self.layout.style, self.layout.call_width, out.len());
+        let scene =
+            Surroundings { files: line.files, pid: line.thread.pid, timeline: view.timeline, moment: view.moment };
+        match line.subject {
+            Subject::Call(syscall, arguments, outcome) => {
+                out.text(if arguments.is_some() { "" } else { " ... [continued]: " }).text(&*syscall.name).text("(");
+                match arguments {
+                    Some(arguments) => syscall.print_arguments(arguments, style, &scene, out),
+                    None => out.push(b')'),
+                }
+                out.text(")");
+                let column = if outcome == Outcome::Unfinished { width.saturating_sub(3) } else { width };
+                out.repeated(b' ', column.saturating_sub(out.len() - start).max(1));
+                match outcome {
+                    Outcome::Returned(result) => syscall.print_result(result, style, &scene, out.text("= ")),
+                    Outcome::NeverReturns => out.extend_from_slice(b"= ?"),
+                    Outcome::Unfinished => out.extend_from_slice(b"..."),
+                }
+            }
+            Subject::Fault { major } => self.print_fault(major, view, out),
+            Subject::Event => {
+                if let Some(event) = self.events.get(view.event) {
+                    event.print(view, style, &scene, out);
+                }
+            }
+        }
+        out.push(b'\n');
+        for frame in self.frames.iter().take(self.layout.stack_depth.end) {
+            out.text(self.frame_lines.entry(frame.place).or_insert_with(|| frame_lines(frame.place, view.timeline)));
+        }
+        true
+    }
+
+    /// Appends which event `view` is of, and when and where it was taken.
+    pub fn print_sample(&self, view: &SampleView<'_, '_>, out: &mut Vec<u8>) {
+        let id = view.sample.id;
+        out.right(self.events.get(view.event).map_or("", |event| &event.name), 22).text(" ");
+        milliseconds(id.time, 10, out);
+        out.text(" ").name(&*view.timeline.name(view.task.thread.name));
+        // Writing to a vector cannot fail.
+        let _ = writeln!(out, " {}/{} [{}]", id.pid, id.tid, id.cpu);
+    }
+
+    fn print_head(&self, line: &Line, timeline: &Timeline, out: &mut Vec<u8>) {
+        let layout = &self.layout;
+        match line.time.filter(|_| layout.time) {
+            Some(time) => milliseconds(time.saturating_sub(self.origin.unwrap_or(time)), 10, out).text(" "),
+            None => out.text(if layout.time { "         ? " } else { "" }),
+        };
+        if layout.cpu && line.cpu >= 0 {
+            out.text("[").decimal_zeros(line.cpu.unsigned_abs().into(), 3).text("] ");
+        }
+        let is_fault = matches!(line.subject, Subject::Fault { .. });
+        match line.duration.or(is_fault.then_some(0)).filter(|_| layout.duration) {
+            Some(duration) => milliseconds(duration, 6, out.text("(")).text(" ms): "),
+            None => out.text(if layout.duration { "(         ): " } else { "" }),
+        };
+        if layout.thread {
+            if layout.name {
+                let name = timeline.name(line.thread.name);
+                out.name(&name[..name.floor_char_boundary(14)]).text("/");
+            }
+            out.decimal(line.thread.tid).text(" ");
+        }
+    }
+
+    fn print_fault(&self, major: bool, view: &SampleView<'_, '_>, out: &mut Vec<u8>) {
+        let (code, data, verbose) = (view.leaf(), view.locate_anywhere(view.sample.addr), self.layout.verbose);
+        print_location(code, verbose, true, view.timeline, out.text(if major { "majfault [" } else { "minfault [" }));
+        print_location(data, true, verbose, view.timeline, out.text("] => "));
+        let mapping = view.maps(data.mode).find(data.address);
+        let kind = mapping.map_or("?", |mapping| if mapping.protection & PROT_EXEC != 0 { "x" } else { "d" });
+        out.text(" (").text(kind).text(if data.mode == perfo_data::CpuMode::Kernel { "k)" } else { ".)" });
+    }
+}
+
+/// Nanoseconds as milliseconds, rounded to three decimals.
+fn milliseconds(nanoseconds: u64, width: usize, out: &mut Vec<u8>) -> &mut Vec<u8> {
+    let microseconds = match nanoseconds % 1000 {
+        // A tie goes where C's floating point takes it, as in perf.
+        500 => format!("{:.3}", nanoseconds as f64 / 1e6).replace('.', "").parse().unwrap_or_default(),
+        rest => nanoseconds / 1000 + u64::from(rest > 500),
+    };
+    out.decimal_right(microseconds / 1000, width - 4).text(".").decimal_zeros(microseconds % 1000, 3)
+}
+
+fn print_location(frame: Frame, with_module: bool, with_symbol: bool, timeline: &Timeline, out: &mut Vec<u8>) {
+    if with_module && frame.place.module != Default::default() {
+        out.name(&timeline.module(frame.place.module).long_name).text("@");
+    }
+    match with_symbol.then(|| timeline.symbol(frame.place)).flatten() {
+        Some(symbol) => out.name(symbol.name()).text("+0x").hex(frame.place.offset.wrapping_sub(symbol.start)),
+        None => out.text("0x").hex(frame.place.offset),
+    };
+}
+
+fn frame_lines(place: Place, timeline: &Timeline) -> Vec<u8> {
+    let (module, mut out) = (timeline.module(place.module), Vec::new());
+    for function in module.inlined(place) {
+        out.repeated(b' ', STACK_INDENT).name(&*function).text(" (inlined)\n");
+    }
+    out.repeated(b' ', STACK_INDENT);
+    match module.symbol(place) {
+        Some(symbol) => out.name(symbol.name()),
+        None => out.text("[").hex_prefixed(place.offset).text("]"),
+    };
+    out.text(" (").name(&module.long_name).text(")\n");
+    out
+}
