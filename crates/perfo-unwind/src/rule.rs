@@ -157,9 +157,19 @@ impl General {
         })
     }
 
+    /// Fails with [`End::BadTable`] if it is kept below the stack pointer.
+    pub(crate) fn frame_address(&self, registers: &Registers, stack: &Stack<'_>) -> Result<u64, End> {
+        self.frame_address.value(None, registers, stack)
+    }
+
     /// Turns `registers` into the caller's and returns the return address. On failure they are unchanged.
-    pub(crate) fn apply(&self, machine: &Machine, registers: &mut Registers, stack: &Stack<'_>) -> Result<u64, End> {
-        let frame_address = self.frame_address.value(None, registers, stack)?;
+    pub(crate) fn apply(
+        &self,
+        machine: &Machine,
+        frame_address: u64,
+        registers: &mut Registers,
+        stack: &Stack<'_>,
+    ) -> Result<u64, End> {
         let mut caller = *registers;
         caller.set(machine.stack_pointer, Some(frame_address));
         for (register, source) in &self.registers {

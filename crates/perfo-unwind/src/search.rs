@@ -56,8 +56,31 @@ impl<S: AddressSpace + ?Sized> Walk<'_, S> {
         Some(Simple::at_entry(machine, at as i32))
     }
 
-    /// Works out the frame pointer if `rule` needs it and it is unknown, as it is for a thread that was not sampled
-    /// but found asleep.
+    /// The frame's address, from a pointer to its return address. OpenSSL's hashes keep one where their tables say,
+    /// which is below the stack pointer and so not copied, and another in the frame.
+    pub(crate) fn search_for_saved_stack_pointer(&self) -> Option<u64> {
+        let (word, stack_pointer) = (u64::from(self.machine.word), self.registers.get(self.machine.stack_pointer)?);
+        let slots = (0..MOST_IN_COMPILED).map(|index| stack_pointer.wrapping_add(index * word));
+        let mut pointers = slots.map_while(|slot| Some((slot, self.stack.read(slot)?)));
+        pointers.find(|&(slot, pointer)| pointer > slot && self.holds_return_address(pointer))?.1.checked_add(word)
+    }
+
+    fn holds_return_address(&self, slot: u64) -> bool {
+        self.stack.read(slot).and_then(|address| self.caller(address)).is_some_and(|(_, code)| self.may_return_to(code))
+    }
+
+    /// Assembly without a table may have saved the frame pointer anywhere, and then used the register.
+    pub(crate) fn drop_implausible_frame_pointer(&mut self) {
+        let (machine, top) = (self.machine, self.registers.get(self.machine.stack_pointer));
+        let record = self.registers.get(machine.frame_pointer).filter(|&record| Some(record) >= top);
+        let is_plausible = |record: &u64| self.holds_return_address(record.wrapping_add(machine.word.into()));
+        if machine.link_register.is_none() {
+            self.registers.set(machine.frame_pointer, record.filter(is_plausible));
+        }
+    }
+
+    /// Works out the frame pointer if `rule` needs it and it is unknown: above such assembly, and in a thread that was
+    /// not sampled but found asleep.
     pub(crate) fn recover_frame_pointer(&mut self, rule: &Simple, code: Code<'_>, frame: Frame) -> Option<()> {
         let machine = self.machine;
         if machine.architecture != Architecture::X86_64 || rule.frame_address(&self.registers).is_some() {

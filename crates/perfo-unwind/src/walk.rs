@@ -132,7 +132,9 @@ impl Unwinder {
     ) -> Result<u64, End> {
         let machine = walk.machine;
         if let Some(rule) = walk.search_for_caller(code, frame) {
-            return walk.step(&Rule::Simple(rule), frame);
+            let return_address = walk.step(&Rule::Simple(rule), frame)?;
+            walk.drop_implausible_frame_pointer();
+            return Ok(return_address);
         }
         let is_missing =
             code.binary.is_some_and(|binary| binary.origin().kind.is_file() && binary.file_problem().is_some());
@@ -198,7 +200,11 @@ impl<'a, S: AddressSpace + ?Sized> Walk<'a, S> {
                 rule.apply(machine, frame_address, &mut self.registers, stack)
             }
             Rule::General(rule) => {
-                let return_address = rule.apply(machine, &mut self.registers, stack)?;
+                let frame_address = match rule.frame_address(&self.registers, stack) {
+                    Err(End::BadTable) => self.search_for_saved_stack_pointer().ok_or(End::BadTable)?,
+                    computed => computed?,
+                };
+                let return_address = rule.apply(machine, frame_address, &mut self.registers, stack)?;
                 let is_sound = rule.is_signal || self.registers.get(machine.stack_pointer).is_some_and(climbs);
                 if is_sound { Ok(return_address) } else { Err(End::BadTable) }
             }
@@ -223,7 +229,7 @@ impl<'a, S: AddressSpace + ?Sized> Walk<'a, S> {
     }
 
     /// False if the code is at hand and is not something that a function returns to.
-    fn may_return_to(&self, code: Code<'_>) -> bool {
+    pub(crate) fn may_return_to(&self, code: Code<'_>) -> bool {
         code.binary.is_none_or(|binary| {
             instructions::preceding(self.machine, binary, code.offset) != Preceding::NoCall
                 || binary.code(code.offset).is_some_and(|code| instructions::is_signal_return(self.machine, code))

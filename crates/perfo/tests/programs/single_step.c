@@ -21,14 +21,17 @@ static void on_step(int signal, siginfo_t *info, void *context) {
     if (write(steps, words, sizeof words) < 0 || write(steps, (void *)g[REG_RSP], size) < 0) _exit(1);
 }
 
-// As in OpenSSL: the stack is realigned, and the table finds the old pointer with an expression.
+// As in OpenSSL: the stack is realigned, and the table finds the old pointer with an expression, at last
+// from below the stack pointer.
 void realigned(void (*callee)(void));
 __asm__(".text; .type realigned, @function; realigned: .cfi_startproc\n"
         "mov %rsp, %rax; .cfi_def_cfa_register %rax\n"
         "push %rbx; .cfi_offset %rbx, -16\n"
         "sub $128, %rsp; and $-64, %rsp; mov %rax, 40(%rsp)\n"
         ".cfi_escape 0x0f, 5, 0x77, 40, 0x06, 0x23, 8\n"
-        "call *%rdi; mov 40(%rsp), %rsi; .cfi_def_cfa %rsi, 8\n"
+        "call *%rdi; mov 40(%rsp), %rbx; mov %rbx, -8(%rsp)\n"
+        ".cfi_escape 0x0f, 5, 0x77, 0x78, 0x06, 0x23, 8\n"
+        "mov 40(%rsp), %rsi; .cfi_def_cfa %rsi, 8\n"
         "mov -8(%rsi), %rbx; .cfi_restore %rbx\n"
         "mov %rsi, %rsp; .cfi_def_cfa_register %rsp\n"
         "ret; .cfi_endproc; .size realigned, . - realigned");
@@ -37,7 +40,7 @@ __asm__(".text; .type realigned, @function; realigned: .cfi_startproc\n"
 void framed(void (*callee)(void)), frameless(void);
 __asm__(".text; .type framed, @function; framed: push %rbp; mov %rsp, %rbp; call *%rdi; pop %rbp; ret\n"
         ".size framed, . - framed; .type frameless, @function\n"
-        "frameless: push %rbx; push %r12; nop; pop %r12; pop %rbx; ret; .size frameless, . - frameless");
+        "frameless: push %rbx; push %rbp; mov $8, %ebp; pop %rbp; pop %rbx; ret; .size frameless, . - frameless");
 
 static int compare(const void *a, const void *b) { return *(const int *)a - *(const int *)b; }
 
