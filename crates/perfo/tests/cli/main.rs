@@ -13,7 +13,6 @@ mod events;
 mod exports;
 mod flamegraph;
 mod frame;
-mod frame;
 mod ftrace;
 mod guest;
 pub mod machine;
