@@ -9,4 +9,5 @@ pub mod ftrace;
 pub mod histogram;
 pub mod profile;
 pub mod stat;
+pub mod system;
 pub mod trace;

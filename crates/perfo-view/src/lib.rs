@@ -13,6 +13,7 @@ pub mod list;
 pub mod report;
 pub mod script;
 pub mod stat;
+pub mod system;
 pub mod trace;
 
 pub use perfo_data::text;

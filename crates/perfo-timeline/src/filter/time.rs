@@ -21,6 +21,11 @@ impl TimeRanges {
         ranges.filter(|ranges| !ranges.is_empty()).map(Self).ok_or_else(|| FilterError::Time(text.to_owned()))
     }
 
+    /// Each stretch.
+    pub fn ranges(&self) -> &[RangeInclusive<u64>] {
+        &self.0
+    }
+
     /// Whether `time` lies in one of them.
     #[inline]
     pub fn contains(&self, time: u64) -> bool {

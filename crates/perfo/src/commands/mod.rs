@@ -23,11 +23,14 @@ mod kallsyms;
 mod list;
 mod mem;
 mod memory_record;
+mod preset;
 mod probe;
 pub(crate) mod record;
 pub(crate) mod report;
+mod sched;
 pub(crate) mod script;
 mod stat;
+mod test;
 mod test;
 mod top;
 mod trace;
@@ -82,6 +85,7 @@ pub(crate) const COMMANDS: &[Command] = table! {
     "top" => top,
     "stat" => stat,
     "trace" => trace,
+    "sched" => sched,
     "version" => version,
 };
 

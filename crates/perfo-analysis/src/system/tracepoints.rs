@@ -1,0 +1,173 @@
+//! Following chosen tracepoints through a recording: decoded on every thread, consumed in time order.
+
+use std::ops::Range;
+
+use perfo_data::{Attr, Header};
+use perfo_timeline::{Frame, Item, Moment, Session, Timeline};
+use perfo_tracepoint::{Field, Format, Printer, TracingData};
+
+/// Why a recording does not suit an analysis.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// It cannot be read.
+    #[error(transparent)]
+    Session(#[from] perfo_timeline::Error),
+    /// Its descriptions of tracepoints cannot be read.
+    #[error(transparent)]
+    Formats(#[from] perfo_tracepoint::Error),
+    /// It lacks the events that are analysed.
+    #[error("the recording has no {events}; make one with `{command}`")]
+    NoEvents {
+        /// What is needed.
+        events: &'static str,
+        /// The subcommand that records them.
+        command: &'static str,
+    },
+    /// A tracepoint is not as any known kernel has it.
+    #[error("the tracepoint {0} has no field `{1}`")]
+    NoField(String, &'static str),
+}
+
+/// The tracepoints of a recording.
+pub struct Tracepoints {
+    data: Option<TracingData>,
+    /// For each event, the id of its format.
+    ids: Vec<Option<u64>>,
+}
+
+/// The description of one recorded tracepoint.
+#[derive(Clone, Copy)]
+pub struct Tracepoint<'a> {
+    /// Its name and fields.
+    pub format: &'a Format,
+    data: &'a TracingData,
+}
+
+impl Tracepoints {
+    /// Reads their descriptions.
+    pub fn new(header: &Header) -> Result<Self, Error> {
+        let data = header.features.tracing_data.as_deref().map(TracingData::parse).transpose()?;
+        let ids = header.events.iter().map(|event| (event.attr.kind == Attr::TRACEPOINT).then_some(event.attr.config));
+        Ok(Self { data, ids: ids.collect() })
+    }
+
+    /// For each event of the recording, what `prepare` makes of its name and description.
+    pub fn table<T>(
+        &self,
+        mut prepare: impl FnMut(&str, Tracepoint<'_>) -> Result<Option<T>, Error>,
+    ) -> Result<Vec<Option<T>>, Error> {
+        let described = |id: &Option<u64>| {
+            let data = self.data.as_ref()?;
+            Some(Tracepoint { format: data.format((*id)?)?, data })
+        };
+        let prepared = |id| described(id).map_or(Ok(None), |point| prepare(&point.format.full_name(), point));
+        self.ids.iter().map(prepared).collect()
+    }
+
+    /// The kernel's page size.
+    pub fn page_size(&self) -> u64 {
+        self.data.as_ref().map_or(4096, |data| data.page_size.into())
+    }
+}
+
+impl Tracepoint<'_> {
+    /// A field that it must have.
+    pub fn field(&self, name: &'static str) -> Result<Field, Error> {
+        self.optional(name).ok_or_else(|| Error::NoField(self.format.full_name(), name))
+    }
+
+    /// A field that only some kernels have.
+    pub fn optional(&self, name: &str) -> Option<Field> {
+        self.format.field(name).cloned()
+    }
+
+    /// The kernel's own way to describe its records, which is where the names of states and flags are.
+    pub fn printer(&self) -> Printer {
+        self.data.printer(self.format)
+    }
+}
+
+/// The text between `before` and `after` in the kernel's description of a record.
+pub(super) fn printed_between(printer: &Printer, raw: &[u8], before: &str, after: &str) -> Option<String> {
+    let mut text = Vec::new();
+    printer.fallback_reason().is_none().then(|| printer.print(raw, &mut perfo_tracepoint::NoSymbols, &mut text))?;
+    let text = String::from_utf8_lossy(&text);
+    let rest = text.rsplit_once(before)?.1;
+    Some(rest.split_once(after).filter(|_| !after.is_empty()).map_or(rest, |(between, _)| between).to_owned())
+}
+
+/// One decoded record.
+pub struct Traced<'a, T> {
+    /// What happened.
+    pub what: &'a T,
+    /// When, in nanoseconds.
+    pub time: u64,
+    /// On which processor; -1 if that was not recorded.
+    pub cpu: i32,
+    /// The process that was running.
+    pub pid: i32,
+    /// The thread that was running.
+    pub tid: i32,
+    /// Its place in the order.
+    pub moment: Moment,
+    /// Its call stack, innermost first, if that was asked for and recorded.
+    pub stack: &'a [Frame],
+    /// Tasks and maps.
+    pub timeline: &'a Timeline,
+}
+
+struct Decoded<T> {
+    what: T,
+    moment: Moment,
+    cpu: i32,
+    pid: i32,
+    tid: i32,
+    stack: Range<usize>,
+}
+
+struct Worker<T, C> {
+    decoded: Vec<Decoded<T>>,
+    frames: Vec<Frame>,
+    stack: Vec<Frame>,
+    cache: C,
+}
+
+/// Gives `consume`, in time order, whatever `decode` makes of each record. Each decoding thread has a cache of its own.
+pub fn follow<T: Send, C: Default + Send, E: From<perfo_timeline::Error> + Send>(
+    session: &mut Session,
+    wants_stack: impl Fn(&T) -> bool + Sync,
+    decode: impl Fn(&Item<'_, '_, '_>, &mut C) -> Option<T> + Sync,
+    mut consume: impl FnMut(Traced<'_, T>) -> Result<(), E> + Send,
+) -> Result<(), E> {
+    let new = || Worker { decoded: Vec::new(), frames: Vec::new(), stack: Vec::new(), cache: C::default() };
+    let workers = session.stream(
+        new,
+        |worker, slice| {
+            worker.decoded.clear();
+            worker.frames.clear();
+            slice.for_each(|item| {
+                let Some(what) = decode(&item, &mut worker.cache) else { return };
+                let first = worker.frames.len();
+                let (id, moment) = match item {
+                    Item::Sample(view) => {
+                        if wants_stack(&what) {
+                            view.stack(&mut worker.stack);
+                            worker.frames.extend_from_slice(&worker.stack);
+                        }
+                        (view.sample.id, view.moment)
+                    }
+                    Item::Other(view) => (view.id, view.moment),
+                };
+                let stack = first..worker.frames.len();
+                worker.decoded.push(Decoded { what, moment, cpu: id.cpu, pid: id.pid, tid: id.tid, stack });
+            });
+        },
+        |worker, slice| {
+            worker.decoded.iter().try_for_each(|&Decoded { ref what, moment, cpu, pid, tid, ref stack }| {
+                let (stack, timeline) = (&worker.frames[stack.clone()], slice.timeline());
+                consume(Traced { what, time: moment.time, cpu, pid, tid, moment, stack, timeline })
+            })
+        },
+    );
+    workers.map(drop)
+}

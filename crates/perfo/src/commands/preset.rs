@@ -1,0 +1,121 @@
+//! What the commands share that record a fixed set of events and then analyse them: `sched`, `lock` and the like.
+
+use std::cmp::Ordering;
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use clap::{ArgAction, Parser};
+use perfo_kernel::tracefs::Tracefs;
+use perfo_timeline::{Options, SampleFilter, Session, TimeRanges};
+
+use crate::reading::{Input, InputArgs, SymbolArgs};
+use crate::{Context, options};
+
+/// The options that may stand before or after the name of an analysis.
+#[derive(clap::Args)]
+#[command(mut_arg("input", |arg| arg.global(true)), mut_arg("force", |arg| arg.global(true)))]
+pub(super) struct Source {
+    #[command(flatten)]
+    pub(super) input: InputArgs,
+    /// Show more detail, where there is any
+    #[arg(short, long, global = true, action = ArgAction::Count)]
+    pub(super) verbose: u8,
+}
+
+impl Source {
+    /// Opens the recording.
+    pub(super) fn open(&self, context: &Context, symbols: &SymbolArgs) -> Result<Input> {
+        let search = symbols.search(context, self.input.force)?;
+        self.input.open(&context.notes, Options { search, ..Options::default() })
+    }
+
+    /// Runs another command on the recording.
+    pub(super) fn hand_to(&self, context: &Context, command: &str, words: &[OsString]) -> Result<ExitCode> {
+        let input = self.input.input.iter().flat_map(|path| ["--input".into(), path.into()]);
+        let force = self.input.force.then(|| "--force".into());
+        run_command(context, command, input.chain(force), words)
+    }
+}
+
+/// Runs another command, with `preset` before the user's own words, which so take precedence.
+pub(super) fn run_command(
+    context: &Context,
+    command: &str,
+    preset: impl IntoIterator<Item = OsString>,
+    words: &[OsString],
+) -> Result<ExitCode> {
+    (super::find(command)?.run)(context, &preset.into_iter().chain(words.iter().cloned()).collect::<Vec<_>>())
+}
+
+/// Parses `words` up to a subcommand for which `hands_over`, and returns the rest, which belong to another command.
+pub(super) fn parse_until<'w, T: Parser>(
+    context: &Context,
+    words: &'w [OsString],
+    hands_over: impl Fn(&T) -> bool,
+) -> Result<(T, &'w [OsString])> {
+    let mut splits = (1..=words.len()).map(|end| words.split_at(end));
+    match splits.find_map(|(own, rest)| Some((options::parse(context, own).ok().filter(&hands_over)?, rest))) {
+        Some(found) => Ok(found),
+        None => Ok((options::parse(context, words)?, &[])),
+    }
+}
+
+/// Those of `tracepoints` that this kernel has. `A|B` is the first of the two that it has.
+pub(super) fn available<'a>(tracepoints: &[&'a str]) -> Result<Vec<&'a str>> {
+    let tracefs = Tracefs::find()?;
+    let exists = |name: &&str| name.split_once(':').is_some_and(|(system, name)| tracefs.id(system, name).is_ok());
+    Ok(tracepoints.iter().filter_map(|choices| choices.split('|').find(exists)).collect())
+}
+
+/// Records every occurrence of those of `tracepoints` that this kernel has.
+pub(super) fn record(
+    context: &Context,
+    tracepoints: &[&str],
+    settings: &[&str],
+    words: &[OsString],
+) -> Result<ExitCode> {
+    let events = available(tracepoints)?;
+    ensure!(!events.is_empty(), "this kernel has none of the tracepoints that are needed: {}", tracepoints.join(", "));
+    let preset = ["-R", "-c", "1"].iter().chain(settings).copied().chain(events.iter().flat_map(|event| ["-e", event]));
+    run_command(context, "record", preset.map(OsString::from), words)
+}
+
+/// The choice of `--time` and of a list of processors.
+pub(super) fn filter(
+    session: &mut Session,
+    time: Option<&str>,
+    cpus: Option<&perfo_kernel::CpuSet>,
+) -> Result<SampleFilter> {
+    let whole = if time.is_some_and(|text| text.contains('%')) { session.sample_times()? } else { None };
+    let times = time.map(|text| TimeRanges::parse(text, whole)).transpose().map_err(options::usage)?;
+    let cpus = cpus.iter().flat_map(|cpus| cpus.iter()).map(u32::cast_signed).collect();
+    Ok(SampleFilter { times, cpus, ..SampleFilter::default() })
+}
+
+/// The entries of `table` that a list with commas names, in its order.
+pub(super) fn chosen<T: Copy>(what: &'static str, list: &str, table: &[(&str, T)]) -> Result<Vec<T>> {
+    let find = |name: &str| {
+        let found = table.iter().find(|(known, _)| *known == name).map(|(_, entry)| *entry);
+        found.ok_or_else(|| options::usage(options::unknown(what, name, table.iter().map(|(known, _)| *known))))
+    };
+    list.split([',', ' ']).filter(|name| !name.is_empty()).map(find).collect()
+}
+
+/// Sorts by each of `keys` in turn, the greatest first.
+pub(super) fn sort_by_keys<T>(rows: &mut [T], keys: &[fn(&T, &T) -> Ordering]) {
+    rows.sort_by(|a, b| {
+        keys.iter().map(|compare| compare(b, a)).find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
+    });
+}
+
+/// Writes `lines` out once there are enough to be worth a system call.
+#[inline]
+pub(super) fn spill(lines: &mut Vec<u8>, out: &mut impl Write) -> io::Result<()> {
+    if lines.len() >= 128 << 10 {
+        out.write_all(lines)?;
+        lines.clear();
+    }
+    Ok(())
+}
