@@ -18,6 +18,7 @@ mod guest;
 pub mod machine;
 pub mod made_up;
 mod probe;
+mod record;
 mod report;
 mod stat;
 pub mod support;

@@ -1,0 +1,94 @@
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::ExitStatusExt;
+
+use rustix::process::Signal;
+
+use super::{Running, expect_mostly, read, wait_until, with_busy};
+use crate::support::{PERFO, run};
+
+#[test]
+fn a_killed_recorder_leaves_samples_with_names() {
+    for compression in ["0", "1"] {
+        let Some(sandbox) = with_busy() else { return };
+        let recorder = Running::perfo(&sandbox, &format!("record -q -e cpu-clock:u -z{compression} -o a ./busy 60000"));
+        wait_until(|| sandbox.path("ready").exists() && read(&sandbox, "a").len() > 100);
+        drop(recorder);
+        let samples = read(&sandbox, "a");
+        expect_mostly(&samples, "inner;");
+        assert_eq!(samples[0].event, "cpu-clock:u");
+    }
+}
+
+#[test]
+fn an_interrupt_finishes_the_file_and_is_passed_on() {
+    let Some(sandbox) = with_busy() else { return };
+    let mut recorder = Running::perfo(&sandbox, "record -q -o a ./busy 60000");
+    wait_until(|| sandbox.path("ready").exists());
+    recorder.signal(Signal::INT);
+    assert_eq!(recorder.0.wait().unwrap().signal(), Some(Signal::INT.as_raw()));
+    assert_eq!(perfo_data::Reader::open(&sandbox.path("a")).unwrap().damage(), []);
+    expect_mostly(&read(&sandbox, "a"), "inner;");
+}
+
+#[test]
+fn the_workloads_status_is_passed_on() {
+    let Some(sandbox) = with_busy() else { return };
+    assert_eq!(sandbox.perfo(&["record", "-o", "a", "sh", "-c", "exit 7"]).status, Some(7));
+    let killed = sandbox.perfo(&["record", "-o", "a", "sh", "-c", "kill -SEGV $$"]);
+    assert!(killed.status.is_none() && killed.stderr.contains("SIGSEGV"), "{killed:?}");
+}
+
+#[test]
+fn an_earlier_recording_moves_aside_only_for_one_that_starts() {
+    let Some(sandbox) = with_busy() else { return };
+    sandbox.write("a", "earlier");
+    for line in ["./missing", "-e no-such-event true", "-p 99999999", "-C 60000 true"] {
+        sandbox.fails(&format!("record -o a {line}"));
+    }
+    assert_eq!(fs::read_dir(sandbox.path("")).unwrap().count(), 2);
+    sandbox.ok("record -o a true");
+    assert_eq!(fs::read_to_string(sandbox.path("a.old")).unwrap(), "earlier");
+    assert_eq!(sandbox.path("a").metadata().unwrap().permissions().mode() & 0o777, 0o600);
+}
+
+#[test]
+fn a_folder_that_is_no_recording_is_left_alone() {
+    let Some(sandbox) = with_busy() else { return };
+    sandbox.write("work/thesis", "precious");
+    assert!(sandbox.fails("record --threads -o work true").contains("not a recording"));
+    assert!(sandbox.path("work/thesis").exists());
+}
+
+#[test]
+fn a_full_disk_is_an_error_and_loses_nothing_before_it() {
+    let Some(sandbox) = with_busy() else { return };
+    let script = format!("ulimit -f 60; exec {PERFO} record -N -e cpu-clock:u -o a ./busy 60000");
+    let outcome = run(sandbox.command("bash").args(["-c", &script]));
+    assert!(outcome.status.is_some_and(|code| code != 0) && outcome.stderr.contains("cannot write a"), "{outcome:?}");
+    let samples = read(&sandbox, "a");
+    expect_mostly(&samples, "inner;");
+    assert!(samples.len() > 1000, "{}", samples.len());
+}
+
+#[test]
+fn a_program_that_is_deleted_or_overwritten_keeps_its_names_and_stacks() {
+    let Some(sandbox) = with_busy() else { return };
+    fs::copy(sandbox.path("busy"), sandbox.path("brief")).unwrap();
+    sandbox.ok("record -g -o a ./brief 300 unlink");
+    expect_mostly(&read(&sandbox, "a"), "inner;outer;main;");
+
+    fs::remove_dir_all(sandbox.path(".debug")).unwrap();
+    sandbox.ok("record -o b ./busy 60");
+    fs::write(sandbox.path("busy"), fs::read("/bin/sh").unwrap()).unwrap();
+    expect_mostly(&read(&sandbox, "b"), "inner;");
+}
+
+#[test]
+fn losses_are_counted_and_given_a_remedy() {
+    let Some(sandbox) = with_busy() else { return };
+    // The workload stops the recorder while it fills the ring.
+    let script = "kill -STOP $PPID; ./busy 200; kill -CONT $PPID";
+    let outcome = sandbox.perfo(&["record", "-e", "cpu-clock:u", "-m", "1", "-o", "a", "sh", "-c", script]).success();
+    assert!(outcome.stderr.contains("were lost") && outcome.stderr.contains("-m "), "{outcome:?}");
+}
