@@ -89,7 +89,7 @@ impl Injection {
                     }
                     match callers {
                         Some(callers) => {
-                            drop(replace_stack_with_callers(&mut records, sample.record, sample.sample, callers, 0))
+                            replace_stack_with_callers(&mut records, sample.record, sample.sample, callers, 0);
                         }
                         None => records.extend_from_slice(sample.record.as_bytes()),
                     }

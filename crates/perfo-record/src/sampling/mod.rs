@@ -11,7 +11,7 @@ pub use call_graph::CallGraph;
 pub use filter::SampleFilter;
 use perfo_data::{AttrFlags, BranchSampleType, ReadFormat, SampleType};
 use perfo_events::{EventSpec, Group};
-pub(crate) use plan::{Planned, Purpose, plan};
+pub(crate) use plan::{Planned, Purpose, STACK_POINTER, plan};
 pub(crate) use ring_size::RingSize;
 
 /// How often an event is sampled.

@@ -15,8 +15,8 @@ const CONTEXT_SWITCHES: u64 = 3;
 const DUMMY: u64 = 9;
 /// What perf's `offcpu-time` is. It never fires by itself.
 const BPF_OUTPUT: u64 = 10;
-/// The stack pointer and the instruction pointer, in a register mask.
-const STACK_AND_INSTRUCTION: u64 = if cfg!(target_arch = "x86_64") { 0b11 << 7 } else { 0b11 << 31 };
+/// The number of the stack pointer among sampled registers. The instruction pointer comes next.
+pub(crate) const STACK_POINTER: u32 = if cfg!(target_arch = "x86_64") { 7 } else { 31 };
 
 /// Why an event is open.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -233,7 +233,7 @@ impl Planner<'_> {
         };
         let flags = F::CONTEXT_SWITCH | F::EXCLUDE_KERNEL | F::EXCLUDE_HV;
         let mut events = vec![event("offcpu-time", BPF_OUTPUT, flags, Purpose::Switches, waiting.is_elapsed_time)?];
-        events[0].attr().sample_regs_user = STACK_AND_INSTRUCTION;
+        events[0].attr().sample_regs_user = 0b11 << STACK_POINTER;
         // A switch happens in the kernel, so its samples are the kernel's even if they hold nothing of it.
         if limits::may_monitor() || limits::paranoid_level().is_some_and(|level| level < 2) {
             let flags = F::EXCLUDE_CALLCHAIN_KERNEL;

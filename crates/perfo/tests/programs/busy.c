@@ -1,4 +1,4 @@
-// busy MILLISECONDS [unlink|threads]: spends that much processor time in inner, below outer, with $SECRET on its stack.
+// busy MILLISECONDS [unlink|threads|holes]: spends that much processor time in inner, below outer, with $SECRET on its stack.
 // It creates the file "ready" after the first 100 ms.
 #include <fcntl.h>
 #include <pthread.h>
@@ -9,12 +9,15 @@
 
 #define KEEP __attribute__((noipa))
 
+static int leaves_holes;
+
 KEEP void inner(char *text) {
     for (int i = 0; i < 2000000; i++) __asm__ volatile("" : : "r"(text));
 }
 
 KEEP void outer(long milliseconds) {
     char text[20000];
+    if (!leaves_holes) memset(text, 1, sizeof text);
     strcpy(text, getenv("SECRET") ? getenv("SECRET") : "");
     while (clock() < milliseconds * (CLOCKS_PER_SEC / 1000)) inner(text);
 }
@@ -27,6 +30,7 @@ KEEP void *late_thread(void *unused) {
 int main(int argc, char **argv) {
     long milliseconds = atol(argv[1]);
     const char *mode = argc > 2 ? argv[2] : "";
+    leaves_holes = !strcmp(mode, "holes");
     if (!strcmp(mode, "unlink")) unlink(argv[0]);
     outer(milliseconds < 100 ? milliseconds : 100);
     close(open("ready", O_CREAT | O_WRONLY, 0600));

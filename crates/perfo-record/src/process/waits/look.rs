@@ -1,8 +1,8 @@
 //! Reads the stack of a thread that is blocked, from outside and without waking it.
 
-use std::fs::{self, File};
-use std::io;
-use std::os::unix::fs::FileExt;
+use std::{fs, io};
+
+use perfo_kernel::process;
 
 /// What fits in a sample beside the other fields.
 const STACK_BYTES: usize = 60 << 10;
@@ -17,10 +17,7 @@ pub(super) struct Blocked {
 /// None if the thread is running, or could be.
 pub(super) fn look_at(tid: i32) -> io::Result<Option<Blocked>> {
     let Some(registers) = parse(&fs::read_to_string(format!("/proc/{tid}/syscall"))?) else { return Ok(None) };
-    let mut stack = vec![0; STACK_BYTES];
-    // The read stops short where the memory ends.
-    let length = File::open(format!("/proc/{tid}/mem"))?.read_at(&mut stack, registers[0])?;
-    stack.truncate(length);
+    let stack = process::read_memory(tid.cast_unsigned(), registers[0], STACK_BYTES)?;
     Ok(Some(Blocked { registers, stack }))
 }
 

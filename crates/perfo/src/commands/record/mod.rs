@@ -18,7 +18,10 @@ use perfo_data::{AttrFlags, Header};
 use perfo_events::Catalog;
 use perfo_kernel::signals;
 use perfo_kernel::workload::Command;
-use perfo_record::{Keeping, Notice, Outcome, Output, Recorder, Settings, Synthesis, Written, parse_lanes};
+use perfo_record::{
+    EventListing, Keeping, Notice, Outcome, Output, Recorder, Settings, Synthesis, Written, parse_lanes,
+};
+use perfo_view::describe::{EventDetail, event_groups, event_list};
 use sample_options::SampleOptions;
 use target_options::{ControlOptions, TargetOptions, selections};
 
@@ -141,7 +144,7 @@ pub(super) fn record(context: &Context, words: &[OsString]) -> Result<Option<Out
     programs.attach(recorder.events())?;
     let header = recorder.header().clone();
     if context.verbosity(args.verbose) > 0 {
-        tell(&notes, &Notice::ListEvents(perfo_record::EventListing::Verbose), &header);
+        tell(&notes, &Notice::ListEvents(EventListing::Verbose), &header);
     }
     let written = output.record(recorder, &mut |notice| tell(&notes, &notice, &header))?;
     written.summary.notices.iter().for_each(|notice| tell(&notes, notice, &header));
@@ -210,11 +213,20 @@ fn keep_kernel_image(path: &Path, keeping: &Keeping) -> Result<()> {
 /// Passes on what the recorder of `header` has to say.
 pub(crate) fn tell(notes: &Notes, notice: &Notice, header: &Header) {
     match notice {
-        Notice::ListEvents(_) => header.events.iter().for_each(|event| notes.line(&event.name)),
+        Notice::ListEvents(listing) => notes.line(list_events(header, *listing).trim_end()),
         Notice::Switched { .. } => notes.line(notice),
         Notice::Dumped(_) | Notice::SizeLimit(_) => notes.line(format_args!("[ perf record: {notice} ]")),
         Notice::NoHardwareCounters => notes.note(notice),
         _ => notes.warn(notice),
+    }
+}
+
+/// What the control command `evlist` shows.
+pub(crate) fn list_events(header: &Header, listing: EventListing) -> String {
+    let (frequency, attr) = (listing == EventListing::Frequencies, listing == EventListing::Verbose);
+    match listing {
+        EventListing::Groups => event_groups(header),
+        _ => event_list(header, EventDetail { frequency, attr, ..EventDetail::default() }),
     }
 }
 

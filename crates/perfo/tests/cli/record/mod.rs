@@ -59,8 +59,9 @@ fn expect_mostly(samples: &[Seen], frames: &str) {
     let right = samples.iter().filter(|sample| sample.stack.starts_with(frames)).count();
     assert!(
         right >= 20 && right * 10 >= samples.len() * 7,
-        "{right} of {} start {frames}: {samples:#?}",
-        samples.len()
+        "{right} of {} start {frames}: {:?}",
+        samples.len(),
+        samples.last()
     );
 }
 

@@ -1,6 +1,6 @@
 use std::fs;
 
-use super::{expect_mostly, read, with_busy};
+use super::{Running, expect_mostly, read, wait_until, with_busy};
 use crate::support::{PERFO, installed, run, skip};
 
 #[test]
@@ -9,6 +9,14 @@ fn stacks_are_true_without_frame_pointers_and_hold_nothing_of_the_stack() {
     run(sandbox.command(PERFO).env("SECRET", "swordfish").args("record -g -o a ./busy 150".split(' '))).success();
     expect_mostly(&read(&sandbox, "a"), "inner;outer;main;");
     assert!(!fs::read(sandbox.path("a")).unwrap().windows(9).any(|bytes| bytes == b"swordfish"));
+}
+
+#[test]
+fn a_frame_whose_pages_were_never_touched_does_not_cut_stacks_for_long() {
+    let Some(sandbox) = with_busy() else { return };
+    let _recorder = Running::perfo(&sandbox, "record -q -g -F 499 -o a ./busy 60000 holes");
+    let is_whole = |sample: &super::Seen| sample.stack.starts_with("inner;outer;main;");
+    wait_until(|| sandbox.path("a").exists() && read(&sandbox, "a").last().is_some_and(is_whole));
 }
 
 #[test]
