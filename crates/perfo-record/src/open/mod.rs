@@ -218,7 +218,9 @@ impl Opener<'_> {
             (Some(_), _) if request.tracking => Some(self.online.clone()),
             (Some(chosen), Some(possible)) => Some(chosen.intersection(possible)),
             // A core PMU's own event stops by itself while its task is on another kind of core.
-            (None, Some(possible)) if request.spec.class != PmuClass::Core => Some(possible.clone()),
+            (None, Some(possible)) if request.spec.class != PmuClass::Core || request.spec.terms.chooses_cpus => {
+                Some(possible.clone())
+            }
             (chosen, _) => chosen.clone(),
         };
         let cpus: Vec<_> = cpus.map_or(vec![None], |cpus| cpus.iter().map(Some).collect());
