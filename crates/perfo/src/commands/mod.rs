@@ -31,7 +31,6 @@ mod sched;
 pub(crate) mod script;
 mod stat;
 mod test;
-mod test;
 mod top;
 mod trace;
 mod version;
