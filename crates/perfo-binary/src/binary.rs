@@ -64,6 +64,8 @@ pub struct Symbol<'a> {
     pub start: u64,
     /// Its length in bytes.
     pub size: u64,
+    /// It is a label without a stated size, and is taken to reach to the next symbol.
+    pub is_open_ended: bool,
     /// How widely it is visible.
     pub binding: Binding,
     table: &'a Table,
@@ -145,7 +147,8 @@ impl Binary {
         };
         let entry = table.entry(index_in_table)?;
         let start = self.to_offset(symbols.placement, entry.start)?;
-        Some(Symbol { index, start, size: entry.size.into(), binding: entry.binding, table, index_in_table })
+        let (size, is_open_ended, binding) = (entry.size.into(), entry.open_ended, entry.binding);
+        Some(Symbol { index, start, size, is_open_ended, binding, table, index_in_table })
     }
 
     /// The first symbol with this linker name, even one that [`Self::symbol`] passes over for an alias.

@@ -76,7 +76,7 @@ pub enum End {
     Complete,
     /// Its caller lies beyond the copy of the stack.
     StackCut,
-    /// Its binary is missing or has changed, and no frame pointer could be followed.
+    /// Its binary is missing or has changed.
     NoBinary,
     /// Its code has no unwind table, and no frame pointer could be followed.
     NoTable,

@@ -136,9 +136,11 @@ impl Unwinder {
             walk.drop_implausible_frame_pointer();
             return Ok(return_address);
         }
-        let is_missing =
-            code.binary.is_some_and(|binary| binary.origin().kind.is_file() && binary.file_problem().is_some());
-        let failure = if is_missing { End::NoBinary } else { End::NoTable };
+        // Without the code, nothing shows that it keeps a frame pointer.
+        if code.binary.is_some_and(|binary| binary.origin().kind.is_file() && binary.file_problem().is_some()) {
+            return Err(End::NoBinary);
+        }
+        let failure = End::NoTable;
         let word = u64::from(machine.word);
         let stack_pointer = walk.registers.get(machine.stack_pointer).ok_or(failure)?;
         let record = walk.registers.get(machine.frame_pointer).ok_or(failure)?;

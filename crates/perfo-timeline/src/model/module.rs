@@ -105,7 +105,11 @@ impl Module {
         // Callchains do not mark where an interrupt or a signal came in, and there an address is exact. The
         // kernel pads its functions, so it needs no step back; a signal trampoline has nothing before it.
         let call = (place.is_return && !self.is_kernel()).then(|| binary.symbol(place.offset.wrapping_sub(1)));
-        call.flatten().or_else(|| binary.symbol(place.offset))
+        match call.flatten() {
+            Some(function) if !function.is_open_ended => Some(function),
+            // Code runs on from one mere label into the next.
+            label => binary.symbol(place.offset).or(label),
+        }
     }
 
     /// The function, file and line of `place`, after those of the functions inlined there, innermost first.
@@ -184,13 +188,17 @@ impl Modules {
             let own_build_id = if let FileIdentity::BuildId(build_id) = identity { build_id } else { None };
             let long_name = String::from_utf8_lossy(path).into_owned();
             let short_name = short_name(kind, &long_name);
+            let build_id = own_build_id.or_else(|| self.build_ids.get(path).copied());
+            // Without a build-id, a module's path is only where the recorder supposed its file to be.
+            let is_supposed = build_id.is_none() && matches!(kind, ModuleKind::KernelModule { .. });
+            let long_name = if is_supposed { short_name.clone() } else { long_name };
             self.by_path.entry(path.clone()).or_default().push(id);
             self.all.push(Module {
                 namesake: *self.by_short_name.entry(short_name.clone()).or_insert(id),
                 short_name,
                 long_name,
                 kind: kind.clone(),
-                build_id: own_build_id.or_else(|| self.build_ids.get(path).copied()),
+                build_id,
                 size,
                 path: path.clone(),
                 identity,
@@ -211,6 +219,7 @@ impl Modules {
             let module = &mut self.all[id.0 as usize];
             if module.build_id.is_none() {
                 module.build_id = Some(build_id);
+                module.long_name = String::from_utf8_lossy(&module.path).into_owned();
                 module.binary.take();
             }
         }
