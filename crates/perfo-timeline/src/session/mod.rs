@@ -17,14 +17,14 @@ use std::sync::mpsc::Receiver;
 
 use feed::Feed;
 use perfo_binary::{Library, Provenance, Search};
-use perfo_data::{Block, Damage, Header, Layout, Reader};
+use perfo_data::{Attr, AttrFlags, Block, Damage, Header, Layout, Reader};
 use piece::Format;
 pub(crate) use scan::DeferredChains;
 use scan::Scanner;
 pub use stream::Slice;
 use worker::Worker;
 
-use crate::{Moment, Selection, Shortfall, Timeline};
+use crate::{ModuleKind, Moment, Selection, Shortfall, Timeline};
 
 /// A batch that is held in memory is consumed once it has grown by this much.
 const BATCH_SIZE: usize = 8 << 20;
@@ -246,7 +246,11 @@ impl Session {
                 break;
             }
             held += if block.extent.is_none() { block.bytes().len() } else { 0 };
+            let is_first = self.horizon.is_none() && self.scanner.pieces.is_empty();
             self.scanner.scan(&mut block, &self.format, &self.timeline);
+            if is_first {
+                self.preload_kernel();
+            }
             if held > 0 {
                 horizon = self.scanner.horizon(&self.format, patient && held < PATIENCE);
             }
@@ -260,5 +264,19 @@ impl Session {
         self.scanner.apply_before(horizon, &self.format, &mut self.timeline);
         self.horizon = Some(horizon);
         Ok(true)
+    }
+
+    /// The kernel has the most symbols and is mapped first, so another processor reads them while this one scans.
+    fn preload_kernel(&mut self) {
+        self.scanner.apply_before(Moment { time: 1, position: 0 }, &self.format, &mut self.timeline);
+        let samples_kernel = |attr: &Attr| !attr.flags.contains(AttrFlags::EXCLUDE_KERNEL) && !attr.is_dummy();
+        let kernel = self.timeline.modules().iter().find(|module| matches!(module.kind, ModuleKind::Kernel { .. }));
+        if self.threads() > 1
+            && self.format.layout.attrs().iter().any(samples_kernel)
+            && let Some(binary) = kernel.and_then(|kernel| kernel.binary().cloned())
+        {
+            // If it cannot be started, the first thread that needs the symbols loads them.
+            _ = std::thread::Builder::new().name("preload".into()).spawn(move || binary.preload());
+        }
     }
 }

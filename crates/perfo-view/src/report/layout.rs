@@ -163,16 +163,12 @@ impl<'a> Layout<'a> {
                         .par_iter()
                         .with_min_len(4096)
                         .filter(|row| table.keys_at(row.depth as usize).contains(&key));
-                    // Neighbours often share a label, and it need not be measured again.
-                    let measure = |latest: &mut Option<&'a Label>, &row: &Row| {
-                        let label = table.label(row, key);
-                        if latest.replace(label).is_some_and(|latest| std::ptr::eq(latest, label)) {
-                            0
-                        } else {
-                            label_width(label)
-                        }
+                    // Reading a name misses the cache, and most are too short to matter even if all of them is escaped.
+                    let wider = |widest: usize, &row: &Row| match table.label(row, key) {
+                        label if 4 * (label.text.len() + 1) <= widest => widest,
+                        label => widest.max(label_width(label)),
                     };
-                    let widest = rows.map_with(None, measure).max();
+                    let widest = rows.fold(|| 0, wider).max();
                     widest.unwrap_or(0).max(all.keys[key].width).max(all.keys[key].header.len())
                 }),
             };

@@ -41,8 +41,8 @@ pub(in crate::histogram) struct Cells {
     words: Vec<u64>,
     /// Where each starts, and its hash.
     index: HashTable<(usize, u64)>,
-    /// For each spot, where its first cell without a stack starts.
-    first_of_spot: Vec<Option<usize>>,
+    /// For each spot, the context of its first cell without a stack, and where that starts.
+    first_of_spot: Vec<(u32, u32)>,
     hasher: foldhash::fast::RandomState,
     tallies: usize,
 }
@@ -56,7 +56,8 @@ impl Cells {
     #[inline]
     pub(super) fn sums(&mut self, context: u32, spot: u32, stack: &[u64]) -> &mut [u64] {
         let head = u64::from(context) << 32 | u64::from(spot);
-        let start = if stack.is_empty() { self.find_without_stack(head, spot) } else { self.find(head, stack) };
+        let start =
+            if stack.is_empty() { self.find_without_stack(head, context, spot) } else { self.find(head, stack) };
         if start == self.words.len() {
             self.words.push(stack.len() as u64);
             self.words.resize(start + 1 + self.tallies, 0);
@@ -68,14 +69,16 @@ impl Cells {
 
     /// Most spots occur in one context, and need no hashing.
     #[inline]
-    fn find_without_stack(&mut self, head: u64, spot: u32) -> usize {
+    fn find_without_stack(&mut self, head: u64, context: u32, spot: u32) -> usize {
+        const NONE: u32 = u32::MAX;
         if self.first_of_spot.len() <= spot as usize {
-            self.first_of_spot.resize(spot as usize + 1, None);
+            self.first_of_spot.resize(spot as usize + 1, (NONE, 0));
         }
-        match *self.first_of_spot[spot as usize].get_or_insert(self.words.len()) {
-            first if self.words.get(first + 1 + self.tallies).is_none_or(|&its_head| its_head == head) => first,
-            _ => self.find(head, &[]),
+        let first = &mut self.first_of_spot[spot as usize];
+        if let (NONE, Ok(start)) = (first.0, self.words.len().try_into()) {
+            *first = (context, start);
         }
+        if first.0 == context { first.1 as usize } else { self.find(head, &[]) }
     }
 
     /// Where the cell starts, or will once it is added.
