@@ -228,14 +228,17 @@ impl Timeline {
 
     /// Forgets what no moment from `moment` on can refer to, so that a live session stays small.
     pub fn forget_before(&mut self, moment: Moment) {
+        let mut ended = HashSet::default();
         self.threads.retain(|_, history| {
             history.forget_before(moment);
-            history.latest().is_some_and(|thread| thread.exited.is_none_or(|exited| exited >= moment))
+            let gone = history.latest().filter(|thread| thread.exited.is_some_and(|exited| exited < moment));
+            ended.extend(gone.map(|thread| thread.pid));
+            gone.is_none()
         });
-        let alive: HashSet<i32> = self.threads.values().flat_map(History::values).map(|thread| thread.pid).collect();
+        self.threads.values().flat_map(History::values).for_each(|alive| _ = ended.remove(&alive.pid));
         self.spaces.retain(|pid, history| {
             history.forget_before(moment);
-            alive.contains(pid)
+            !ended.contains(pid)
         });
         self.host.maps.forget_before(moment);
         if let Some(running) = &mut self.running {

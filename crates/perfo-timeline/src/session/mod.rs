@@ -28,6 +28,8 @@ use crate::{ModuleKind, Moment, Selection, Shortfall, Timeline};
 
 /// A batch that is held in memory is consumed once it has grown by this much.
 const BATCH_SIZE: usize = 8 << 20;
+/// A plain file is taken in batches too, if tasks may be forgotten and it has this much in side-band records.
+const SIDE_BAND_SIZE: usize = 16 << 20;
 /// The most that is held for samples whose deferred callchain has not come.
 const PATIENCE: usize = 256 << 20;
 
@@ -60,7 +62,7 @@ pub struct Options {
     pub threads: usize,
     /// Follows context switches, for [`Timeline::running_threads`].
     pub count_running_threads: bool,
-    /// Drops tasks that have ended, for consumers that may run for ever and never look back.
+    /// Drops tasks that have ended, for consumers that make one pass and never look back.
     pub forget_the_past: bool,
     /// Is called from any thread as the work goes on.
     pub progress: Option<Progress>,
@@ -237,12 +239,12 @@ impl Session {
             }
         }
 
-        let (mut block, mut horizon, mut held) = (Block::default(), before, 0);
+        let (mut block, mut horizon, mut held, mut is_full) = (Block::default(), before, 0, false);
         let patient = self.scanner.held() < PATIENCE;
         loop {
             // A file never keeps us waiting for long, but what a pipe has sent should be shown now.
-            let is_ready = held > 0 && horizon > before && self.has_rounds;
-            if (is_ready && held >= BATCH_SIZE) || !self.feed.next(&mut block, !is_ready || self.size.is_some())? {
+            let is_ready = horizon > before && self.has_rounds;
+            if (is_ready && is_full) || !self.feed.next(&mut block, !is_ready || self.size.is_some())? {
                 break;
             }
             held += if block.extent.is_none() { block.bytes().len() } else { 0 };
@@ -251,7 +253,9 @@ impl Session {
             if is_first {
                 self.preload_kernel();
             }
-            if held > 0 {
+            let is_crowded = self.options.forget_the_past && self.scanner.side_band_size() >= SIDE_BAND_SIZE;
+            is_full = held >= BATCH_SIZE || is_crowded;
+            if held > 0 || is_full {
                 horizon = self.scanner.horizon(&self.format, patient && held < PATIENCE);
             }
         }

@@ -168,6 +168,11 @@ impl Scanner {
         self.deferred.retain(|_, (moment, _)| *moment >= horizon);
     }
 
+    /// The bytes of the side-band records that wait for the timeline.
+    pub(super) fn side_band_size(&self) -> usize {
+        self.side_band_bytes.len()
+    }
+
     /// The bytes of records that are held in memory.
     pub(super) fn held(&self) -> usize {
         self.pieces.iter().filter(|piece| matches!(piece.store, Store::Memory(_))).map(|piece| piece.bytes.len()).sum()

@@ -45,7 +45,7 @@ impl<'s> Batch<'s> {
         let batch = Self {
             done: AtomicU64::new(pieces.first().map_or(0, |piece| piece.position)),
             // How far a compressed file will expand is not known.
-            total: session.size.filter(|_| !session.retired && session.feed.has_ended()),
+            total: session.size.filter(|_| session.scanner.held() == 0),
             pieces,
             horizon,
             format: &session.format,

@@ -155,6 +155,11 @@ impl Columns {
         self.keys.iter().position(|key| key.name == name)
     }
 
+    /// Whether any column shows the last name of a thread, for which ended threads must be remembered.
+    pub fn names_threads(&self) -> bool {
+        self.key("pid").or(self.key("tgid")).is_some()
+    }
+
     /// Whether any column needs to know how many threads were running.
     pub fn needs_running_threads(&self) -> bool {
         self.key("parallelism").is_some() || self.metrics.iter().any(|metric| metric.name.starts_with("latency"))

@@ -179,18 +179,20 @@ impl Args {
         let times: Vec<_> = self.selection.time.iter().flat_map(|all| all.split(':')).collect();
         let mut jobs = Vec::new();
         for (number, path) in paths.iter().enumerate() {
-            let options = Options { search: self.symbols.search(context, self.force)?, ..Options::default() };
-            let mut input = InputArgs { input: Some(path.clone()), force: self.force }.open(notes, options)?;
+            let file = InputArgs { input: Some(path.clone()), force: self.force };
+            let (reader, search) = (file.reader()?, self.symbols.search(context, self.force)?);
             let mut selection = self.selection.clone();
             let for_all = times.first().filter(|first| times.len() == 1 && first.contains('%'));
             selection.time = times.get(number).or(for_all).filter(|time| !time.is_empty()).map(ToString::to_string);
             let defaults = Defaults { sort: "dso,symbol", ..Defaults::default() };
-            let columns = parse_columns(self.sort.as_deref(), None, &defaults, input.session.header())?;
+            let columns = parse_columns(self.sort.as_deref(), None, &defaults, reader.header())?;
             if !columns.metrics.is_empty()
                 || jobs.first().is_some_and(|(_, first): &(_, Query)| first.columns.keys.len() != columns.keys.len())
             {
                 return Err(options::usage("--sort takes only keys that every recording has, and no figures"));
             }
+            let options = Options { search, forget_the_past: !columns.names_threads(), ..Options::default() };
+            let mut input = Input::new(file.name(), reader, notes, options);
             let (samples, places) = (selection.samples(&mut input.session)?, selection.places()?);
             let query = Query { samples, places, short_names: self.short_names, ..Query::new(columns) };
             jobs.push((input, self.ask_for_branches(query)));

@@ -260,7 +260,13 @@ impl HistogramArgs {
             Mode::Branches => "comm,dso_from,symbol_from,symbol_to,cycles",
             Mode::Memory => MEMORY_SORT,
             Mode::Samples if has_history => HISTORY_SORT,
-            Mode::Samples if counted.all(|attr| attr.kind == Attr::TRACEPOINT) => "trace",
+            Mode::Samples if counted.all(|attr| attr.kind == Attr::TRACEPOINT) => {
+                if self.raw_trace {
+                    "trace_fields"
+                } else {
+                    "trace"
+                }
+            }
             Mode::Samples => "comm,dso,symbol",
         };
         let mut leading = vec!["overhead_children", "latency_children", "overhead", "latency"];
@@ -273,7 +279,7 @@ impl HistogramArgs {
         leading.retain(|name| {
             (children || !name.ends_with("children")) && (shows_latency || !name.starts_with("latency"))
         });
-        if sort.is_some_and(|sort| sort.contains("latency")) && !self.latency {
+        if sort.is_some_and(|sort| sort.contains("latency") || sort.contains("overhead_")) && !self.latency {
             leading.clear();
         }
         let optional = [

@@ -165,6 +165,7 @@ fn report(context: &Context, args: &mut Args) -> anyhow::Result<Option<PathBuf>>
     let options = Options {
         search: args.symbols.search(context, args.input.force)?,
         count_running_threads: query.columns.needs_running_threads() || !query.parallelism.is_empty(),
+        forget_the_past: !query.columns.names_threads(),
         ..Options::default()
     };
     let mut input = Input::new(args.input.name(), reader, &context.notes.quiet(args.quiet), options);
@@ -248,7 +249,9 @@ fn write_text(
     summary: &Summary,
 ) -> anyhow::Result<()> {
     let fixed = fixed_keys(profile);
-    style.hidden.extend(fixed.iter().map(|(key, _)| Column::Key(*key)));
+    if fixed.len() < profile.columns().keys.len() {
+        style.hidden.extend(fixed.iter().map(|(key, _)| Column::Key(*key)));
+    }
     write_preamble(out, &fixed, profile, &style, summary)?;
     Ok(sections.iter().try_for_each(|section| report::write_text(out, section, &style))?)
 }
@@ -269,15 +272,14 @@ fn write_preamble(
     Ok(())
 }
 
-/// The keys that a filter leaves one value, and that value, unless no other key would be left to show.
-pub(crate) fn fixed_keys(profile: &Profile) -> Vec<(usize, &String)> {
+/// The keys that a filter leaves one value, and that value.
+fn fixed_keys(profile: &Profile) -> Vec<(usize, &String)> {
     let (query, columns) = (profile.query(), profile.columns());
     let filters = [("symbol", &query.places.symbols), ("dso", &query.places.modules), ("comm", &query.samples.comms)];
     let with_one_value = filters.into_iter().filter(|(_, chosen)| chosen.len() == 1);
     let mut fixed: Vec<_> =
         with_one_value.filter_map(|(name, chosen)| columns.key(name).zip(chosen.iter().next())).collect();
     fixed.sort();
-    fixed.truncate(if fixed.len() == columns.keys.len() { 0 } else { fixed.len() });
     fixed
 }
 
