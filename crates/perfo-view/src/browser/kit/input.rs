@@ -1,6 +1,6 @@
 //! Keys and the mouse.
 
-use ratatui::crossterm::event::{Event, KeyCode, KeyEventKind, KeyModifiers, MouseButton, MouseEventKind};
+use crossterm::event::{Event, KeyCode, KeyEventKind, KeyModifiers, MouseButton, MouseEventKind};
 
 /// What the user did.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -8,7 +8,7 @@ use std::time::Duration;
 use perfo_kernel::terminal::{Takeover, Use};
 use ratatui::backend::CrosstermBackend;
 use ratatui::buffer::Buffer;
-use ratatui::crossterm::event;
+use crossterm::event;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::Line;

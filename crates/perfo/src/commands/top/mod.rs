@@ -50,7 +50,6 @@ fn long_only(arg: Arg) -> Arg {
     mut_arg("sort", |arg| arg.help("Group and order rows by these keys; a leading + adds to the default [default: dso,symbol]")),
     mut_arg("call_graph", |arg| long_only(arg).help("As -g, with a method as for `record`, then settings as for `report`")),
     arg(options::left_out("dump-symtab", "use `kallsyms` or nm").short('D')),
-    arg(options::left_out("stitch-lbr", "-g finds whole stacks without it")),
     arg(options::left_out("switch-on", NO_SWITCHING)),
     arg(options::left_out("switch-off", NO_SWITCHING)),
     arg(options::left_out("show-on-off-events", NO_SWITCHING)),
