@@ -90,7 +90,7 @@ impl CallTree {
         let branch =
             |paths: &mut [Path<'_>], range: Range<usize>, above: usize, depth: usize, pending: &mut Vec<Pending>| {
                 let siblings = &mut paths[range.clone()];
-                siblings.sort_unstable_by_key(|path| path.call(above).map(|call| call.0));
+                siblings.sort_by_cached_key(|path| path.call(above).map(|call| call.0));
                 let ended = siblings.partition_point(|path| path.len() == above);
                 let family = Weight::of(&siblings[ended..]);
                 let least = match threshold {
@@ -131,9 +131,12 @@ impl CallTree {
         while let Some(Pending { mut node, paths: range, mut above }) = pending.pop() {
             let own_paths = &paths[range.clone()];
             let start = tree.calls.len();
-            while let Some(call) =
-                own_paths[0].call(above).filter(|&call| own_paths.iter().all(|path| path.call(above) == Some(call)))
-            {
+            // Stack by stack, so that each is fetched from memory once however long the run is.
+            let first = own_paths[0];
+            let end = own_paths[1..].iter().fold(first.len(), |end, path| {
+                (above + 1..end).find(|&depth| path.call(depth) != first.call(depth)).unwrap_or(end)
+            });
+            while let Some(call) = first.call(above).filter(|_| above < end) {
                 let mut note = BranchNote::default();
                 own_paths
                     .iter()

@@ -152,6 +152,11 @@ impl Library {
         binary
     }
 
+    /// Lets go of the binary for `origin`, which is freed once nobody else holds it. Asking again makes a new one.
+    pub fn release(&self, origin: &Origin) {
+        self.binaries.lock().unwrap_or_else(PoisonError::into_inner).remove(origin);
+    }
+
     /// Uses `file` for this build from now on, even after it is closed or deleted.
     pub fn offer(&self, build_id: BuildId, file: &File) -> io::Result<()> {
         let contents = Bytes::of(file)?;

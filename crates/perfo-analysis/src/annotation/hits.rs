@@ -96,20 +96,26 @@ impl Hits {
 
     /// What was seen in `function`, which may be nothing.
     pub fn of(&self, function: &Function, binaries: &Binaries) -> FunctionHits {
-        let id = function.owner.binary.id();
-        let holds =
-            |module, offset| function.holds(offset) && binaries.owner(module).is_some_and(|it| it.binary.id() == id);
+        // A live view may have loaded the binary anew since the function was opened.
+        let is_owner =
+            |module| binaries.owner(module).is_some_and(|it| it.binary.origin() == function.owner.binary.origin());
+        let holds = |module, offset| function.holds(offset) && is_owner(module);
         let sites = self.sites.iter().filter(|(site, _)| holds(site.module, site.offset));
         let blocks = self.blocks.iter().filter(|(block, _)| holds(block.module, block.end));
         Gathered { sites: sites.collect(), blocks: blocks.collect() }.into_hits(function.clone())
     }
 
-    /// Every function in which something was seen, by binary and offset.
-    pub fn by_function(&self, binaries: &Binaries) -> Vec<FunctionHits> {
+    /// The modules that have samples.
+    pub fn modules(&self) -> Vec<ModuleId> {
         let mut modules: Vec<_> = self.sites.keys().map(|site| site.module).collect();
         modules.sort_unstable();
         modules.dedup();
-        modules.par_iter().filter_map(|&module| binaries.owner(module)).for_each(|owner| owner.binary.preload());
+        modules
+    }
+
+    /// Every function in which something was seen, by binary and offset.
+    pub fn by_function(&self, binaries: &Binaries) -> Vec<FunctionHits> {
+        self.modules().par_iter().filter_map(|&module| binaries.owner(module)).for_each(|owner| owner.binary.preload());
 
         let mut all: HashMap<_, (Function, Gathered<'_>)> = HashMap::default();
         for site in &self.sites {

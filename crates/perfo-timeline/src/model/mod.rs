@@ -245,6 +245,10 @@ impl Timeline {
             running.forget_before(moment);
         }
     }
+
+    pub(crate) fn release_binaries(&mut self, is_needed: impl Fn(&perfo_binary::Binary) -> bool) {
+        self.modules.release_binaries(is_needed);
+    }
 }
 
 impl Timeline {

@@ -170,6 +170,15 @@ impl Modules {
         &self.all
     }
 
+    pub(super) fn release_binaries(&mut self, is_needed: impl Fn(&Binary) -> bool) {
+        for module in &mut self.all {
+            if let Some(binary) = module.binary.get().and_then(Option::as_ref).filter(|binary| !is_needed(binary)) {
+                self.library.release(binary.origin());
+                module.binary.take();
+            }
+        }
+    }
+
     pub(super) fn library(&self) -> &Arc<Library> {
         &self.library
     }

@@ -163,6 +163,11 @@ impl Session {
         &self.timeline
     }
 
+    /// Frees the symbols and debug information of all binaries but those that are needed. They load again if used.
+    pub fn release_binaries(&mut self, is_needed: impl Fn(&perfo_binary::Binary) -> bool) {
+        self.timeline.release_binaries(is_needed);
+    }
+
     /// How many threads consume it.
     pub fn threads(&self) -> usize {
         self.workers.len()

@@ -13,14 +13,21 @@ use crate::support::{Sandbox, installed, program_source, run, skip};
 fn sampled() -> Program {
     let program = Program::loops();
     let stacks = [program.at("count", "imul"), program.at("count", "jne"), program.at("descend", "call")];
-    program.save("perf.data", program.recording(SampleType::empty()), &[(30, &stacks[..1]), (10, &stacks[1..2]), (10, &stacks[2..])]);
+    program.save(
+        "perf.data",
+        program.recording(SampleType::empty()),
+        &[(30, &stacks[..1]), (10, &stacks[1..2]), (10, &stacks[2..])],
+    );
     program
 }
 
 /// What `annotate` makes of each address of a program that has a sample in every function.
 fn disassembled(program: &Program, options: &str) -> HashMap<u64, String> {
     let mut recording = program.recording(SampleType::empty());
-    program.instructions.chunk_by(|a, b| a.function == b.function).for_each(|all| _ = recording.sample(&[BASE + all[0].address]));
+    program
+        .instructions
+        .chunk_by(|a, b| a.function == b.function)
+        .for_each(|all| _ = recording.sample(&[BASE + all[0].address]));
     program.save("perf.data", recording, &[]);
     let entry = |line: String| {
         let (address, text) = line.split_once(" : ")?.1.split_once(": ")?;
@@ -38,7 +45,8 @@ fn x86_is_spelled_as_objdump_spells_it() {
         program = Program::listed(program.sandbox, program.path, &["objdump", "-M", style]);
         let ours = disassembled(&program, options);
         let code = |text: &str| plain(text.split(['<', '#']).next().unwrap());
-        let both: Vec<_> = program.instructions.iter().filter_map(|it| Some((code(&it.text), code(ours.get(&it.address)?)))).collect();
+        let both: Vec<_> =
+            program.instructions.iter().filter_map(|it| Some((code(&it.text), code(ours.get(&it.address)?)))).collect();
         assert!(both.len() > 500 && both.len() == ours.len(), "{} of {}", both.len(), ours.len());
         // Versions of objdump differ among themselves in a few spellings.
         let different: Vec<_> = both.iter().filter(|(theirs, ours)| theirs != ours).collect();
@@ -73,7 +81,9 @@ fn samples_stand_beside_their_instructions() {
     let jump = program.of("count").into_iter().rfind(|it| it.text.starts_with("jne")).unwrap();
     assert!(all.contains(&format!("25.00 : {:x}: {}", jump.address, jump.text)), "{all:#?}");
     assert_line(&all, &["0.00 :", "<total>"]);
-    for (options, figure) in [("", "75.00 :"), ("-n", "30 :"), ("--show-total-period", "30000 :"), ("--percent-type global-hits", "60.00 :")] {
+    for (options, figure) in
+        [("", "75.00 :"), ("-n", "30 :"), ("--show-total-period", "30000 :"), ("--percent-type global-hits", "60.00 :")]
+    {
         assert_line(&program.lines(&format!("annotate {options}")), &[figure, "imul"]);
     }
     assert_line(&program.lines("annotate --asm-raw count"), &["c3 ret"]);
@@ -99,7 +109,10 @@ fn source_lines_have_their_true_numbers() {
 
     program.sandbox.write("moved/loops.c", source.replace("inlined */", "\x1b[2J */").replace('\n', "\r\n"));
     let folders = program_source("loops.c").components().count() - 2;
-    assert_line(&program.lines(&format!("annotate --prefix moved --prefix-strip {folders}")), &[r"n * n; /* \x1b[2J */"]);
+    assert_line(
+        &program.lines(&format!("annotate --prefix moved --prefix-strip {folders}")),
+        &[r"n * n; /* \x1b[2J */"],
+    );
 }
 
 #[test]

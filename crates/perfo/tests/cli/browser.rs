@@ -52,7 +52,15 @@ fn zooms_and_searches_choose_rows() {
     terminal.press("\x1b[F").selects("5.00% helper loops [.] 計算").press("t").hides("] count").shows("[comm: helper]");
     terminal.press("F").shows("100.00% loops [.] 計算").press("F\x1b[D").shows("80.00% app");
     terminal.press("/desc\r").hides("] count").shows("15.00%").press("/\r").shows("] count");
-    terminal.press("k").hides("loops").press("\ra").shows("Actions").press("q").hides("Actions").press("k").shows("] count");
+    terminal
+        .press("k")
+        .hides("loops")
+        .press("\ra")
+        .shows("Actions")
+        .press("q")
+        .hides("Actions")
+        .press("k")
+        .shows("] count");
     terminal.press("\x1b[H\r").shows("Annotate count").shows("Zoom into binary loops").press("\r").selects("imul");
     terminal.press("q").shows("Overhead").press("i").shows("arch : ").press("q").hides("arch : ");
     terminal.press("h").shows("Zoom into this thread");
@@ -75,7 +83,8 @@ fn the_mouse_and_the_flame_graph_follow_the_size_of_the_terminal() {
     let click = "\x1b[<0;9;4M";
     terminal.press(click).selects("80.00% 80.00%").press(click).selects("- 80.00%");
     terminal.press("g").shows("100.00% main").press(DOWN).shows("60.00% count");
-    let starts_at = |column| move |it: &Terminal| it.screen().cell(2, column).is_some_and(|cell| cell.contents() == "d");
+    let starts_at =
+        |column| move |it: &Terminal| it.screen().cell(2, column).is_some_and(|cell| cell.contents() == "d");
     terminal.until("descend after 60%", starts_at(49)).resize(120, 30).until("a wider graph", starts_at(73));
     terminal.press("\x1b[C\r").until("descend alone", starts_at(1)).press("a").shows("call descend");
     terminal.resize(7, 2).press("qqEh").resize(80, 24).shows("Keys");

@@ -1,13 +1,13 @@
 //! End-to-end tests: they run the built `perfo` as a user would.
 #![allow(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
 
+mod annotate;
 mod bad_input;
 mod bench;
-mod bpf;
-mod clients;
-mod annotate;
 mod blocks;
+mod bpf;
 mod browser;
+mod clients;
 mod config;
 mod daemon;
 mod debug_info;
@@ -18,8 +18,8 @@ mod flamegraph;
 mod frame;
 mod ftrace;
 mod guest;
-pub mod machine;
 pub mod listings;
+pub mod machine;
 pub mod made_up;
 mod probe;
 mod record;
@@ -28,6 +28,6 @@ mod stat;
 pub mod support;
 pub mod terminal;
 mod timeline;
-mod trace;
 mod top;
+mod trace;
 mod unwinding;

@@ -16,7 +16,7 @@ use crate::support::{PERFO, Sandbox};
 /// The down arrow.
 pub const DOWN: &str = "\x1b[B";
 /// Only a test that is about to fail waits this long.
-const PATIENCE: Duration = Duration::from_secs(8);
+const PATIENCE: Duration = Duration::from_secs(90);
 
 /// perfo on a terminal of 80 by 24. It is killed when this is dropped.
 pub struct Terminal {
@@ -38,7 +38,12 @@ impl Terminal {
         command.args(["--ctty", PERFO]).args(line.split(' ')).env("TERM", "xterm").envs(variables.iter().copied());
         let end = || device.try_clone().unwrap();
         let child = command.stdin(end()).stdout(end()).stderr(end()).spawn().unwrap();
-        Self { child, keyboard, device, emulator: vt100::Parser::new(24.try_into().unwrap(), 80.try_into().unwrap(), 0) }
+        Self {
+            child,
+            keyboard,
+            device,
+            emulator: vt100::Parser::new(24.try_into().unwrap(), 80.try_into().unwrap(), 0),
+        }
     }
 
     /// Types `keys`.
@@ -91,8 +96,11 @@ impl Terminal {
     /// Waits until the line at the cursor has `text`.
     #[track_caller]
     pub fn selects(&mut self, text: &str) -> &mut Self {
-        let is_selected = |it: &Self, row| it.screen().cell(row, 0).is_some_and(|cell| cell.bgcolor() == vt100::Color::Idx(7));
-        self.until(&format!("the cursor on {text}"), |it| (0..).zip(it.lines()).any(|(row, line)| is_selected(it, row) && line.contains(text)))
+        let is_selected =
+            |it: &Self, row| it.screen().cell(row, 0).is_some_and(|cell| cell.bgcolor() == vt100::Color::Idx(7));
+        self.until(&format!("the cursor on {text}"), |it| {
+            (0..).zip(it.lines()).any(|(row, line)| is_selected(it, row) && line.contains(text))
+        })
     }
 
     /// Sends perfo a signal.

@@ -5,10 +5,10 @@ use std::io::{self, BufWriter};
 use std::os::fd::AsFd;
 use std::time::Duration;
 
+use crossterm::event;
 use perfo_kernel::terminal::{Takeover, Use};
 use ratatui::backend::CrosstermBackend;
 use ratatui::buffer::Buffer;
-use crossterm::event;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::Line;

@@ -1,5 +1,6 @@
 //! The thread that turns a live session into one profile after another.
 
+use std::collections::HashSet;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
@@ -14,6 +15,8 @@ use perfo_view::browser::LiveControls;
 
 /// The first profile comes sooner than the delay, so that the screen is not empty for long.
 const FIRST_DELAY: Duration = Duration::from_millis(500);
+/// How often the binaries that have no samples left are unloaded.
+const SWEEP: Duration = Duration::from_secs(60);
 /// `PERF_RECORD_MISC_EXACT_IP`
 const EXACT_IP: u16 = 1 << 14;
 
@@ -125,8 +128,12 @@ impl Gatherer {
     fn run(mut self) -> Result<()> {
         let empty = Collector::new(self.query.clone(), &self.session).finish(self.session.timeline());
         let mut before = self.publish(empty, Counts::default());
-        let mut longest = FIRST_DELAY;
+        let (mut longest, mut swept) = (FIRST_DELAY, Instant::now());
         loop {
+            if swept.elapsed() >= SWEEP && !self.shared.controls.frozen.load(Relaxed) {
+                self.sweep(&before);
+                swept = Instant::now();
+            }
             let Pace { hide_kernel, hide_user, .. } = *self.shared.pace();
             let hidden = [(hide_kernel, CpuMode::Kernel), (hide_user, CpuMode::User)];
             self.query.hidden_modes =
@@ -176,6 +183,12 @@ impl Gatherer {
             ..kinds
         };
         Ok((counts, goes_on))
+    }
+
+    fn sweep(&mut self, latest: &Snapshot) {
+        let owners = latest.profile.hits().modules().into_iter().filter_map(|module| latest.binaries.owner(module));
+        let sampled: HashSet<_> = owners.map(|owner| owner.binary.id()).collect();
+        self.session.release_binaries(|binary| sampled.contains(&binary.id()) || !binary.origin().kind.is_file());
     }
 
     fn publish(&self, profile: Profile, counts: Counts) -> Arc<Snapshot> {
