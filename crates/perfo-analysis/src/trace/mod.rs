@@ -209,12 +209,15 @@ impl Tracer {
                 let strings = strings.map(|(position, text)| (position, text.into()));
                 self.threads.entry(id.tid).or_default().arguments.strings = strings.collect();
             }
-            Role::Path(field) => {
+            Role::Path { text, address } => {
                 if let Some(ThreadState { running: Some(running), arguments, .. }) = self.threads.get_mut(&id.tid) {
-                    // A null pointer is not looked up.
-                    let is_due = |at: &usize| arguments.string(*at).is_none() && arguments.values[*at] != 0;
-                    let position = running.syscall.paths().find(is_due);
-                    arguments.strings.extend(position.zip(field.text(raw).map(Box::from)));
+                    // The kernel takes a call's two paths in either order, so only the address tells them apart.
+                    let is_source = |position: &usize| match address {
+                        Some(address) => address.u64(raw) == Some(arguments.values[*position]),
+                        None => running.syscall.paths().count() == 1,
+                    };
+                    let position = running.syscall.paths().filter(is_source).find(|at| arguments.string(*at).is_none());
+                    arguments.strings.extend(position.zip(text.text(raw).map(Box::from)));
                 }
             }
             Role::Runtime(field) => {

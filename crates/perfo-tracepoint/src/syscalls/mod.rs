@@ -99,6 +99,8 @@ pub struct Syscall {
     pub name: Cow<'static, str>,
     parameters: Vec<Parameter>,
     result: Kind,
+    /// The flags of `open`, which some commands of `fcntl` take or give.
+    open_flags: Kind,
 }
 
 /// What is shown of a call whose parameters are not known.
@@ -116,7 +118,8 @@ impl Syscall {
             let (name, kind) = word.split_once(':').unwrap_or((word, ""));
             Parameter { name, kind: Kind::parse(kind.trim_end_matches('!'), sets), shows_zero: kind.ends_with('!') }
         });
-        Self { number, name, parameters: parameters.collect(), result: Kind::parse(result, sets) }
+        let (result, open_flags) = (Kind::parse(result, sets), Kind::parse("open", sets));
+        Self { number, name, parameters: parameters.collect(), result, open_flags }
     }
 
     /// A call that is in no table.
@@ -132,6 +135,11 @@ impl Syscall {
     /// The position of the parameter `name`, if it points to a string.
     pub fn string_parameter(&self, name: &str) -> Option<usize> {
         self.parameters.iter().position(|it| it.name == name && matches!(it.kind, Kind::Path | Kind::Text))
+    }
+
+    /// Whether a parameter points to a path or another string.
+    pub fn takes_string(&self) -> bool {
+        self.parameters.iter().any(|parameter| matches!(parameter.kind, Kind::Path | Kind::Text))
     }
 
     /// Whether a parameter is a file descriptor.

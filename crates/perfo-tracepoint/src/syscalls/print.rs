@@ -8,6 +8,8 @@ use super::{Kind, Syscall, errno_name, errno_of};
 use crate::text::{push_hex, push_quoted};
 
 const AT_FDCWD: i32 = -100;
+const F_GETFL: u32 = 3;
+const F_SETFL: u32 = 4;
 
 /// What a call was given.
 #[derive(Clone, Debug, Default)]
@@ -77,9 +79,10 @@ impl Syscall {
     }
 
     /// Appends `3`, or `-1 ENOENT (No such file or directory)`.
-    pub fn print_result(&self, result: i64, style: Style, scene: &impl Scene, out: &mut Vec<u8>) {
+    pub fn print_result(&self, arguments: Option<&Arguments>, result: i64, style: Style, scene: &impl Scene, out: &mut Vec<u8>) {
         let Some(errno) = errno_of(result) else {
-            return print_value(&self.result, result.cast_unsigned(), style, scene, out);
+            let gives_flags = self.name == "fcntl" && arguments.is_some_and(|it| it.values[1] as u32 == F_GETFL);
+            return print_value(if gives_flags { &self.open_flags } else { &self.result }, result.cast_unsigned(), style, scene, out);
         };
         // The numbers from 512 on never reach programs, so the C library has no words for them.
         let message = match ::syscalls::Errno::new(errno).description().filter(|_| errno >= 512) {
@@ -120,12 +123,13 @@ impl Syscall {
     }
 
     /// The kind of an argument whose meaning depends on another.
-    fn refined(&self, position: usize, values: &[u64; 6]) -> Option<&'static Kind> {
+    fn refined(&self, position: usize, values: &[u64; 6]) -> Option<&Kind> {
         match (position, &*self.name) {
             // Only the internet families number their protocols as IP does.
             (2, "socket") if !matches!(values[0] as u32, 2 | 10) => Some(&Kind::Int),
-            // Flags, or the address of a lock.
-            (2, "fcntl") if matches!(values[1] as u32, 4..=7 | 15 | 16 | 36..=38) => Some(&Kind::Hex),
+            (2, "fcntl") if values[1] as u32 == F_SETFL => Some(&self.open_flags),
+            // The address of a lock or an owner.
+            (2, "fcntl") if matches!(values[1] as u32, 5..=7 | 15 | 16 | 36..=38) => Some(&Kind::Hex),
             (1.., "prctl") if values[position] > u64::from(u32::MAX) => Some(&Kind::Hex),
             _ => None,
         }
@@ -187,7 +191,7 @@ mod tests {
             &mut list,
         );
         out.extend(list.into_iter().chain(*b") = "));
-        call.print_result(result, style, &(), &mut out);
+        call.print_result(None, result, style, &(), &mut out);
         String::from_utf8(out).unwrap()
     }
 

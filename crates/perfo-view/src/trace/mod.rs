@@ -119,7 +119,7 @@ impl Printer {
                 let column = if outcome == Outcome::Unfinished { width.saturating_sub(3) } else { width };
                 out.repeated(b' ', column.saturating_sub(out.len() - start).max(1));
                 match outcome {
-                    Outcome::Returned(result) => syscall.print_result(result, style, &scene, out.text("= ")),
+                    Outcome::Returned(result) => syscall.print_result(arguments, result, style, &scene, out.text("= ")),
                     Outcome::NeverReturns => out.extend_from_slice(b"= ?"),
                     Outcome::Unfinished => out.extend_from_slice(b"..."),
                 }

@@ -17,6 +17,9 @@ fn guest_programs_filter_hits_send_text_and_leave_nothing_behind() {
     let trace = sandbox.perfo(&["trace", "-i", "perf.data", "-e", "*:*"]).success().stderr;
     let events: Vec<_> = trace.lines().filter_map(|line| line.trim().splitn(3, ' ').nth(2)).collect();
     assert!(matches!(events[..], ["out(hello A.AA)", kept] if kept.starts_with("perf_bpf_probe:kept(")), "{trace}");
+    let script = sandbox.ok("script");
+    assert!(script.contains("BPF output: 0000: 68 65 6c 6c 6f 20 41 2e  hello A.\n"), "{script}");
+    assert!(script.contains("BPF string: \"hello A.AA\"\n"), "{script}");
 
     for (fault, terms, message) in [
         ("-DUNCHECKED", "", "invalid mem access 'map_value_or_null'"),

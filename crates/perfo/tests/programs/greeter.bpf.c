@@ -3,7 +3,7 @@
 struct map { unsigned type, key_size, value_size, slots; };
 struct map SEC("maps") channel = { 4, 4, 4, __NR_CPUS__ };
 struct map SEC("maps") letters = { 2, 4, 1, 4 };
-char SEC("license") license[] = "Dual MIT/GPL";
+char SEC("license") _license[] = "Dual MIT/GPL";
 
 static void *(*lookup)(void *map, void *key) = (void *)1;
 static long (*output)(void *context, void *map, unsigned long flags, void *data, unsigned long size) = (void *)25;

@@ -23,10 +23,9 @@ pub(super) struct Choice {
 }
 
 fn is_named(call: &Syscall, word: &str) -> bool {
-    let takes_path = || call.paths().next().is_some();
     match word {
-        "file" => takes_path() || call.takes_descriptor(),
-        "string" => takes_path(),
+        "file" => call.paths().next().is_some() || call.takes_descriptor(),
+        "string" => call.takes_string(),
         _ => glob_matches(word, &call.name),
     }
 }

@@ -125,7 +125,7 @@ impl Plan<'_> {
             }
             event.spec.attr.flags.set(AttrFlags::EXCLUDE_CALLCHAIN_KERNEL, !args.kernel_syscall_graph);
         }
-        let with_paths: Vec<_> = table.iter().filter(|call| is_needed(call) && call.paths().next().is_some()).collect();
+        let with_paths: Vec<_> = table.iter().filter(|call| is_needed(call) && call.takes_string()).collect();
         if args.has_lines() && !with_paths.is_empty() {
             self.add_paths(with_paths.into_iter().map(|call| call.entry_tracepoint()), table)?;
         }
@@ -143,17 +143,22 @@ impl Plan<'_> {
                 .filter(|name| captures(name))
                 .try_for_each(|name| self.add_hidden(&format!("syscalls:{name}")));
         }
-        // Every path from a program is copied by this function, into a structure that starts with a pointer to it.
-        let probe = Probe {
+        // These copy a path from a program, into a structure that starts with pointers to the copy and the original.
+        // The compiler may have made the call in one a call to a part of another.
+        let copies = |name: &&str| ["getname", "getname_flags"].contains(&name.split(".part").next().unwrap_or(name));
+        let (group, symbols) = (format!("perfo_{}", std::process::id()), fs::read_to_string("/proc/kallsyms"));
+        let functions = symbols.iter().flat_map(|text| text.lines()).filter_map(|line| line.rsplit(' ').next());
+        let probe = |function: &str| Probe {
             is_user: false,
             is_return: true,
-            group: format!("perfo_{}", std::process::id()),
+            group: group.clone(),
             event: "vfs_getname".into(),
-            place: "getname_flags".into(),
-            arguments: vec!["pathname=+0(+0($retval)):string".into()],
+            place: function.into(),
+            arguments: vec!["pathname=+0(+0($retval)):string".into(), format!("uptr=+{}($retval)", size_of::<usize>())],
         };
-        self.path_probe = AddedProbes::add(&tracefs, std::slice::from_ref(&probe)).ok();
-        if self.path_probe.is_some() { self.add_hidden(&probe.name()) } else { Ok(()) }
+        let probes: Vec<_> = functions.filter(copies).filter(|name| !name.ends_with(".cold")).map(probe).collect();
+        self.path_probe = AddedProbes::add(&tracefs, &probes).ok();
+        probes.first().filter(|_| self.path_probe.is_some()).map_or(Ok(()), |probe| self.add_hidden(&probe.name()))
     }
 }
 
