@@ -36,7 +36,10 @@ pub(super) enum Role {
     /// The strings of the call that is being entered.
     Strings(Vec<(usize, Field)>),
     /// A probe in the kernel's lookup of paths: a path of the running call, and perhaps the argument that it came from.
-    Path { text: Field, address: Option<Field> },
+    Path {
+        text: Field,
+        address: Option<Field>,
+    },
     Runtime(Field),
     Fault {
         major: bool,
@@ -61,7 +64,9 @@ impl Role {
             ("raw_syscalls" | "syscalls", "sys_exit") => Self::Exit { number: field("id")?, result: field("ret")? },
             ("syscalls", _) => Self::Strings(Some(captured_strings(format, table)).filter(|it| !it.is_empty())?),
             ("sched", "sched_stat_runtime") => Self::Runtime(field("runtime")?),
-            (_, name) if name.starts_with("vfs_getname") => Self::Path { text: field("pathname")?, address: field("uptr") },
+            (_, name) if name.starts_with("vfs_getname") => {
+                Self::Path { text: field("pathname")?, address: field("uptr") }
+            }
             _ => return None,
         })
     }

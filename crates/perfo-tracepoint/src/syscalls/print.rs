@@ -79,10 +79,23 @@ impl Syscall {
     }
 
     /// Appends `3`, or `-1 ENOENT (No such file or directory)`.
-    pub fn print_result(&self, arguments: Option<&Arguments>, result: i64, style: Style, scene: &impl Scene, out: &mut Vec<u8>) {
+    pub fn print_result(
+        &self,
+        arguments: Option<&Arguments>,
+        result: i64,
+        style: Style,
+        scene: &impl Scene,
+        out: &mut Vec<u8>,
+    ) {
         let Some(errno) = errno_of(result) else {
             let gives_flags = self.name == "fcntl" && arguments.is_some_and(|it| it.values[1] as u32 == F_GETFL);
-            return print_value(if gives_flags { &self.open_flags } else { &self.result }, result.cast_unsigned(), style, scene, out);
+            return print_value(
+                if gives_flags { &self.open_flags } else { &self.result },
+                result.cast_unsigned(),
+                style,
+                scene,
+                out,
+            );
         };
         // The numbers from 512 on never reach programs, so the C library has no words for them.
         let message = match ::syscalls::Errno::new(errno).description().filter(|_| errno >= 512) {

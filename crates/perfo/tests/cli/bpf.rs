@@ -13,7 +13,7 @@ fn guest_programs_filter_hits_send_text_and_leave_nothing_behind() {
         return;
     }
     let (sandbox, source) = (Sandbox::new(), program_source("greeter.bpf.c"));
-    sandbox.ok(&format!("record -e bpf-output/name=out/ -e {}{TERMS} sync", source.display()));
+    sandbox.ok(&format!("record -o perf.data -e bpf-output/name=out/ -e {}{TERMS} sync", source.display()));
     let trace = sandbox.perfo(&["trace", "-i", "perf.data", "-e", "*:*"]).success().stderr;
     let events: Vec<_> = trace.lines().filter_map(|line| line.trim().splitn(3, ' ').nth(2)).collect();
     assert!(matches!(events[..], ["out(hello A.AA)", kept] if kept.starts_with("perf_bpf_probe:kept(")), "{trace}");

@@ -28,10 +28,10 @@ fn guest_calls_show_their_flags_paths_errors_and_totals() {
     let text = trace(&sandbox, "-S --errno-summary -e openat,lseek,rename* ./system_calls");
     let calls = calls(&text);
     let count = |call: &str| calls.iter().filter(|line| *line == call).count();
-    let opened = r#"openat(dfd: CWD, filename: "line\nbreak", flags: CLOEXEC|CREAT|WRONLY, mode: IRUSR|IWUSR) = 3"#;
+    let opened = r#"openat(dfd: CWD, filename: "a\"b", flags: CLOEXEC|CREAT|WRONLY, mode: IRUSR|IWUSR) = 3"#;
     let renamed = r#"renameat2(olddfd: CWD, oldname: "absent", newdfd: CWD, newname: "other", flags: NOREPLACE)"#;
     assert_eq!(count(opened), 1, "{text}");
-    assert_eq!(count(r"lseek(fd: 20<line\x0abreak>, offset: 5, whence: SET) = 5"), 100, "{text}");
+    assert_eq!(count(r#"lseek(fd: 20<a"b>, offset: 5, whence: SET) = 5"#), 100, "{text}");
     assert_eq!(count("lseek(fd: 20, whence: END) = -1 EBADF (Bad file descriptor)"), 1, "{text}");
     assert_eq!(count(&format!("{renamed} = -1 ENOENT (No such file or directory)")), 1, "{text}");
     assert!(
@@ -50,7 +50,7 @@ fn guest_calls_show_their_flags_paths_errors_and_totals() {
     assert_eq!(trace(&sandbox, "-F min --max-events 3 ./system_calls").matches(" minfault [").count(), 3);
     assert!(Tracefs::find().unwrap().probes().unwrap().is_empty());
 
-    sandbox.ok("trace record -e sched:sched_process_exec ./system_calls");
+    sandbox.ok("trace record -o perf.data -e sched:sched_process_exec ./system_calls");
     let failures = self::calls(&trace(&sandbox, "-i perf.data --failure -e lseek,sched:*"));
     assert!(failures[0].starts_with(r#"sched:sched_process_exec(filename: "./system_calls", pid: "#), "{failures:?}");
     assert_eq!(failures[1..], ["lseek(fd: 20, whence: END) = -1 EBADF (Bad file descriptor)"]);

@@ -13,7 +13,7 @@ static void __attribute__((noipa)) nap(void)
 
 int main(void)
 {
-	int fd = open("line\nbreak", O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+	int fd = open("a\"b", O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
 
 	dup2(fd, 20);
 	close(fd);
