@@ -15,6 +15,19 @@ pub struct Event {
     pub name: String,
 }
 
+impl Event {
+    /// Its name with the modifiers that its settings amount to, which is all that perf has for an event in a pipe
+    /// until it reads on. A name that the settings alone would not give stays as it is.
+    pub fn name_by_settings(&self) -> String {
+        let derived = self.attr.name();
+        if derived.split(':').next() == self.name.split(':').next() && self.attr.config_constant().is_some() {
+            derived
+        } else {
+            self.name.clone()
+        }
+    }
+}
+
 /// Finds the event and the time of a record without decoding the rest.
 #[derive(Clone, Debug, Default)]
 pub struct Layout {

@@ -81,6 +81,9 @@ impl Header {
                 .filter(|name| !name.is_empty())
                 .cloned()
                 .unwrap_or_else(|| event.attr.name());
+            if self.data.is_none() && event.ids.is_empty() {
+                event.name = event.name_by_settings();
+            }
         }
     }
 }

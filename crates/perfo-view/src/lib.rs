@@ -12,6 +12,7 @@ mod heat;
 pub mod list;
 pub mod report;
 pub mod script;
+pub mod scripting;
 pub mod stat;
 pub mod system;
 pub mod trace;

@@ -8,6 +8,7 @@ mod helpers;
 mod lexer;
 mod parser;
 mod program;
+mod tables;
 mod template;
 mod value;
 
@@ -17,6 +18,7 @@ use crate::text::escape_controls;
 use crate::tracing_data::KernelStrings;
 use crate::{Field, Format};
 use program::Record;
+pub use tables::ValueNames;
 use template::Template;
 
 /// Why a `print fmt` cannot be evaluated outside the kernel.

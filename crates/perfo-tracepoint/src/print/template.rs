@@ -54,6 +54,11 @@ enum Argument {
 }
 
 impl Template {
+    /// The arguments that give text.
+    pub(super) fn texts(&self) -> impl Iterator<Item = &Text> {
+        self.pieces.iter().filter_map(|(_, it)| if let Argument::Text(text) = &it.argument { Some(text) } else { None })
+    }
+
     pub(super) fn compile(format: &Format) -> Result<Self> {
         let mut arguments = parser::arguments(format)?.into_iter();
         let Some(Value::Array(Memory::Literal(source), _)) = arguments.next() else {

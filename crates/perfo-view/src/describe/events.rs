@@ -22,7 +22,9 @@ pub struct EventDetail {
 pub fn event_list(header: &Header, detail: EventDetail) -> String {
     let formats = header.features.tracing_data.as_deref().filter(|_| detail.trace_fields);
     let formats = formats.and_then(|bytes| TracingData::parse(bytes).ok());
-    let line = |Event { name, attr, .. }: &Event| {
+    let line = |event: &Event| {
+        let name = &if header.data.is_some() { event.name.clone() } else { event.name_by_settings() };
+        let attr = &event.attr;
         let mut details = Vec::new();
         if detail.attr {
             details.push(attr_line(name, attr, header, ": "));

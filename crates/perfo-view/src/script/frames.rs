@@ -5,10 +5,10 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 use perfo_binary::{SourceFrame, Symbol};
-use perfo_timeline::{Frame, Module, ModuleId, Place, Timeline};
+use perfo_timeline::{Frame, Module, ModuleId, ModuleKind, Place, Timeline};
 
 use super::fields::Fields as F;
-use super::{Settings, json};
+use super::{Script, json};
 use crate::text::Append;
 
 /// How an address is described.
@@ -56,7 +56,7 @@ struct Rendered {
 
 /// One thread's cache of descriptions.
 pub(super) struct Frames<'s> {
-    settings: &'s Settings,
+    script: &'s Script,
     known: HashMap<(u64, u64), Rendered>,
     text: Vec<u8>,
     inlined: Vec<Range<usize>>,
@@ -66,14 +66,14 @@ impl<'s> Frames<'s> {
     /// Data addresses hardly repeat, so the cache starts afresh at this size.
     const MOST_BYTES: usize = 64 << 20;
 
-    pub(super) fn new(settings: &'s Settings) -> Self {
-        Self { settings, known: HashMap::default(), text: Vec::new(), inlined: Vec::new() }
+    pub(super) fn new(script: &'s Script) -> Self {
+        Self { script, known: HashMap::default(), text: Vec::new(), inlined: Vec::new() }
     }
 
     /// Call between slices, to keep memory bounded.
     pub(super) fn trim(&mut self) {
         if self.text.len() + self.known.len() * size_of::<((u64, u64), Rendered)>() > Self::MOST_BYTES {
-            *self = Self::new(self.settings);
+            *self = Self::new(self.script);
         }
     }
 
@@ -87,7 +87,7 @@ impl<'s> Frames<'s> {
     /// Gives `line` the address and description of each function on `stack`, innermost first.
     #[inline]
     pub(super) fn stack(&mut self, stack: &[Frame], look: Look, timeline: &Timeline, mut line: impl FnMut(u64, &[u8])) {
-        for frame in stack.iter().take(self.settings.max_stack.unwrap_or(usize::MAX)) {
+        for frame in stack.iter().take(self.script.settings.max_stack.unwrap_or(usize::MAX)) {
             let Rendered { text, inlined, ends_stack } = self.rendered(frame.place, look, timeline);
             for index in inlined {
                 line(frame.address, &self.text[self.inlined[index as usize].clone()]);
@@ -108,7 +108,7 @@ impl<'s> Frames<'s> {
             Entry::Occupied(known) => known.get().clone(),
             Entry::Vacant(slot) => {
                 let module = timeline.module(place.module);
-                slot.insert(render(place, module, look, self.settings, &mut self.text, &mut self.inlined)).clone()
+                slot.insert(render(place, module, look, self.script, &mut self.text, &mut self.inlined)).clone()
             }
         }
     }
@@ -119,15 +119,20 @@ fn render(
     place: Place,
     module: &Module,
     look: Look,
-    settings: &Settings,
+    script: &Script,
     text: &mut Vec<u8>,
     inlined: &mut Vec<Range<usize>>,
 ) -> Rendered {
+    let settings = &script.settings;
     let (fields, in_stack) = (look.fields(), look.0 & Look::IN_STACK != 0);
     let symbol = (in_stack || fields.contains(F::SYM)).then(|| module.symbol(place)).flatten();
     let names = if in_stack && settings.inline && symbol.is_some() { module.inlined(place) } else { Vec::new() };
     let source = if fields.contains(F::SRCLINE) { module.source_frames(place) } else { Vec::new() };
     let image = (settings.kernel_path && module.is_kernel()).then(|| module.binary()?.file()?.to_str()).flatten();
+    // perf has the path of a kernel module only from the table of build-ids.
+    let is_unlisted_module = matches!(module.kind, ModuleKind::KernelModule { .. })
+        && !script.listed_paths.contains(module.path().as_encoded_bytes());
+    let path = image.unwrap_or(if is_unlisted_module { &module.short_name } else { &module.long_name });
     let is_mapped = place.module != ModuleId::UNKNOWN;
 
     let mut append = |name, depth: usize| {
@@ -136,7 +141,7 @@ fn render(
             name,
             offset: symbol.map_or(0, |symbol| place.offset.wrapping_sub(symbol.start)),
             is_inlined: depth < names.len(),
-            path: image.unwrap_or(&module.long_name),
+            path,
             file_offset: (is_mapped && !module.is_kernel()).then_some(place.offset),
             line: line.or_else(|| (is_mapped && fields.contains(F::SRCLINE)).then(|| place_in_binary(place, module))),
         };
@@ -158,7 +163,7 @@ fn render(
     }
 }
 
-fn source_line(source: &SourceFrame, full_path: bool) -> Option<String> {
+pub(crate) fn source_line(source: &SourceFrame, full_path: bool) -> Option<String> {
     let path = source.file.as_deref()?;
     Some(format!("{}:{}", if full_path { path } else { path.rsplit('/').next()? }, source.line))
 }

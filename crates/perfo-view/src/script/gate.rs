@@ -2,6 +2,7 @@
 
 use foldhash::HashMap;
 use perfo_analysis::histogram::Switch;
+use perfo_data::SampleId;
 use perfo_timeline::{Place, PlaceFilter, SampleFilter, SampleView};
 
 /// Every option that chooses samples.
@@ -41,6 +42,12 @@ impl<'g> Keeper<'g> {
             && samples.admits_thread(&view.task.thread, view.timeline)
             && (places.is_empty() || self.admits_place(view))
             && switch.admits(view.event, is_on)
+    }
+
+    /// Whether a record that is not a sample is shown. Only the choice of processors applies.
+    pub(crate) fn admits_record(&self, id: &SampleId) -> bool {
+        let chosen = &self.gate.samples.cpus;
+        chosen.is_empty() || id.cpu < 0 || chosen.contains(&id.cpu)
     }
 
     fn admits_place(&mut self, view: &SampleView<'_, '_>) -> bool {

@@ -15,14 +15,14 @@ use crate::text::Append;
 
 /// One thread's cache of disassembled functions, by module and symbol.
 #[derive(Default)]
-pub(super) struct Code {
+pub(crate) struct Code {
     disassembler: Disassembler,
     functions: HashMap<(ModuleId, u32), Option<Arc<Disassembly>>>,
 }
 
 impl Code {
     /// The function that holds `frame`, and the index of the instruction that starts there.
-    fn at(&mut self, frame: Frame, timeline: &Timeline) -> Option<(Arc<Disassembly>, usize)> {
+    pub(crate) fn at(&mut self, frame: Frame, timeline: &Timeline) -> Option<(Arc<Disassembly>, usize)> {
         let module = timeline.module(frame.place.module);
         let (binary, symbol) = (module.binary()?, module.symbol(frame.place)?);
         let known = self.functions.entry((frame.place.module, symbol.index));

@@ -172,7 +172,7 @@ impl Worker<'_> {
             out.string("insn", text.trim_ascii());
         }
         if fields.contains(F::SRCCODE)
-            && let Some((_, text)) = self.sources.at(view.leaf().place, view.timeline)
+            && let Some((_, Some(text))) = self.sources.at(view.leaf().place, view.timeline)
         {
             out.string("srccode", text);
         }

@@ -103,7 +103,7 @@ impl Worker<'_> {
         let sample = view.sample;
         if fields.contains(F::ADDR) {
             out.address(sample.addr);
-            if addr_is_code_or_fault(view) {
+            if addr_has_symbol(view) {
                 let look = Look::single(fields - F::SRCLINE);
                 out.text(self.frames.single(&view.locate_anywhere(sample.addr), look, view.timeline));
             }
@@ -180,7 +180,7 @@ pub(super) fn trace(printer: &Printer, view: &SampleView<'_, '_>, out: &mut Vec<
 }
 
 /// Whether perf names the `addr` of this event: it does for page faults, and for the target of a traced branch.
-pub(crate) fn addr_is_code_or_fault(view: &SampleView<'_, '_>) -> bool {
+pub(crate) fn addr_has_symbol(view: &SampleView<'_, '_>) -> bool {
     const FAULTS: [u64; 3] = [2, 5, 6];
     const BRANCHES: u64 = 4;
     match view.attr.kind {

@@ -17,10 +17,14 @@ use std::sync::{Mutex, PoisonError};
 
 use fields::Fields;
 pub use fields::{FieldChoice, FieldError};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use frames::Frames;
 pub use gate::Gate;
 pub(crate) use gate::Keeper;
+pub(crate) use frames::source_line;
+pub(crate) use instructions::Code;
+pub(crate) use line::addr_has_symbol;
+pub(crate) use source::Sources;
 use jiff::tz::TimeZone;
 use perfo_data::{Header, Layout, Record, RecordKind, SampleId, SampleType};
 use perfo_timeline::{Frame, Item, RecordView, SampleView, Session, Slice, Thread};
@@ -102,6 +106,8 @@ pub struct Script {
     settings: Settings,
     events: Vec<EventStyle>,
     layout: Layout,
+    /// The binaries in the recording's table of build-ids.
+    listed_paths: HashSet<Vec<u8>>,
     register_names: &'static [&'static str],
     /// What turns a sample's time into nanoseconds since 1970, and the local time zone.
     wall_clock: Option<(u64, TimeZone)>,
@@ -123,8 +129,8 @@ struct Worker<'s> {
     script: &'s Script,
     keeper: Keeper<'s>,
     frames: Frames<'s>,
-    sources: source::Sources,
-    code: instructions::Code,
+    sources: Sources,
+    code: Code,
     data_sources: HashMap<u64, String>,
     stack: Vec<Frame>,
     assumed: Carry,
@@ -157,6 +163,7 @@ impl Script {
         Ok(Self {
             events: events.collect(),
             settings,
+            listed_paths: features.build_ids.iter().map(|entry| entry.path.clone()).collect(),
             layout: Layout::new(&header.events),
             register_names: perfo_data::register_names(features.arch.as_deref().unwrap_or_default()),
             wall_clock: reference.map(|it| (it.wall_clock.wrapping_sub(it.clock), TimeZone::system())),
@@ -196,9 +203,9 @@ impl<'s> Worker<'s> {
         Self {
             script,
             keeper: Keeper::new(&script.settings.gate),
-            frames: Frames::new(&script.settings),
-            sources: source::Sources::default(),
-            code: instructions::Code::default(),
+            frames: Frames::new(script),
+            sources: Sources::default(),
+            code: Code::default(),
             data_sources: HashMap::default(),
             stack: Vec::new(),
             assumed: Carry::default(),
@@ -261,7 +268,7 @@ impl<'s> Worker<'s> {
         if id == SampleId::default() {
             // The record has no trailer, or is the recorder's own.
             id = SampleId { pid: subject.pid, tid: subject.tid, cpu: 0, ..id };
-        } else if !settings.gate.samples.cpus.is_empty() && !settings.gate.samples.cpus.contains(&id.cpu) {
+        } else if !self.keeper.admits_record(&id) {
             return;
         }
         let fields = if view.record.kind.is_kernel() { style.fields } else { Fields::empty() };

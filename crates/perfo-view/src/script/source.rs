@@ -11,18 +11,18 @@ use super::Worker;
 use crate::text::Append;
 
 /// A file and a line number.
-pub(super) type Line = (Arc<str>, u32);
+pub(crate) type Line = (Arc<str>, u32);
 
 /// One thread's cache of source files.
 #[derive(Default)]
-pub(super) struct Sources {
+pub(crate) struct Sources {
     lines: HashMap<Place, Option<Line>>,
     files: HashMap<Arc<str>, Vec<Vec<u8>>>,
 }
 
 impl Sources {
-    /// The line that `place` was compiled from, and its text.
-    pub(super) fn at(&mut self, place: Place, timeline: &Timeline) -> Option<(&Line, &[u8])> {
+    /// The line that `place` was compiled from, and its text if the file is there.
+    pub(crate) fn at(&mut self, place: Place, timeline: &Timeline) -> Option<(&Line, Option<&[u8]>)> {
         let line = self.lines.entry(place).or_insert_with(|| {
             let innermost = timeline.module(place.module).source_frames(place).into_iter().next()?;
             Some((innermost.file?, innermost.line))
@@ -32,14 +32,14 @@ impl Sources {
             let file = perfo_binary::open_regular(Path::new(&**path));
             file.and_then(|file| BufReader::new(file).split(b'\n').collect()).unwrap_or_default()
         });
-        Some((line, file.get((*number as usize).checked_sub(1)?)?.trim_ascii_end()))
+        Some((line, file.get((*number as usize).wrapping_sub(1)).map(|text| text.trim_ascii_end())))
     }
 }
 
 impl Worker<'_> {
     /// Appends the source of `frame`, unless the thread is still on the line that was last shown.
     pub(super) fn source_code(&mut self, frame: Frame, view: &SampleView<'_, '_>, out: &mut Vec<u8>) {
-        let Some((line, text)) = self.sources.at(frame.place, view.timeline) else { return };
+        let Some((line, Some(text))) = self.sources.at(frame.place, view.timeline) else { return };
         if self.carry.lines.insert(view.sample.id.tid, line.clone()).as_ref() == Some(line) {
             return;
         }

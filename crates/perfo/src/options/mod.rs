@@ -25,7 +25,7 @@ mod tests;
 use std::any::TypeId;
 use std::ffi::OsString;
 
-use clap::{Arg, ArgAction, Command, Parser};
+use clap::{Arg, ArgAction, ArgMatches, Command, Parser};
 pub use rewrite::Given;
 pub use suggest::{Unknown, unknown};
 
@@ -57,10 +57,14 @@ pub fn parse<T: Parser>(context: &Context, words: &[OsString]) -> anyhow::Result
 
 /// Like [`parse`], and also lists the options as they were given, for `-e X --filter Y -G Z`.
 pub fn parse_in_order<T: Parser>(context: &Context, words: &[OsString]) -> anyhow::Result<(T, Vec<Given>)> {
-    let definition = T::command().no_binary_name(true).disable_help_flag(true).disable_help_subcommand(true);
-    let (words, given) = rewrite::rewrite(&definition, &context.invocation(), words)?;
-    let mut matches = definition.args_override_self(true).try_get_matches_from(words).map_err(one_line)?;
+    let (mut matches, given) = matches(context, T::command(), words)?;
     Ok((T::from_arg_matches_mut(&mut matches).map_err(one_line)?, given))
+}
+
+pub(crate) fn matches(context: &Context, definition: Command, words: &[OsString]) -> Result<(ArgMatches, Vec<Given>), Stop> {
+    let definition = definition.no_binary_name(true).disable_help_flag(true).disable_help_subcommand(true);
+    let (words, given) = rewrite::rewrite(&definition, &context.invocation(), words)?;
+    Ok((definition.args_override_self(true).try_get_matches_from(words).map_err(one_line)?, given))
 }
 
 fn one_line(error: clap::Error) -> Stop {

@@ -18,6 +18,7 @@ const MOST_REMEMBERED: usize = 100;
 pub struct Notes {
     program: &'static str,
     quiet: bool,
+    shows_progress: bool,
     screen: Arc<Mutex<Screen>>,
 }
 
@@ -35,7 +36,7 @@ struct Screen {
 
 impl Notes {
     pub(crate) fn new(program: &'static str) -> Self {
-        Self { program, quiet: false, screen: Arc::default() }
+        Self { program, quiet: false, shows_progress: true, screen: Arc::default() }
     }
 
     /// `perfo`, or `perf` if it was started under that name.
@@ -46,6 +47,11 @@ impl Notes {
     /// A handle that drops notes, warnings and progress if `quiet` is set, for `-q`.
     pub fn quiet(&self, quiet: bool) -> Self {
         Self { quiet, ..self.clone() }
+    }
+
+    /// A handle that shows no progress bar, for when another program may write to the terminal.
+    pub fn without_progress(&self) -> Self {
+        Self { shows_progress: false, ..self.clone() }
     }
 
     /// Something worth knowing: `perfo: MESSAGE`.
@@ -98,7 +104,7 @@ impl Notes {
     /// A progress bar that appears if stderr is a terminal and the job outlasts half a second.
     pub fn progress(&self, job: &'static str) -> Progress {
         let mut screen = self.screen();
-        let progress = Progress::new(job, !self.quiet && !screen.in_use && io::stderr().is_terminal());
+        let progress = Progress::new(job, self.shows_progress && !self.quiet && !screen.in_use && io::stderr().is_terminal());
         screen.bar = progress.bar();
         progress
     }

@@ -67,6 +67,10 @@ impl Write for Sink {
             let command = self.paged.then(pager).flatten();
             self.notes.give_up_screen(command.is_some());
             self.pager = command.and_then(|mut command| command.spawn().ok());
+            if self.pager.is_some() {
+                // Ctrl-C is for the pager. If it ended us, the shell and the pager would fight over the terminal.
+                signal_hook::flag::register(signal_hook::consts::SIGINT, Arc::default())?;
+            }
         }
         let written = match self.pager.as_mut().and_then(|pager| pager.stdin.as_mut()) {
             Some(pager) => pager.write(bytes),

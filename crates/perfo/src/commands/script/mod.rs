@@ -1,9 +1,13 @@
 //! `script`: the samples of a recording, one by one.
 
+mod installed;
+mod interpreter;
 mod records;
 
 use std::ffi::OsString;
 use std::fs::File;
+use std::io::Write;
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Context as _;
@@ -11,6 +15,7 @@ use clap::ArgAction;
 use perfo_timeline::{Item, Options};
 use perfo_view::describe::Dump;
 use perfo_view::script::{FieldChoice, FieldError, Gate, Script, Settings, TimeOrigin};
+use perfo_view::scripting::{self, Feed, Language, Offer};
 use records::RecordArgs;
 
 use crate::reading::{HeaderArgs, Input, InputArgs, SelectionArgs, SwitchArgs, SymbolArgs, dump_unordered};
@@ -124,6 +129,26 @@ pub(crate) struct Args {
 
     #[command(flatten)]
     symbols: SymbolArgs,
+
+    /// Give the samples to this Python or Perl script; `lang` lists the languages
+    #[arg(short, long, value_name = "[LANGUAGE:]FILE", conflicts_with_all = ["fields", "json", "per_event_dump"])]
+    script: Option<String>,
+
+    /// Write a script to start from, with a handler for each event: `python`, `perl`, or a file's name
+    #[arg(short, long, value_name = "LANGUAGE|FILE", conflicts_with = "script")]
+    gen_script: Option<String>,
+
+    /// List the installed scripts
+    #[arg(short, long)]
+    list: bool,
+
+    /// When recording a command for an installed script, record every processor
+    #[arg(short, long, requires = "words")]
+    all_cpus: bool,
+
+    /// The arguments of the script; without -s, `[record|report] NAME ...` for an installed script
+    #[arg(trailing_var_arg = true, value_name = "ARGUMENT")]
+    words: Vec<OsString>,
 }
 
 fn fields_help() -> String {
@@ -137,6 +162,63 @@ fn fields_help() -> String {
 
 pub(crate) fn run(context: &Context, words: &[OsString]) -> anyhow::Result<ExitCode> {
     let args: Args = options::parse(context, words)?;
+    if args.list || args.script.as_deref() == Some("lang") {
+        let mut out = context.stdout()?;
+        if args.list { installed::list(&mut out)? } else { writeln!(out, "Perl (.pl)\nPython (.py)")? }
+        out.finish()?;
+        Ok(ExitCode::SUCCESS)
+    } else if let Some(target) = &args.gen_script {
+        generate(context, &args, target)
+    } else if let Some(script) = &args.script {
+        interpret(context, &args, script)
+    } else if args.words.is_empty() {
+        print(context, &args)
+    } else {
+        installed::run(context, &args.words, args.all_cpus, args.input.input.as_deref())
+    }
+}
+
+fn generate(context: &Context, args: &Args, target: &str) -> anyhow::Result<ExitCode> {
+    let extension = Path::new(target).extension().and_then(|extension| extension.to_str());
+    let (language, path) = match (Language::named(target), extension.and_then(Language::named)) {
+        (Some(Language::Python), _) => (Language::Python, "perf-script.py"),
+        (Some(Language::Perl), _) => (Language::Perl, "perf-script.pl"),
+        (_, Some(language)) => (language, target),
+        _ => return Err(options::usage(format_args!("-g takes python, perl, or a .py or .pl file, not '{target}'"))),
+    };
+    let text = scripting::starter(language, args.input.reader()?.header());
+    // The file that is there may be the last starter with hours of work in it.
+    if std::fs::metadata(path).is_ok_and(|old| old.is_file() && old.len() > 0) {
+        std::fs::rename(path, format!("{path}.old")).with_context(|| format!("cannot move {path} aside"))?;
+        context.notes.note(format_args!("the earlier {path} is now {path}.old"));
+    }
+    std::fs::write(path, text).with_context(|| format!("cannot write {path}"))?;
+    context.notes.line(format_args!("generated {language:?} script: {path}"));
+    Ok(ExitCode::SUCCESS)
+}
+
+fn interpret(context: &Context, args: &Args, script: &str) -> anyhow::Result<ExitCode> {
+    let (language, script) = interpreter::find(script)?;
+    let (reader, mut out) = (args.input.reader()?, context.stdout()?);
+    args.header.write(&reader, &mut out)?;
+    out.finish()?;
+    let search = args.symbols.search(context, args.input.force)?;
+    // The script may write to the terminal at any time, so there is no progress bar.
+    let mut input = Input::new(args.input.name(), reader, &context.notes.without_progress(), Options { search, ..Options::default() });
+    let feed = Feed {
+        language,
+        offer: Offer::default(),
+        gate: args.gate(&mut input)?,
+        max_stack: if args.hide_call_graph { 0 } else { args.max_stack.unwrap_or(usize::MAX) },
+        inline: args.inline.unwrap_or(true),
+        full_source_path: args.full_source_path,
+    };
+    let status = interpreter::run(context, &script, &args.words, feed, &mut input)?;
+    input.conclude();
+    Ok(status)
+}
+
+fn print(context: &Context, args: &Args) -> anyhow::Result<ExitCode> {
     let fields = args.field_choice()?;
     let mut reader = args.input.reader()?;
     let mut out = context.paged_stdout()?;
