@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use perfo_data::{Block, Error, Header, Layout, RawRecord, Reader, Record, RecordKind, Sample, SampleType};
+use perfo_data::{Block, Counts, Error, Header, Layout, RawRecord, Reader, Record, RecordKind, Sample, SampleType};
 
 /// The counts for one recording.
 #[derive(Debug, Default)]
@@ -12,6 +12,8 @@ pub struct Census {
     pub records: BTreeMap<RecordKind, u64>,
     /// The samples of each event, in the order of the header.
     pub events: Vec<EventCensus>,
+    /// The final count of each event, by process and thread, if the recording was made with `-s`.
+    pub threads: BTreeMap<(i32, i32), Vec<u64>>,
     layout: Layout,
     /// The latest value of each counter that samples read.
     readings: HashMap<u64, u64>,
@@ -46,11 +48,20 @@ impl Census {
     #[inline]
     pub fn count(&mut self, record: &RawRecord<'_>) {
         *self.records.entry(record.kind).or_default() += 1;
-        let (layout, has_event) = (&self.layout, matches!(record.kind, RecordKind::SAMPLE | RecordKind::LOST_SAMPLES));
+        let layout = &self.layout;
+        let has_event = matches!(record.kind, RecordKind::SAMPLE | RecordKind::LOST_SAMPLES | RecordKind::READ);
         let Some((event, attr)) = layout.event_of(record).filter(|_| has_event) else { return };
-        if record.kind == RecordKind::LOST_SAMPLES {
-            if let Ok(Record::LostSamples { count }) = Record::parse(record) {
-                self.events[event].lost = self.events[event].lost.saturating_add(count);
+        if record.kind != RecordKind::SAMPLE {
+            match Record::parse(record) {
+                Ok(Record::LostSamples { count }) => self.events[event].lost = self.events[event].lost.saturating_add(count),
+                Ok(Record::Read { pid, tid, mut values }) => {
+                    let totals = self.threads.entry((pid, tid)).or_insert_with(|| vec![0; self.events.len()]);
+                    for count in Counts::read(&mut values, attr.read_format).iter().flat_map(Counts::iter) {
+                        let total = &mut totals[layout.event_of_id(count.id).unwrap_or(event)];
+                        *total = total.saturating_add(count.value);
+                    }
+                }
+                _ => {}
             }
         } else if !attr.sample_type.contains(SampleType::READ) {
             self.events[event].samples += 1;

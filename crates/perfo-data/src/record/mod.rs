@@ -150,9 +150,11 @@ impl<'a> RawRecord<'a> {
 
 #[cold]
 fn with_payload(kind: RecordKind, size: u16, bytes: &[u8], endian: Endian) -> Option<&[u8]> {
+    const AUXTRACE_SIZE: u16 = 48;
     let mut fields = Cursor::new(bytes.get(RawRecord::HEADER_SIZE..size.into())?, endian);
     let payload = match kind {
-        RecordKind::AUXTRACE => fields.u64().unwrap_or(0),
+        // Before perf had this kind, a fork of it gave the number to a record of another size.
+        RecordKind::AUXTRACE if size == AUXTRACE_SIZE => fields.u64().unwrap_or(0),
         RecordKind::TRACING_DATA => fields.u32().map_or(0, u64::from),
         _ => 0,
     };

@@ -30,6 +30,28 @@ pub fn record_counts(out: &mut dyn Write, census: &Census, header: &Header, skip
     Ok(())
 }
 
+/// The final counts of each thread: a column for each event or, if `long`, a row.
+pub fn thread_counts(out: &mut dyn Write, census: &Census, header: &Header, long: bool) -> io::Result<()> {
+    let names = header.events.iter().map(|event| printable(&event.name).into_owned());
+    let titles: Vec<_> = if long { ["Name", "Raw", "Count"].map(String::from).into() } else { names.clone().collect() };
+    let mut rows = vec![[vec!["PID".to_owned(), "TID".to_owned()], titles].concat()];
+    for ((pid, tid), counts) in &census.threads {
+        let (task, counts) = ([pid.to_string(), tid.to_string()], counts.iter().map(u64::to_string));
+        if long {
+            let cells = names.clone().zip(counts).enumerate().map(|(index, (name, count))| [name, index.to_string(), count]);
+            rows.extend(cells.map(|cells| [&task[..], &cells].concat()));
+        } else {
+            rows.push(task.into_iter().chain(counts).collect());
+        }
+    }
+    let widths: Vec<_> = (0..rows[0].len()).map(|column| rows.iter().map(|row| row[column].len()).max()).collect();
+    for (index, row) in rows.iter().enumerate() {
+        let cells = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:>0$}", width.unwrap_or(0)));
+        writeln!(out, "{} {}", if index == 0 { '#' } else { ' ' }, cells.collect::<Vec<_>>().join("  "))?;
+    }
+    Ok(())
+}
+
 /// Every thread below the one that made it and, `with_maps`, what it had mapped at its end.
 pub fn task_tree(out: &mut dyn Write, timeline: &Timeline, with_maps: bool) -> io::Result<()> {
     /// Deeper levels are not indented further, so that a chain of forks gives output of linear size.

@@ -12,5 +12,5 @@ pub use dump::Dump;
 pub use events::{EventDetail, event_groups, event_list};
 pub(crate) use header::local_time;
 pub use header::{calendar_time, header};
-pub use inventory::{record_counts, task_tree};
+pub use inventory::{record_counts, task_tree, thread_counts};
 pub(crate) use side_band::side_band;

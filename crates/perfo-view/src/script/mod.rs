@@ -27,7 +27,7 @@ pub(crate) use line::addr_has_symbol;
 pub(crate) use source::Sources;
 use jiff::tz::TimeZone;
 use perfo_data::{Header, Layout, Record, RecordKind, SampleId, SampleType};
-use perfo_timeline::{Frame, Item, RecordView, SampleView, Session, Slice, Thread};
+use perfo_timeline::{Frame, Item, RecordView, SampleView, Session, Slice, Stitcher, Thread};
 use perfo_tracepoint::{Format, Printer, TracingData};
 
 use crate::describe::{Dump, side_band};
@@ -76,6 +76,8 @@ pub struct Settings {
     pub narrow: bool,
     /// Write a JSON object for each line.
     pub json: bool,
+    /// Restore the callers that a full ring of branch records has lost, from earlier samples.
+    pub stitch: bool,
     /// Spell out each record before its line.
     pub dump: Option<Dump>,
 }
@@ -133,6 +135,8 @@ struct Worker<'s> {
     code: Code,
     data_sources: HashMap<u64, String>,
     stack: Vec<Frame>,
+    /// Lent to the thread whose turn it is.
+    stitcher: Option<Stitcher>,
     assumed: Carry,
     carry: Carry,
     /// For each output, the text of the current slice and how many samples that is.
@@ -176,13 +180,22 @@ impl Script {
         let latest = Mutex::new(Carry { is_on: self.settings.gate.switch.on.is_none(), ..Carry::default() });
         let latest = || latest.lock().unwrap_or_else(PoisonError::into_inner);
         let (count, mut totals) = (outputs.len(), vec![0; outputs.len()]);
-        let prepare = |worker: &mut Worker<'_>, slice: &mut Slice<'_>| {
+        let mut stitcher = Stitcher::new(session.header()).filter(|_| self.settings.stitch);
+        let is_serial = stitcher.is_some() || self.settings.origin == TimeOrigin::PreviousLine;
+        let format = |worker: &mut Worker<'_>, slice: &mut Slice<'_>| {
             worker.assumed.clone_from(&latest());
             worker.format(slice);
         };
+        let prepare = |worker: &mut Worker<'_>, slice: &mut Slice<'_>| {
+            if !is_serial {
+                format(worker, slice);
+            }
+        };
         let commit = |worker: &mut Worker<'_>, slice: &mut Slice<'_>| {
-            if worker.assumed != *latest() {
-                prepare(worker, slice);
+            if is_serial || worker.assumed != *latest() {
+                worker.stitcher = stitcher.take();
+                format(worker, slice);
+                stitcher = worker.stitcher.take();
             }
             latest().clone_from(&worker.carry);
             for ((output, total), (text, samples)) in outputs.iter_mut().zip(&mut totals).zip(&worker.texts) {
@@ -208,6 +221,7 @@ impl<'s> Worker<'s> {
             code: Code::default(),
             data_sources: HashMap::default(),
             stack: Vec::new(),
+            stitcher: None,
             assumed: Carry::default(),
             carry: Carry::default(),
             texts: vec![Default::default(); outputs],
@@ -252,6 +266,9 @@ impl<'s> Worker<'s> {
         }
         if style.shows_stack {
             view.stack(&mut self.stack);
+            if let Some(stitcher) = &mut self.stitcher {
+                stitcher.extend(view, &mut self.stack);
+            }
         }
         if self.script.settings.json {
             self.sample_as_json(view, style, out)

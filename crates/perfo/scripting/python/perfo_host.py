@@ -12,7 +12,7 @@ import pickle
 import signal
 import sys
 import types
-from typing import Any, Callable
+from typing import Any, BinaryIO, Callable
 
 import Core
 import perf_trace_context
@@ -24,7 +24,7 @@ SWITCHES = ("perf_db_export_mode", "perf_db_export_callchains")
 class Batch(pickle.Unpickler):
     """Can call the given functions and nothing else."""
 
-    def __init__(self, stream: io.BufferedReader, functions: dict[str, Callable[..., Any]]) -> None:
+    def __init__(self, stream: BinaryIO, functions: dict[str, Callable[..., Any]]) -> None:
         super().__init__(stream)
         self.functions = functions
 

@@ -2,9 +2,10 @@
 
 use std::ffi::OsString;
 use std::io::Write;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context as _, Result};
 use clap::{CommandFactory, Parser};
 
 use super::COMMANDS;
@@ -16,6 +17,10 @@ use crate::{Context, launch, options};
 #[command(arg(options::left_out("web", "perfo has no HTML manual").short('w')))]
 #[command(arg(options::left_out("info", "perfo has no info manual").short('i')))]
 pub(super) struct Args {
+    /// Write a manual page for each command into this folder
+    #[arg(long, value_name = "DIR", conflicts_with = "names")]
+    write_man_pages: Option<PathBuf>,
+
     /// The command to describe, and any subcommand of it
     #[arg(value_name = "COMMAND")]
     names: Vec<String>,
@@ -23,6 +28,12 @@ pub(super) struct Args {
 
 pub(crate) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
     let args: Args = options::parse(context, words)?;
+    if let Some(folder) = &args.write_man_pages {
+        std::fs::create_dir_all(folder)
+            .and_then(|()| clap_mangen::generate_to(whole_definition(context.notes.program()), folder))
+            .with_context(|| format!("cannot write to {}", folder.display()))?;
+        return Ok(ExitCode::SUCCESS);
+    }
     let mut invocation = context.notes.program().to_owned();
     let definition = match args.names.split_first() {
         None => overview(),
@@ -45,7 +56,20 @@ fn overview() -> clap::Command {
     let summaries = COMMANDS.iter().map(|command| {
         clap::Command::new(command.name).about((command.definition)().get_about().cloned().unwrap_or_default())
     });
-    launch::Args::command().mut_arg("words", |words| words.hide(true)).subcommands(summaries)
+    top_level().subcommands(summaries)
+}
+
+/// The options before a command, without the operand that stands for the command.
+fn top_level() -> clap::Command {
+    let whole = launch::Args::command();
+    let options = whole.get_arguments().filter(|arg| !arg.is_positional()).cloned();
+    clap::Command::new("perfo").about(whole.get_about().cloned().unwrap_or_default()).args(options)
+}
+
+/// Every command with every option.
+pub(super) fn whole_definition(program: &'static str) -> clap::Command {
+    let commands = COMMANDS.iter().map(|command| (command.definition)().name(command.name));
+    options::presentable(top_level().name(program).subcommands(commands))
 }
 
 /// `--list-cmds`, which perf's shell completion reads.

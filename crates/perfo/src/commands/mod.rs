@@ -8,6 +8,7 @@ mod buildid_cache;
 mod buildid_list;
 mod c2c;
 mod check;
+mod completions;
 mod config;
 mod daemon;
 mod data;
@@ -62,6 +63,7 @@ pub(crate) const COMMANDS: &[Command] = table! {
     "buildid-list" => buildid_list,
     "check" => check,
     "c2c" => c2c,
+    "completions" => completions,
     "config" => config,
     "data" => data,
     "daemon" => daemon,

@@ -36,3 +36,21 @@ fn a_closed_pipe_ends_it_quietly() {
     drop(reader);
     assert_eq!(run(Sandbox::new().command(PERFO).arg("--help").stdout(writer)).success().stderr, "");
 }
+
+#[test]
+fn bash_completes_the_options_of_a_command() {
+    let sandbox = Sandbox::new();
+    sandbox.write("perfo.bash", sandbox.ok("completions bash"));
+    let ask = ". ./perfo.bash; COMP_WORDS=(perfo script --show-mm); COMP_CWORD=2; _perfo perfo --show-mm script; echo $COMPREPLY";
+    assert_eq!(run(sandbox.command("bash").args(["-c", ask])).success().stdout, "--show-mmap-events\n");
+}
+
+#[test]
+fn each_command_has_a_manual_page() {
+    let sandbox = Sandbox::new();
+    sandbox.ok("help --write-man-pages man1");
+    for name in sandbox.ok("--list-cmds").split_whitespace() {
+        let page = std::fs::read_to_string(sandbox.path(&format!("man1/perfo-{name}.1"))).unwrap();
+        assert!(page.contains(".SH SYNOPSIS"), "{page}");
+    }
+}

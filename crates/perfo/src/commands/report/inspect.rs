@@ -33,11 +33,33 @@ pub(super) struct InspectArgs {
     /// With -D, keep the order of the file
     #[arg(long, requires = "dump_raw_trace")]
     disable_order: bool,
+
+    /// After the profile, show each thread's counts, which `record -s` saves
+    #[arg(short = 'T', long, conflicts_with = "json")]
+    pub(super) threads: bool,
+
+    /// With -T, a column (normal) or a row (raw) for each event
+    #[arg(long, value_name = "STYLE", value_parser = ["normal", "raw"], requires = "threads")]
+    pretty: Option<String>,
 }
 
 impl InspectArgs {
     pub(super) fn is_wanted(&self) -> bool {
         self.stats || self.tasks || self.mmaps || self.dump_raw_trace
+    }
+
+    /// The table of `-T`; empty without that option.
+    pub(super) fn thread_counts(&self, args: &InputArgs) -> anyhow::Result<Vec<u8>> {
+        let mut text = Vec::new();
+        if self.threads {
+            let path = args.path();
+            anyhow::ensure!(path.is_file() || path.is_dir(), "-T reads the recording twice, so it needs a file");
+            let mut reader = args.reader()?;
+            let census = Census::take(&mut reader).with_context(|| args.name())?;
+            anyhow::ensure!(!census.threads.is_empty(), "{}: it has no counts per thread; record with -s", args.name());
+            describe::thread_counts(&mut text, &census, reader.header(), self.pretty.as_deref() == Some("raw"))?;
+        }
+        Ok(text)
     }
 
     pub(super) fn write(

@@ -142,6 +142,8 @@ pub(crate) fn run(context: &Context, words: &[OsString]) -> anyhow::Result<ExitC
 fn report(context: &Context, args: &mut Args) -> anyhow::Result<Option<PathBuf>> {
     let asks_for_text = args.stdio
         || args.json
+        || args.header.header
+        || args.inspect.threads
         || args.total_cycles
         || args.field_separator.is_some()
         || (args.input.path() == "-" && !args.tui);
@@ -156,6 +158,7 @@ fn report(context: &Context, args: &mut Args) -> anyhow::Result<Option<PathBuf>>
         out.finish()?;
         return Ok(None);
     }
+    let thread_counts = args.inspect.thread_counts(&args.input)?;
     let mut preface = Vec::new();
     args.header.write(&reader, &mut preface)?;
     args.histogram.is_piped = reader.header().data.is_none();
@@ -203,6 +206,7 @@ fn report(context: &Context, args: &mut Args) -> anyhow::Result<Option<PathBuf>>
             write_text(&mut out, &profile, &sections, style, &summary)?;
         }
     }
+    out.write_all(&thread_counts)?;
     out.finish()?;
     // Freeing hundreds of thousands of rows takes longer than printing them.
     std::mem::forget(sections);

@@ -33,7 +33,6 @@ const NO_DLFILTER: &str = "perfo loads no filters; use a script, with -s, or --j
     args(["itrace", "insn-trace", "call-trace", "call-ret-trace", "graph-function", "xed"]
         .map(|name| options::left_out(name, NO_HARDWARE_TRACE))),
     args(["dlfilter", "dlarg", "list-dlfilters"].map(|name| options::left_out(name, NO_DLFILTER))),
-    arg(options::left_out("stitch-lbr", "it guesses at callers; record with -g for whole stacks")),
     arg(options::left_out("no-merge-callchains", "deferred callchains are always merged; -D shows them apart")),
     arg(options::no_effect("addr2line").action(ArgAction::Set)),
     arg(options::no_effect("unwind-style").action(ArgAction::Set)),
@@ -62,6 +61,10 @@ pub(crate) struct Args {
     /// Show at most this many frames of a stack [default: all]
     #[arg(long, value_name = "N")]
     max_stack: Option<usize>,
+
+    /// With call stacks from branch records, restore lost callers from earlier samples
+    #[arg(long, conflicts_with = "script")]
+    stitch_lbr: bool,
 
     /// Leave out the callers of these functions
     #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
@@ -131,7 +134,7 @@ pub(crate) struct Args {
     symbols: SymbolArgs,
 
     /// Give the samples to this Python or Perl script; `lang` lists the languages
-    #[arg(short, long, value_name = "[LANGUAGE:]FILE", conflicts_with_all = ["fields", "json", "per_event_dump"])]
+    #[arg(short, long, value_name = "[LANGUAGE:]FILE", conflicts_with_all = ["json", "per_event_dump", "dump_raw_trace", "fields"])]
     script: Option<String>,
 
     /// Write a script to start from, with a handler for each event: `python`, `perl`, or a file's name
@@ -291,6 +294,7 @@ impl Args {
             },
             narrow: self.latency,
             json: self.json,
+            stitch: self.stitch_lbr,
             dump: self.dump_raw_trace.then(|| Dump::new(&input.name, input.session.header())),
         })
     }
