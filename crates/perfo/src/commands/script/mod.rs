@@ -12,7 +12,7 @@ use std::process::ExitCode;
 
 use anyhow::Context as _;
 use clap::ArgAction;
-use perfo_timeline::{Item, Options};
+use perfo_timeline::{Item, Options, Stitcher};
 use perfo_view::describe::Dump;
 use perfo_view::script::{FieldChoice, FieldError, Gate, Script, Settings, TimeOrigin};
 use perfo_view::scripting::{self, Feed, Language, Offer};
@@ -275,6 +275,8 @@ impl Args {
     }
 
     fn settings(&self, fields: FieldChoice, input: &mut Input) -> anyhow::Result<Settings> {
+        let can_stitch = || Stitcher::new(input.session.header()).is_some();
+        anyhow::ensure!(!self.stitch_lbr || can_stitch(), "--stitch-lbr needs a recording made with --call-graph lbr");
         Ok(Settings {
             fields,
             gate: self.gate(input)?,
