@@ -53,7 +53,9 @@ impl Census {
         let Some((event, attr)) = layout.event_of(record).filter(|_| has_event) else { return };
         if record.kind != RecordKind::SAMPLE {
             match Record::parse(record) {
-                Ok(Record::LostSamples { count }) => self.events[event].lost = self.events[event].lost.saturating_add(count),
+                Ok(Record::LostSamples { count }) => {
+                    self.events[event].lost = self.events[event].lost.saturating_add(count)
+                }
                 Ok(Record::Read { pid, tid, mut values }) => {
                     let totals = self.threads.entry((pid, tid)).or_insert_with(|| vec![0; self.events.len()]);
                     for count in Counts::read(&mut values, attr.read_format).iter().flat_map(Counts::iter) {

@@ -16,7 +16,7 @@ mod tracing_data;
 pub use ctype::Abi;
 pub use field::{Field, FieldValue};
 pub use format::Format;
-pub use print::{ValueNames, CompileError, KernelSymbols, NoSymbols, Printer};
+pub use print::{CompileError, KernelSymbols, NoSymbols, Printer, ValueNames};
 pub use tracing_data::TracingData;
 
 /// Why tracepoint descriptions cannot be read.

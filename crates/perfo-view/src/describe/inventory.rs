@@ -38,7 +38,8 @@ pub fn thread_counts(out: &mut dyn Write, census: &Census, header: &Header, long
     for ((pid, tid), counts) in &census.threads {
         let (task, counts) = ([pid.to_string(), tid.to_string()], counts.iter().map(u64::to_string));
         if long {
-            let cells = names.clone().zip(counts).enumerate().map(|(index, (name, count))| [name, index.to_string(), count]);
+            let cells =
+                names.clone().zip(counts).enumerate().map(|(index, (name, count))| [name, index.to_string(), count]);
             rows.extend(cells.map(|cells| [&task[..], &cells].concat()));
         } else {
             rows.push(task.into_iter().chain(counts).collect());

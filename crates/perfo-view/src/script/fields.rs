@@ -119,9 +119,16 @@ pub enum FieldError {
     /// The first field adds to one of the others, and none of those is chosen.
     #[error("field '{0}' needs field '{1}'")]
     Needs(String, String),
-    /// No event has the data of the field, which the option of `record` adds.
-    #[error("the samples do not have field '{0}'; record with {1}")]
-    NotRecorded(String, &'static str),
+    /// No event has the data of the field. The first sentences are an interface: perf2bolt matches them.
+    #[error("Samples for '{event}' event do not have {} attribute set. Cannot print '{field}' field. Record with {option}.", field.to_uppercase())]
+    NotRecorded {
+        /// The first event.
+        event: String,
+        /// The field.
+        field: String,
+        /// The option of `record` that adds its data.
+        option: &'static str,
+    },
     /// The field is left out of perfo.
     #[error("field '{0}' is not supported")]
     Unsupported(String),
@@ -207,11 +214,15 @@ impl FieldChoice {
             (asked, granted) = (asked | wish.added, granted | fields);
             all.push(fields);
         }
+        let not_recorded = |field: Fields, option| {
+            let event = header.events.first().map(|event| event.name.clone()).unwrap_or_default();
+            Err(FieldError::NotRecorded { event, field: field.label(), option })
+        };
         if asked.contains(F::TOD) && header.features.clock_reference.is_none() {
-            return Err(FieldError::NotRecorded(F::TOD.label(), "-k mono"));
+            return not_recorded(F::TOD, "-k mono");
         }
         match RECORDED.into_iter().find(|(group, ..)| group.intersects(asked - granted)) {
-            Some((group, _, option)) => Err(FieldError::NotRecorded((group & asked).label(), option)),
+            Some((group, _, option)) => not_recorded(group & asked, option),
             None => Ok(all),
         }
     }

@@ -155,8 +155,10 @@ impl<'f> Database<'f> {
         }
         let task = self.task(&view.task.thread, view.moment, timeline);
         let code = self.location(view.leaf(), timeline);
-        let path = if self.python.stacks.feed.offer.has("perf_db_export_callchains") { self.call_path(view) } else { 0 };
-        let data = if addr_has_symbol(view) { self.location(view.locate_anywhere(sample.addr), timeline) } else { [0; 3] };
+        let path =
+            if self.python.stacks.feed.offer.has("perf_db_export_callchains") { self.call_path(view) } else { 0 };
+        let data =
+            if addr_has_symbol(view) { self.location(view.locate_anywhere(sample.addr), timeline) } else { [0; 3] };
         let [data_source, id, stream_id] = optional_fields(view);
         self.tables.samples += 1;
         // The zeros are for what only a hardware trace knows.
@@ -173,7 +175,8 @@ impl<'f> Database<'f> {
     }
 
     fn switch(&mut self, switch: Switch, view: &RecordView<'_, '_>) {
-        let mut task = |(pid, tid)| self.task(&view.timeline.task(pid, tid, view.moment).thread, view.moment, view.timeline);
+        let mut task =
+            |(pid, tid)| self.task(&view.timeline.task(pid, tid, view.moment).thread, view.moment, view.timeline);
         let (own, other) = (task((view.id.pid, view.id.tid)), switch.other.map_or([0; 2], task));
         let (from, to) = if switch.out { (own, other) } else { (other, own) };
         self.tables.switches += 1;

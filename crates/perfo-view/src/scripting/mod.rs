@@ -60,7 +60,8 @@ pub struct Offer(HashMap<String, usize>);
 impl Offer {
     /// Reads the interpreter's answer: words of the form `NAME=NUMBER`.
     pub fn parse(line: &str) -> Self {
-        let entry = |word: &str| word.split_once('=').and_then(|(name, count)| Some((name.into(), count.parse().ok()?)));
+        let entry =
+            |word: &str| word.split_once('=').and_then(|(name, count)| Some((name.into(), count.parse().ok()?)));
         Self(line.split_whitespace().filter_map(entry).collect())
     }
 

@@ -109,7 +109,12 @@ fn numbers(view: &SampleView<'_, '_>, out: &mut Pickle) {
     out.name("cpumode").int(sample.cpu_mode() as u8);
     if view.attr.sample_type.contains(SampleType::ADDR) && addr_has_symbol(view) {
         let keys = [
-            "addr_dso", "addr_dso_bid", "addr_dso_map_start", "addr_dso_map_end", "addr_map_pgoff", "addr_symbol",
+            "addr_dso",
+            "addr_dso_bid",
+            "addr_dso_map_start",
+            "addr_dso_map_end",
+            "addr_map_pgoff",
+            "addr_symbol",
             "addr_symoff",
         ];
         location(view.locate_anywhere(sample.addr), keys, view, out.name("addr_correlates_sym").bool(true));

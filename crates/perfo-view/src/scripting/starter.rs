@@ -7,8 +7,16 @@ use perfo_tracepoint::{Format, TracingData};
 
 use super::{Language, identifier};
 
-const COMMON: [&str; 8] =
-    ["event_name", "context", "common_cpu", "common_secs", "common_nsecs", "common_pid", "common_comm", "common_callchain"];
+const COMMON: [&str; 8] = [
+    "event_name",
+    "context",
+    "common_cpu",
+    "common_secs",
+    "common_nsecs",
+    "common_pid",
+    "common_comm",
+    "common_callchain",
+];
 
 const PYTHON_KEYWORDS: &str = "and as assert async await break class continue def del elif else except finally for from \
                                global if import in is lambda nonlocal not or pass raise return try while with yield";
@@ -111,7 +119,8 @@ fn handler(language: Language, name: &str, format: &Format, formats: &TracingDat
     }
     let passed = [&parameters[..1], &parameters[2..COMMON.len()]].concat().join(", ");
     let (common, own) = parameters.split_at(COMMON.len());
-    let (common, own, shown) = (common.join(", "), own.iter().map(|it| format!("{it}, ")).collect::<String>(), shown.concat());
+    let (common, own, shown) =
+        (common.join(", "), own.iter().map(|it| format!("{it}, ")).collect::<String>(), shown.concat());
     match language {
         Language::Python => format!(
             "\n\ndef {name}(\n    {common},\n    {own}perf_sample_dict,\n):\n    show({passed}, {{\n{shown}    }})\n"

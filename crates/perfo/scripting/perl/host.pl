@@ -5,7 +5,10 @@ package Perfo::Host;
 use strict;
 use warnings;
 
+# Loaded now, before a script puts the folder of perf's own modules first.
+use Perf::Trace::Context ();
 use Perf::Trace::Core ();
+use Perf::Trace::Util ();
 
 # The functions of every package, as the script would name them.
 sub functions_in {

@@ -16,6 +16,7 @@ from typing import Any, BinaryIO, Callable
 
 import Core
 import perf_trace_context
+import Util  # noqa: F401 (loaded before a script can put perf's own modules first)
 
 DEFINERS = ("define_flag_field", "define_flag_value", "define_symbolic_field", "define_symbolic_value")
 SWITCHES = ("perf_db_export_mode", "perf_db_export_callchains")

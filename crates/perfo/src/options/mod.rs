@@ -61,7 +61,11 @@ pub fn parse_in_order<T: Parser>(context: &Context, words: &[OsString]) -> anyho
     Ok((T::from_arg_matches_mut(&mut matches).map_err(one_line)?, given))
 }
 
-pub(crate) fn matches(context: &Context, definition: Command, words: &[OsString]) -> Result<(ArgMatches, Vec<Given>), Stop> {
+pub(crate) fn matches(
+    context: &Context,
+    definition: Command,
+    words: &[OsString],
+) -> Result<(ArgMatches, Vec<Given>), Stop> {
     let definition = definition.no_binary_name(true).disable_help_flag(true).disable_help_subcommand(true);
     let (words, given) = rewrite::rewrite(&definition, &context.invocation(), words)?;
     Ok((definition.args_override_self(true).try_get_matches_from(words).map_err(one_line)?, given))

@@ -104,7 +104,8 @@ impl Notes {
     /// A progress bar that appears if stderr is a terminal and the job outlasts half a second.
     pub fn progress(&self, job: &'static str) -> Progress {
         let mut screen = self.screen();
-        let progress = Progress::new(job, self.shows_progress && !self.quiet && !screen.in_use && io::stderr().is_terminal());
+        let progress =
+            Progress::new(job, self.shows_progress && !self.quiet && !screen.in_use && io::stderr().is_terminal());
         screen.bar = progress.bar();
         progress
     }

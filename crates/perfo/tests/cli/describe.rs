@@ -16,7 +16,8 @@ fn events_are_listed_with_their_groups_and_settings() {
     stage.save(&recording);
     assert_eq!(stage.lines("evlist -g"), ["{a,b}", "c"]);
     assert_eq!(stage.lines("evlist -F")[2], "c: sample_period=1000");
-    let settings = "config: 0x2 (PERF_COUNT_SW_PAGE_FAULTS), { sample_period, sample_freq }: 1000, sample_type: IP|TID|";
+    let settings =
+        "config: 0x2 (PERF_COUNT_SW_PAGE_FAULTS), { sample_period, sample_freq }: 1000, sample_type: IP|TID|";
     assert!(stage.lines("evlist -v")[2].contains(settings));
     let header = stage.sandbox.ok("report --header-only");
     assert!(header.contains("\n# hostname : host\\x1b\n") && header.contains("\n# group: {a,b}\n"), "{header}");

@@ -25,7 +25,9 @@ fn a_sample_has_the_layout_that_flame_graph_tools_read() {
         "app       7 [003]     7.000001:       1000 cpu-clock: \n\t{solve:16x} solve+0x4 ({library})\n\t{start:16x} start+0x4 ({library})\n\n"
     );
     assert_eq!(stage.sandbox.ok("script -C 3"), with_stack);
-    let flat = format!("             app       7 [003]     7.000001:       1000 cpu-clock:  {solve:16x} solve+0x4 ({library})\n");
+    let flat = format!(
+        "             app       7 [003]     7.000001:       1000 cpu-clock:  {solve:16x} solve+0x4 ({library})\n"
+    );
     assert_eq!(stage.sandbox.ok("script -C 3 -G"), flat);
 }
 
@@ -42,7 +44,12 @@ fn fields_are_replaced_adjusted_and_chosen_by_kind() {
 fn a_field_that_cannot_be_printed_is_refused() {
     let stage = two_samples(SampleType::empty());
     assert!(stage.sandbox.fails("script -F comm,preiod").contains("unknown field 'preiod'; did you mean 'period'?"));
-    assert!(stage.sandbox.fails("script -F +addr").contains("do not have field 'addr'; record with -d"));
+    assert!(
+        stage
+            .sandbox
+            .fails("script -F +addr")
+            .contains("ADDR attribute set. Cannot print 'addr' field. Record with -d")
+    );
     assert!(stage.sandbox.fails("script -F ip,symoff").contains("'symoff' needs field 'sym'"));
 }
 
@@ -99,7 +106,8 @@ fn a_name_stays_text_on_a_terminal_and_in_json() {
 #[test]
 fn relative_times_and_switches_hold_across_threads() {
     let stage = Stage::default();
-    let mut recording = stage.begin(perfo_data::write::Builder::with_events(&["work", "on", "off"], SampleType::empty()));
+    let mut recording =
+        stage.begin(perfo_data::write::Builder::with_events(&["work", "on", "off"], SampleType::empty()));
     let stack = stage.stack("copy");
     for step in 0..40_000 {
         let event = usize::from(step == 15_000) + 2 * usize::from(step == 30_001);

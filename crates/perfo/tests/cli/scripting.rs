@@ -34,7 +34,8 @@ fn stage_for(interpreter: &str) -> Option<Stage> {
     formats.add(Format::parse("house", FORMAT, Abi::NATIVE).unwrap());
     recording.events[0].attr.kind = Attr::TRACEPOINT;
     recording.features.tracing_data = Some(formats.to_bytes());
-    let raw = [&[0, 0, 1, 2][..], &7_i32.to_ne_bytes(), &(-5_i64).to_ne_bytes(), &3_u32.to_ne_bytes(), b"ann\0\0\0\0\0"];
+    let raw =
+        [&[0, 0, 1, 2][..], &7_i32.to_ne_bytes(), &(-5_i64).to_ne_bytes(), &3_u32.to_ne_bytes(), b"ann\0\0\0\0\0"];
     let mut recording = stage.begin(recording);
     recording.at(3_000_000_004).sample_with(&stage.stack("copy start"), |sample| sample.raw = raw.concat());
     stage.save(recording.event(1).sample(&stage.stack("solve parse start")));
@@ -123,7 +124,9 @@ fn a_starter_runs_as_it_is() {
 #[test]
 fn an_installed_script_is_listed_and_its_perf_is_perfo() {
     let stage = Stage::default();
-    stage.sandbox.write("core/scripts/python/bin/mine-report", "# description: my own\n# args: [x]\nperf --version; echo $@\n");
+    stage
+        .sandbox
+        .write("core/scripts/python/bin/mine-report", "# description: my own\n# args: [x]\nperf --version; echo $@\n");
     let perfo = |args: &[&str]| {
         run(stage.sandbox.command(PERFO).args(args).env("PERF_EXEC_PATH", stage.sandbox.path("core"))).success().stdout
     };

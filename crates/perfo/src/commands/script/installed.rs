@@ -64,7 +64,12 @@ pub(super) fn list(out: &mut dyn Write) -> anyhow::Result<()> {
 }
 
 /// Runs `record NAME ...`, `report NAME ...` or `NAME ...`.
-pub(super) fn run(context: &Context, words: &[OsString], all_cpus: bool, input: Option<&Path>) -> anyhow::Result<ExitCode> {
+pub(super) fn run(
+    context: &Context,
+    words: &[OsString],
+    all_cpus: bool,
+    input: Option<&Path>,
+) -> anyhow::Result<ExitCode> {
     let (step, name, rest) = match words {
         [step, name, rest @ ..] if ["rec", "record"].iter().any(|it| step == it) => (Some("record"), name, rest),
         [step, name, rest @ ..] if ["rep", "report"].iter().any(|it| step == it) => (Some("report"), name, rest),
@@ -115,6 +120,7 @@ pub(super) fn run(context: &Context, words: &[OsString], all_cpus: bool, input: 
 fn has_target(context: &Context, words: &[OsString]) -> bool {
     let definition = <record::Args as clap::CommandFactory>::command();
     let Ok(matches) = options::matches(context, definition.clone(), words) else { return true };
-    let is_target = |arg: &&clap::Arg| arg.is_positional() || matches!(arg.get_long(), Some("pid" | "tid" | "uid" | "cpu"));
+    let is_target =
+        |arg: &&clap::Arg| arg.is_positional() || matches!(arg.get_long(), Some("pid" | "tid" | "uid" | "cpu"));
     definition.get_arguments().filter(is_target).any(|arg| matches.0.contains_id(arg.get_id().as_str()))
 }

@@ -167,7 +167,11 @@ pub(crate) fn run(context: &Context, words: &[OsString]) -> anyhow::Result<ExitC
     let args: Args = options::parse(context, words)?;
     if args.list || args.script.as_deref() == Some("lang") {
         let mut out = context.stdout()?;
-        if args.list { installed::list(&mut out)? } else { writeln!(out, "Perl (.pl)\nPython (.py)")? }
+        if args.list {
+            installed::list(&mut out)?
+        } else {
+            writeln!(out, "Perl (.pl)\nPython (.py)")?
+        }
         out.finish()?;
         Ok(ExitCode::SUCCESS)
     } else if let Some(target) = &args.gen_script {
@@ -205,9 +209,8 @@ fn interpret(context: &Context, args: &Args, script: &str) -> anyhow::Result<Exi
     let (reader, mut out) = (args.input.reader()?, context.stdout()?);
     args.header.write(&reader, &mut out)?;
     out.finish()?;
-    let search = args.symbols.search(context, args.input.force)?;
     // The script may write to the terminal at any time, so there is no progress bar.
-    let mut input = Input::new(args.input.name(), reader, &context.notes.without_progress(), Options { search, ..Options::default() });
+    let mut input = Input::new(args.input.name(), reader, &context.notes.without_progress(), args.options(context)?);
     let feed = Feed {
         language,
         offer: Offer::default(),
@@ -235,8 +238,7 @@ fn print(context: &Context, args: &Args) -> anyhow::Result<ExitCode> {
     } else if reader.header().features.stat {
         perfo_view::stat::write_readings(reader, &mut out).with_context(|| args.input.name())?;
     } else {
-        let search = args.symbols.search(context, args.input.force)?;
-        let mut input = Input::new(args.input.name(), reader, &context.notes, Options { search, ..Options::default() });
+        let mut input = Input::new(args.input.name(), reader, &context.notes, args.options(context)?);
         if args.debug_mode {
             check_order(context, &mut input)?;
         } else {
@@ -263,6 +265,14 @@ impl Args {
             other => options::usage(other),
         })?;
         Ok(choice)
+    }
+
+    fn options(&self, context: &Context) -> anyhow::Result<Options> {
+        Ok(Options {
+            search: self.symbols.search(context, self.input.force)?,
+            forget_the_past: true,
+            ..Options::default()
+        })
     }
 
     fn gate(&self, input: &mut Input) -> anyhow::Result<Gate> {
