@@ -13,5 +13,5 @@ mod tests;
 pub use bucket::{Aggregation, Bucket, CpuLocation, Machine};
 pub use layout::{Counted, Layout, Options, Prominence, Tally};
 pub use repeat::{Mean, Repeats};
-pub use replay::{Replay, Round};
+pub use replay::{Replay, Round, holds_counts};
 pub use table::{Count, Figure, Row, Table};

@@ -4,10 +4,16 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::time::Duration;
 
 use perfo_data::counting::StatRecord;
-use perfo_data::{Attr, Block, CounterValue, Error, Header, Place, Reader};
+use perfo_data::{Attr, Block, CounterValue, Error, Header, Place, ReadFormat, Reader};
 use perfo_events::{EventSpec, Measure, PmuClass};
 
 use super::{Aggregation, Counted};
+
+/// Whether `stat record` made the recording. A pipe has no feature that says so, but none of its events samples.
+pub fn holds_counts(header: &Header) -> bool {
+    let only_counts = |attr: &Attr| attr.sample_period == 0 && attr.read_format.contains(ReadFormat::TOTAL_TIME_ENABLED);
+    header.features.stat || header.events.iter().all(|event| only_counts(&event.attr))
+}
 
 /// The totals at one moment.
 #[derive(Clone, Debug, Default)]

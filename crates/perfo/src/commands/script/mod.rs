@@ -235,7 +235,7 @@ fn print(context: &Context, args: &Args) -> anyhow::Result<ExitCode> {
     }
     if args.dump_unsorted_raw_trace {
         dump_unordered(&args.input.name(), &mut reader, &context.notes, &mut out)?;
-    } else if reader.header().features.stat {
+    } else if perfo_analysis::stat::holds_counts(reader.header()) {
         perfo_view::stat::write_readings(reader, &mut out).with_context(|| args.input.name())?;
     } else {
         let mut input = Input::new(args.input.name(), reader, &context.notes, args.options(context)?);
