@@ -6,6 +6,7 @@ use perfo_data::Attr;
 use perfo_kernel::CpuModel;
 use perfo_kernel::sysfs::{CpuPlace, Sysfs};
 
+use crate::metric::Memo;
 use crate::pmu::{Alias, Pmu};
 use crate::tables::{self, Processor, TableError, Tables};
 use crate::{Error, Group, PmuClass, group, resolve, syntax};
@@ -21,6 +22,7 @@ pub struct Catalog {
     processor_key: OnceCell<String>,
     cpu_places: OnceCell<Vec<CpuPlace>>,
     tables: OnceCell<Tables>,
+    metric_memo: Memo,
 }
 
 impl Default for Catalog {
@@ -45,6 +47,7 @@ impl Catalog {
             processor_key: OnceCell::new(),
             cpu_places: OnceCell::new(),
             tables: OnceCell::new(),
+            metric_memo: Memo::default(),
         }
     }
 
@@ -112,6 +115,10 @@ impl Catalog {
     /// The origin of the next event to be parsed. Those after it count up.
     pub(crate) fn next_origin(&self) -> usize {
         self.origins.get()
+    }
+
+    pub(crate) fn metric_memo(&self) -> &Memo {
+        &self.metric_memo
     }
 
     pub(crate) fn processor_key(&self) -> &str {

@@ -42,6 +42,13 @@ fn is_topdown(event: &EventSpec) -> bool {
     is_intel_core(event) && event.attr.config & !0x0700 == 0x8000
 }
 
+impl EventSpec {
+    /// Whether it counts only in its group, so that it must stay with its leader when a weak group is split.
+    pub fn needs_leader(&self) -> bool {
+        is_topdown(self)
+    }
+}
+
 /// The kernel reads Intel's `topdown-*` events only in a group that `slots` leads. This gathers the
 /// loose ones into one group, and puts `slots` first wherever it is needed.
 pub(crate) fn lead_topdown_with_slots(catalog: &Catalog, groups: Vec<Group>) -> Result<Vec<Group>, Error> {

@@ -26,7 +26,7 @@ pub use event::{EventSpec, Group, Measure, PmuClass};
 pub use generic::Tool;
 pub use listing::{Category, Listed, tracepoints};
 pub use memory::{MemoryError, MemoryEvent};
-pub use metric::{DURATION, Formula, MetricError, Plan, PlanOptions, PlannedMetric};
+pub use metric::{DURATION, Formula, Input, MetricError, Plan, PlanOptions, PlannedMetric};
 pub use modifiers::Modifiers;
 pub use pmu::Pmu;
 pub use tables::{Metric, TableError};

@@ -1,6 +1,7 @@
 //! One PMU: its names, and how terms turn into bits of an attribute.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
+use std::collections::HashMap;
 
 use perfo_data::Attr;
 use perfo_kernel::CpuSet;
@@ -25,19 +26,34 @@ pub struct Pmu {
     type_id: OnceCell<Option<u32>>,
     reach: OnceCell<(PmuClass, Option<CpuSet>)>,
     event_names: OnceCell<Vec<String>>,
+    fields: RefCell<HashMap<String, Option<Field>>>,
 }
 
 impl Pmu {
     pub(crate) fn from_sysfs(dir: PmuDir) -> Self {
         let name = dir.name.clone();
-        Self { name, dir: Some(dir), type_id: OnceCell::new(), reach: OnceCell::new(), event_names: OnceCell::new() }
+        Self {
+            name,
+            dir: Some(dir),
+            type_id: OnceCell::new(),
+            reach: OnceCell::new(),
+            event_names: OnceCell::new(),
+            fields: RefCell::default(),
+        }
     }
 
     /// A PMU whose type is fixed, so that sysfs need not be asked.
     pub(crate) fn built_in(name: &str, type_id: u32) -> Self {
         let class = if type_id == Attr::RAW { PmuClass::Core } else { PmuClass::Software };
         let (type_id, reach) = (Some(type_id).into(), (class, None).into());
-        Self { name: name.to_owned(), dir: None, type_id, reach, event_names: OnceCell::new() }
+        Self {
+            name: name.to_owned(),
+            dir: None,
+            type_id,
+            reach,
+            event_names: OnceCell::new(),
+            fields: RefCell::default(),
+        }
     }
 
     /// Its folder in sysfs. The stand-in for a missing core PMU has none.
@@ -113,9 +129,10 @@ impl Pmu {
 
     /// The field called `name`: one from `format/`, or a whole `config` word.
     pub(crate) fn field(&self, name: &str) -> Option<Field> {
-        Field::word(name)
-            .map(|word| Field { word, mask: u64::MAX })
-            .or_else(|| Field::parse(&self.dir()?.format(name)?))
+        let read = || {
+            *self.fields.borrow_mut().entry(name.to_owned()).or_insert_with(|| Field::parse(&self.dir()?.format(name)?))
+        };
+        Field::word(name).map(|word| Field { word, mask: u64::MAX }).or_else(read)
     }
 }
 

@@ -43,6 +43,11 @@ impl CpuModel {
         cfg!(target_arch = "x86_64").then_some((bogomips * 500_000.0) as u64)
     }
 
+    /// Whether the kernel keeps one of each core's counters to detect lockups.
+    pub fn watchdog_holds_a_counter() -> bool {
+        std::fs::read("/proc/sys/kernel/nmi_watchdog").is_ok_and(|state| state.starts_with(b"1"))
+    }
+
     fn from_cpuinfo(lines: &[String]) -> Self {
         let field = |name: &str| {
             let mut pairs = lines.iter().filter_map(|line| line.split_once(':'));

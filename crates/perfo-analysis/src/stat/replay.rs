@@ -11,7 +11,8 @@ use super::{Aggregation, Counted};
 
 /// Whether `stat record` made the recording. A pipe has no feature that says so, but none of its events samples.
 pub fn holds_counts(header: &Header) -> bool {
-    let only_counts = |attr: &Attr| attr.sample_period == 0 && attr.read_format.contains(ReadFormat::TOTAL_TIME_ENABLED);
+    let only_counts =
+        |attr: &Attr| attr.sample_period == 0 && attr.read_format.contains(ReadFormat::TOTAL_TIME_ENABLED);
     header.features.stat || header.events.iter().all(|event| only_counts(&event.attr))
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use perfo_events::{DURATION, PlannedMetric, PmuClass};
+use perfo_events::{DURATION, Input, PlannedMetric, PmuClass};
 
 use super::layout::Cell;
 use super::{Aggregation, Bucket, Layout, Prominence, Tally};
@@ -85,15 +85,19 @@ impl Layout {
                 by_origin.get(origin).into_iter().flatten().copied().filter(fits)
             };
             let input = |index: usize| match metric.inputs.get(index)? {
-                &DURATION => Some(tally.seconds),
+                &DURATION => Some(Input { count: tally.seconds, counters: 1 }),
                 origin => {
                     let value = |slot: usize| {
                         let to_seconds =
                             if event(slot).spec.tool().is_some_and(|tool| tool.is_time()) { 1e-9 } else { 1.0 };
-                        matches!(rows[slot].count, Some(Count::Value(_)))
-                            .then(|| tally.cells[slot].extrapolated * to_seconds)
+                        matches!(rows[slot].count, Some(Count::Value(_))).then(|| Input {
+                            count: tally.cells[slot].extrapolated * to_seconds,
+                            counters: rows[slot].counters,
+                        })
                     };
-                    slots_of(origin).map(value).reduce(|sum, next| Some(sum? + next?))?
+                    let add =
+                        |a: Input, b: Input| Input { count: a.count + b.count, counters: a.counters + b.counters };
+                    slots_of(origin).map(value).reduce(|sum, next| Some(add(sum?, next?)))?
                 }
             };
             let value = metric.value.evaluate(&input).map(|value| value * metric.metric.scale);

@@ -1,5 +1,8 @@
 //! A metric's expression with everything known beforehand filled in, so that only counts remain.
 
+use std::collections::HashMap;
+use std::sync::Arc;
+
 use super::expression::Expression;
 use crate::tables::is_for;
 use crate::{Catalog, Metric, Tool};
@@ -15,24 +18,35 @@ pub struct Formula(Node);
 #[derive(Clone, Debug)]
 enum Node {
     Number(f64),
-    Input(usize),
-    Binary(fn(f64, f64) -> f64, Box<[Node; 2]>),
+    Count(usize),
+    Counters(usize),
+    Binary(fn(f64, f64) -> f64, Arc<[Node; 2]>),
     /// The condition, then, else.
-    Choice(Box<[Node; 3]>),
+    Choice(Arc<[Node; 3]>),
+}
+
+/// What is known of one input.
+#[derive(Clone, Copy, Debug)]
+pub struct Input {
+    /// The sum of its counts.
+    pub count: f64,
+    /// How many counters that is the sum of.
+    pub counters: usize,
 }
 
 impl Formula {
     /// Its value; none if an input that it needs is missing, or it divides by zero.
-    pub fn evaluate(&self, input: &dyn Fn(usize) -> Option<f64>) -> Option<f64> {
+    pub fn evaluate(&self, input: &dyn Fn(usize) -> Option<Input>) -> Option<f64> {
         self.0.evaluate(input)
     }
 }
 
 impl Node {
-    fn evaluate(&self, input: &dyn Fn(usize) -> Option<f64>) -> Option<f64> {
+    fn evaluate(&self, input: &dyn Fn(usize) -> Option<Input>) -> Option<f64> {
         let value = match self {
             Self::Number(number) => *number,
-            Self::Input(index) => input(*index)?,
+            Self::Count(index) => input(*index)?.count,
+            Self::Counters(index) => input(*index)?.counters as f64,
             Self::Binary(operator, sides) => operator(sides[0].evaluate(input)?, sides[1].evaluate(input)?),
             Self::Choice(parts) => parts[if parts[0].evaluate(input)? == 0.0 { 2 } else { 1 }].evaluate(input)?,
         };
@@ -67,17 +81,38 @@ pub(super) struct Binder<'a> {
     fact: &'a dyn Fn(Tool) -> Option<f64>,
     /// The events that the formulas read, as `-e` would take them. An input is an index into this.
     pub(super) inputs: Vec<String>,
-    chain: usize,
+    /// The metrics that are being written out, outermost first.
+    chain: Vec<&'a str>,
+    /// Those that have been, and how many terms each has.
+    done: HashMap<&'a str, (Formula, usize)>,
     size: usize,
 }
 
 impl<'a> Binder<'a> {
     pub(super) fn new(catalog: &'a Catalog, known: &'a [&'a Metric], fact: &'a dyn Fn(Tool) -> Option<f64>) -> Self {
-        Self { catalog, known, fact, inputs: Vec::new(), chain: 0, size: 0 }
+        Self { catalog, known, fact, inputs: Vec::new(), chain: Vec::new(), done: HashMap::new(), size: 0 }
+    }
+
+    pub(super) fn metric(&mut self, metric: &'a Metric) -> Result<Formula, String> {
+        let (name, before) = (metric.name.as_str(), self.size);
+        if let Some((formula, size)) = self.done.get(name) {
+            self.size += size;
+            return Ok(formula.clone());
+        } else if self.chain.contains(&name) || self.chain.len() == LONGEST_CHAIN {
+            return Err(format!(
+                "'{name}' is defined in terms of itself, or of a chain of over {LONGEST_CHAIN} metrics"
+            ));
+        }
+        self.chain.push(name);
+        let formula = self.formula(&metric.expression)?;
+        self.chain.pop();
+        self.done.insert(name, (formula.clone(), self.size - before));
+        Ok(formula)
     }
 
     pub(super) fn formula(&mut self, text: &str) -> Result<Formula, String> {
-        self.node(&Expression::parse(text)?).map(Formula)
+        let expression = self.catalog.metric_memo().expression(text)?;
+        self.node(&expression).map(Formula)
     }
 
     fn node(&mut self, expression: &Expression) -> Result<Node, String> {
@@ -95,16 +130,17 @@ impl<'a> Binder<'a> {
             // A branch that cannot be taken may name events that this machine lacks.
             ("if", [condition, then, otherwise], _) => match self.node(condition)? {
                 Node::Number(known) => self.node(if known == 0.0 { otherwise } else { then })?,
-                condition => Node::Choice(Box::new([condition, self.node(then)?, self.node(otherwise)?])),
+                condition => Node::Choice(Arc::new([condition, self.node(then)?, self.node(otherwise)?])),
             },
             ("has_event", [Expression::Name(event)], _) => Node::Number((instances(event) > 0).into()),
             ("source_count", [Expression::Name(event)], _) => Node::Number(instances(event) as f64),
+            ("aggr_nr", [Expression::Name(event)], _) => Node::Counters(self.input(event)),
             ("strcmp_cpuid_str", [Expression::Name(pattern)], _) => {
                 Node::Number(is_for(pattern, self.catalog.processor_key()).into())
             }
             (_, [left, right], Some(operator)) => match [self.node(left)?, self.node(right)?] {
                 [Node::Number(left), Node::Number(right)] => Node::Number(operator(left, right)),
-                sides => Node::Binary(operator, Box::new(sides)),
+                sides => Node::Binary(operator, Arc::new(sides)),
             },
             _ => return Err(format!("there is no function '{function}' of {} arguments", operands.len())),
         })
@@ -116,20 +152,19 @@ impl<'a> Binder<'a> {
             return value.map(Node::Number).ok_or_else(|| format!("'{name}' is not known on this machine"));
         }
         // A metric may be named after the event that it reads.
-        let is_other = |metric: &&&Metric| metric.name == name && !metric.expression.contains(name);
-        if let Some(metric) = self.known.iter().find(is_other) {
-            if self.chain == LONGEST_CHAIN {
-                return Err(format!("'{name}' is defined in terms of itself"));
-            }
-            self.chain += 1;
-            let formula = self.formula(&metric.expression)?;
-            self.chain -= 1;
-            return Ok(formula.0);
+        let is_other = |metric: &&&Metric| metric.name == name && self.chain.last() != Some(&name);
+        match self.known.iter().find(is_other) {
+            Some(metric) => self.metric(metric).map(|formula| formula.0),
+            None if name == "NaN" => Ok(Node::Number(f64::NAN)),
+            None => Ok(Node::Count(self.input(name))),
         }
-        Ok(Node::Input(self.inputs.iter().position(|known| known.eq_ignore_ascii_case(name)).unwrap_or_else(|| {
-            self.inputs.push(name.to_owned());
+    }
+
+    fn input(&mut self, event: &str) -> usize {
+        self.inputs.iter().position(|known| known.eq_ignore_ascii_case(event)).unwrap_or_else(|| {
+            self.inputs.push(event.to_owned());
             self.inputs.len() - 1
-        })))
+        })
     }
 }
 
@@ -142,7 +177,7 @@ mod tests {
         let catalog = Catalog::new();
         let mut binder = Binder::new(&catalog, &[], &|fact| (fact == Tool::SmtOn).then_some(1.0));
         let formula = binder.formula(text)?;
-        Ok((formula.evaluate(&|index| Some(10.0 * (index + 1) as f64)), binder.inputs))
+        Ok((formula.evaluate(&|index| Some(Input { count: 10.0 * (index + 1) as f64, counters: 3 })), binder.inputs))
     }
 
     #[test]
@@ -152,7 +187,7 @@ mod tests {
             ("8 / 4 / 2 - 1 - 1", -1.0),
             ("-(1 - 3) * 1e-1 * 1e+1", 2.0),
             ("1 + 1 if a > b else 3 if a < b & b > 15 else 4", 3.0),
-            ("min(a, b) + max(a, b) % 7 + d_ratio(a, 0)", 16.0),
+            ("min(a, b) + max(a, b) % 7 + d_ratio(a, 0) + aggr_nr(a)", 19.0),
         ];
         for (text, expected) in cases {
             assert_eq!(value(text).unwrap().0, Some(expected), "{text}");

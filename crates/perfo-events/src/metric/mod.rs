@@ -4,12 +4,16 @@ mod expression;
 mod formula;
 mod plan;
 
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use expression::Expression;
 use formula::Binder;
-pub use formula::Formula;
+pub use formula::{Formula, Input};
 pub use plan::Plan;
 
-use crate::tables::is_for;
-use crate::{Catalog, EventSpec, Metric, PmuClass};
+use crate::{Catalog, EventSpec, Group, Metric, PmuClass};
 
 /// Why metrics cannot be measured.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -63,6 +67,24 @@ struct Bound {
     events: Vec<EventSpec>,
 }
 
+/// What has been parsed so far. Hundreds of metrics refer to the same few events and to each other.
+#[derive(Debug, Default)]
+pub(crate) struct Memo {
+    expressions: RefCell<HashMap<String, Rc<Expression>>>,
+    events: RefCell<HashMap<String, Result<Vec<Group>, String>>>,
+}
+
+impl Memo {
+    fn expression(&self, text: &str) -> Result<Rc<Expression>, String> {
+        if let Some(known) = self.expressions.borrow().get(text) {
+            return Ok(Rc::clone(known));
+        }
+        let parsed = Rc::new(Expression::parse(text)?);
+        self.expressions.borrow_mut().insert(text.to_owned(), Rc::clone(&parsed));
+        Ok(parsed)
+    }
+}
+
 impl Catalog {
     /// The metrics that this machine has events for.
     pub fn metrics(&self) -> Vec<&Metric> {
@@ -70,7 +92,8 @@ impl Catalog {
         let options = PlanOptions { no_threshold: true, ..PlanOptions::default() };
         let mut usable: Vec<&Metric> = Vec::new();
         for metric in all {
-            let binds = |core: &&crate::Pmu| self.bind(metric, &core.name, all, options).is_ok();
+            let binds =
+                |core: &&crate::Pmu| metric.is_for(&core.name) && self.bind(metric, &core.name, all, options).is_ok();
             if !usable.iter().any(|known| known.name == metric.name && known.pmu == metric.pmu)
                 && self.core_pmus().iter().any(binds)
             {
@@ -81,17 +104,10 @@ impl Catalog {
     }
 
     fn bind(&self, metric: &Metric, core: &str, all: &[Metric], options: PlanOptions) -> Result<Bound, String> {
-        let applies = |metric: &&Metric| {
-            metric.pmu.as_ref().is_none_or(|pmu| pmu == core)
-                && metric.processors.as_ref().is_none_or(|pattern| is_for(pattern, self.processor_key()))
-        };
-        if !applies(&metric) {
-            return Err("it is for another processor".to_owned());
-        }
-        let known: Vec<&Metric> = std::iter::once(metric).chain(all.iter().filter(applies)).collect();
+        let known: Vec<&Metric> = all.iter().filter(|other| other.is_for(core)).collect();
         let fact = |fact| self.fact(fact, options.system_wide, options.core_wide);
         let mut binder = Binder::new(self, &known, &fact);
-        let value = binder.formula(&metric.expression)?;
+        let value = binder.metric(metric)?;
         let needed = binder.inputs.len();
         let threshold = metric.threshold.as_ref().and_then(|text| binder.formula(text).ok());
         let mut inputs = binder.inputs;
@@ -109,9 +125,14 @@ impl Catalog {
 
     /// The event `text`, as the cores of the PMU `core` have it.
     fn on_core(&self, text: &str, core: &str) -> Result<EventSpec, String> {
-        let groups = self.parse_as_written(text).map_err(|error| error.message)?;
-        let mut events = groups.into_iter().flat_map(|group| group.events);
-        events.find(|event| event.class != PmuClass::Core || event.pmu == core).ok_or(format!("{core} has no {text}"))
+        let mut known = self.metric_memo().events.borrow_mut();
+        let groups =
+            known.entry(text.to_owned()).or_insert_with(|| self.parse_as_written(text).map_err(|error| error.message));
+        let mut events = groups.as_ref()?.iter().flat_map(|group| &group.events);
+        events
+            .find(|event| event.class != PmuClass::Core || event.pmu == core)
+            .cloned()
+            .ok_or_else(|| format!("{core} has no {text}"))
     }
 }
 

@@ -1,5 +1,7 @@
 //! Plans the events that metrics need, so that metrics share counters where that keeps them accurate.
 
+use perfo_kernel::CpuModel;
+
 use super::{Bound, DURATION, MetricError, PlanOptions, PlannedMetric};
 use crate::{Catalog, EventSpec, Group, Metric, PmuClass, Tool, glob_matches, tables};
 
@@ -54,7 +56,7 @@ impl Plan {
         let has_register =
             |pmu: &&crate::Pmu| ["slots", "topdown-retiring"].iter().all(|name| pmu.driver_event(name).is_some());
         let Some(core) = catalog.core_pmus().into_iter().find(has_register) else { return Ok(()) };
-        let mut all = tables::pipeline_metrics();
+        let mut all = tables::pipeline_metrics(catalog.processor_key());
         all.retain(|metric| metric.is_in("TopdownL1") && metric.expression.contains(r"topdown\-retiring"));
         all.iter_mut().for_each(|metric| metric.pmu = Some(core.name.clone()));
         self.add(catalog, &all.iter().collect::<Vec<_>>(), &all, PlanOptions { no_group: false, ..options })
@@ -113,6 +115,9 @@ impl Plan {
         for (metric, core) in
             chosen.iter().flat_map(|&metric| catalog.core_pmus().into_iter().map(move |core| (metric, core)))
         {
+            if !metric.is_for(&core.name) {
+                continue;
+            }
             match catalog.bind(metric, &core.name, all, options) {
                 Ok(found) => bound.push((metric, own_core(catalog, &found.events, options), found)),
                 Err(cause) => failure = failure.or(Some(MetricError::Unusable(metric.name.clone(), cause))),
@@ -136,7 +141,7 @@ impl Plan {
             });
         }
         for (metric, pmu, found) in bound {
-            let options = PlanOptions { no_group: options.no_group || metric.ungrouped, ..options };
+            let options = PlanOptions { no_group: options.no_group || !fits_in_group(catalog, metric), ..options };
             let inputs = self.origins(catalog, &found, pmu.as_deref(), options);
             let inputs = inputs.map_err(|error| MetricError::Unusable(metric.name.clone(), error.message))?;
             let Bound { value, threshold, .. } = found;
@@ -154,11 +159,12 @@ impl Plan {
         options: PlanOptions,
     ) -> Result<Vec<usize>, crate::Error> {
         let inputs = || bound.inputs.iter().zip(&bound.events);
-        let grouped = |event: &EventSpec| is_hardware(event) && !options.no_group;
+        let grouped = |event: &EventSpec| is_hardware(event) && (!options.no_group || event.needs_leader());
         let members: Vec<&String> = inputs().filter(|(_, event)| grouped(event)).map(|(text, _)| text).collect();
         let mut member_origins = self.set(catalog, &members, core, options.no_merge)?.into_iter();
         let origin = |(text, event): (&String, &EventSpec)| match event.tool() {
-            Some(Tool::DurationTime) => Ok(DURATION),
+            // A metric needs a row to stand beside.
+            Some(Tool::DurationTime) if bound.inputs.len() > 1 => Ok(DURATION),
             _ if grouped(event) => Ok(member_origins.next().unwrap_or_default()),
             _ => {
                 let core = core.filter(|_| event.class == PmuClass::Core);
@@ -195,6 +201,15 @@ impl Plan {
         let origins: Vec<usize> = (first..).take(members.len()).collect();
         self.sets.push(keys.into_iter().zip(origins.iter().copied()).collect());
         Ok(origins)
+    }
+}
+
+fn fits_in_group(catalog: &Catalog, metric: &Metric) -> bool {
+    match metric.constraint.as_str() {
+        "NO_GROUP_EVENTS" => false,
+        "NO_GROUP_EVENTS_NMI" | "NO_NMI_WATCHDOG" | "NO_THRESHOLD_AND_NMI" => !CpuModel::watchdog_holds_a_counter(),
+        "NO_GROUP_EVENTS_SMT" => catalog.fact(Tool::SmtOn, false, false) == Some(0.0),
+        _ => true,
     }
 }
 

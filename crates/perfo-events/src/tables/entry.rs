@@ -171,10 +171,8 @@ pub struct Metric {
     pub description: String,
     /// The only core PMU that it is for.
     pub pmu: Option<String>,
-    /// The only processors that it is for, as a `mapfile.csv` writes them.
-    pub(crate) processors: Option<String>,
-    /// Its events do not fit in one group.
-    pub(crate) ungrouped: bool,
+    /// When its events do not fit in one group, such as `NO_GROUP_EVENTS_NMI`.
+    pub(crate) constraint: String,
 }
 
 impl Metric {
@@ -193,9 +191,12 @@ impl Metric {
             summary: owned("BriefDescription").unwrap_or_default(),
             description: owned("PublicDescription").unwrap_or_default(),
             pmu: unit(entry, pmu).filter(|unit| unit.starts_with("cpu_") || unit.starts_with("armv")),
-            processors: owned("Processors"),
-            ungrouped: text(entry, "MetricConstraint") == Some("NO_GROUP_EVENTS"),
+            constraint: owned("MetricConstraint").unwrap_or_default(),
         })
+    }
+
+    pub(crate) fn is_for(&self, core: &str) -> bool {
+        self.pmu.as_ref().is_none_or(|pmu| pmu == core)
     }
 
     /// Whether it is in the group `name`, in any case.

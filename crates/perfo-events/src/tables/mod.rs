@@ -55,19 +55,29 @@ pub(crate) fn user_folder() -> Option<PathBuf> {
     set("PERFO_EVENT_TABLES").or_else(|| usual.map(|share| share.join("perfo/events")).find(|folder| folder.is_dir()))
 }
 
-fn built_in_metrics(table: &str) -> Vec<Metric> {
-    let entries: Vec<Value> = serde_json::from_str(table).unwrap_or_default();
-    entries.iter().filter_map(|entry| Metric::from_json(entry, None)).collect()
+/// The entries of one of our own tables, but for those whose `Processors` leave out the processor `key`.
+fn built_in_entries(table: &str, key: &str) -> Vec<Value> {
+    let mut entries: Vec<Value> = serde_json::from_str(table).unwrap_or_default();
+    let mut verdicts = HashMap::new();
+    entries.retain(|entry| {
+        let pattern = entry["Processors"].as_str();
+        pattern.is_none_or(|pattern| *verdicts.entry(pattern.to_owned()).or_insert_with(|| is_for(pattern, key)))
+    });
+    entries
+}
+
+fn built_in_metrics(table: &str, key: &str) -> Vec<Metric> {
+    built_in_entries(table, key).iter().filter_map(|entry| Metric::from_json(entry, None)).collect()
 }
 
 /// The metrics of `stat` without options. They need no other table.
 pub(crate) fn generic_metrics() -> Vec<Metric> {
-    built_in_metrics(built_in::GENERIC_METRICS)
+    built_in_metrics(built_in::GENERIC_METRICS, "")
 }
 
 /// The built-in metrics that only some processors have events for.
-pub(crate) fn pipeline_metrics() -> Vec<Metric> {
-    built_in_metrics(built_in::PIPELINE_METRICS)
+pub(crate) fn pipeline_metrics(key: &str) -> Vec<Metric> {
+    built_in_metrics(built_in::PIPELINE_METRICS, key)
 }
 
 impl Tables {
@@ -77,9 +87,7 @@ impl Tables {
             if let Some(folder) = folder {
                 tables.add_folder(folder, processor);
             }
-            let mut usual: Vec<Value> = serde_json::from_str(built_in::USUAL_NAMES).unwrap_or_default();
-            usual.retain(|entry| entry["Processors"].as_str().is_some_and(|pattern| is_for(pattern, &processor.key)));
-            tables.add(&usual, "vendor", processor.pmu.as_deref());
+            tables.add(&built_in_entries(built_in::USUAL_NAMES, &processor.key), "vendor", processor.pmu.as_deref());
             for (_, compressed) in built_in::EVENTS.iter().filter(|(pattern, _)| is_for(pattern, &processor.key)) {
                 let path = Path::new("libpfm4");
                 let bytes = zstd::decode_all(*compressed).map_err(|cause| TableError::new(path, cause));
@@ -87,7 +95,8 @@ impl Tables {
                 tables.add(&entries, "vendor", processor.pmu.as_deref());
             }
         }
-        tables.metrics.extend(generic_metrics().into_iter().chain(pipeline_metrics()));
+        let key = processors.first().map_or("", |processor| &processor.key);
+        tables.metrics.extend(generic_metrics().into_iter().chain(pipeline_metrics(key)));
         tables
     }
 

@@ -8,6 +8,7 @@ use anyhow::{Result, bail};
 use perfo_analysis::stat::{Aggregation, Count, Counted, CpuLocation, Machine, Table};
 use perfo_data::{Attr, AttrFlags};
 use perfo_events::{Catalog, EventSpec};
+use perfo_kernel::CpuModel;
 use perfo_kernel::process::{self, Task};
 use perfo_record::{Counting, Error, Refusal, Start, Target};
 use perfo_view::describe::attr_table;
@@ -143,7 +144,7 @@ pub(super) fn advise(notes: &Notes, table: &Table<'_>) {
         notes.note("what happens in the kernel was not counted; that needs root, CAP_PERFMON, or kernel.perf_event_paranoid at 1 or less");
     }
     if missed().any(|row| row.share == 0.0 && row.cgroup.is_none()) {
-        let watchdog = std::fs::read("/proc/sys/kernel/nmi_watchdog").is_ok_and(|state| state.starts_with(b"1"));
+        let watchdog = CpuModel::watchdog_holds_a_counter();
         let more = if watchdog { ", or free a counter with: sudo sysctl kernel.nmi_watchdog=0" } else { "" };
         notes.note(format_args!(
             "some events never had a counter; run for longer, use smaller groups or fewer events{more}"

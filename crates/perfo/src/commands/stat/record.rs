@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result};
 use perfo_analysis::stat::{Machine, Options};
-use perfo_data::Features;
 use perfo_data::counting::StatRecord;
 use perfo_data::write::Writer;
+use perfo_data::{Features, SampleType};
 use perfo_record::{CountLog, Counting, Staged, Totals};
 
 const FAILURE: &str = "cannot write the recording";
@@ -28,7 +28,11 @@ impl Recording {
         summing: Options,
         interval: Option<u32>,
     ) -> Result<Self> {
-        let events = CountLog::events(counting);
+        let mut events = CountLog::events(counting);
+        if path == "-" {
+            // perf's `script` takes the events of a pipe for sampled ones if they have any sample fields.
+            events.iter_mut().for_each(|event| event.attr.sample_type = SampleType::empty());
+        }
         let command_line = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
         let features =
             Features { stat: true, command_line, event_descs: events.clone(), ..perfo_record::describe_machine() };
