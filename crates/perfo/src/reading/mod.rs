@@ -131,6 +131,15 @@ impl Input {
             self.notes.note(format_args!("{name}: its hardware trace is not decoded; showing its ordinary samples"));
         }
     }
+
+    /// Fails if records that the header promises could not be read, so that scripts do not take a part for the whole.
+    pub(crate) fn ensure_complete(&self) -> anyhow::Result<()> {
+        let lost_records = |damage: &Damage| !matches!(damage, Damage::Unfinished | Damage::BadFeatures);
+        let is_complete =
+            self.session.header().data.is_none() || !self.session.summary().damage.iter().any(lost_records);
+        anyhow::ensure!(is_complete, "{}: only part of the recording could be read", self.name);
+        Ok(())
+    }
 }
 
 pub(crate) fn warn_of_damage(name: &str, damage: &[Damage], notes: &Notes) {

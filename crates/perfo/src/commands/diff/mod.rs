@@ -170,6 +170,7 @@ pub(crate) fn run(context: &Context, words: &[OsString]) -> anyhow::Result<ExitC
 
     args.print(context, &sections)?;
     let failed = advise(&sections, args.fail_above, context, &notes)?;
+    recordings.iter().try_for_each(|recording| recording.input.ensure_complete())?;
     Ok(if failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 

@@ -140,14 +140,7 @@ pub(crate) fn run(context: &Context, words: &[OsString]) -> anyhow::Result<ExitC
 
 /// Reports on one recording. In the browser, the user may choose another.
 fn report(context: &Context, args: &mut Args) -> anyhow::Result<Option<PathBuf>> {
-    let asks_for_text = args.stdio
-        || args.json
-        || args.header.header
-        || args.inspect.threads
-        || args.total_cycles
-        || args.field_separator.is_some()
-        || (args.input.path() == "-" && !args.tui);
-    let uses_browser = browsing::is_wanted(context, asks_for_text, args.tui)?;
+    let uses_browser = browsing::is_wanted(context, args.asks_for_text(), args.tui)?;
     let reader = args.input.reader()?;
     let mut out = context.paged_stdout()?;
     if args.header.header_only || args.inspect.is_wanted() {
@@ -179,6 +172,7 @@ fn report(context: &Context, args: &mut Args) -> anyhow::Result<Option<PathBuf>>
     input.conclude();
     let summary = input.session.summary();
     if summary.samples == 0 {
+        input.ensure_complete()?;
         context.notes.note(format_args!("{}: the recording has no samples", input.name));
         return Ok(None);
     }
@@ -208,6 +202,7 @@ fn report(context: &Context, args: &mut Args) -> anyhow::Result<Option<PathBuf>>
     }
     out.write_all(&thread_counts)?;
     out.finish()?;
+    input.ensure_complete()?;
     // Freeing hundreds of thousands of rows takes longer than printing them.
     std::mem::forget(sections);
     std::mem::forget((profile, input));
@@ -215,6 +210,16 @@ fn report(context: &Context, args: &mut Args) -> anyhow::Result<Option<PathBuf>>
 }
 
 impl Args {
+    fn asks_for_text(&self) -> bool {
+        self.stdio
+            || self.json
+            || self.header.header
+            || self.inspect.threads
+            || self.total_cycles
+            || self.field_separator.is_some()
+            || (self.input.path() == "-" && !self.tui)
+    }
+
     /// Adds to `query` what only `report` can ask.
     fn refine(&self, query: &mut Query, context: &Context, header: &Header) -> anyhow::Result<()> {
         ensure!(self.parallelism.is_none() || has_switches(header), NO_SWITCHES);
