@@ -292,7 +292,7 @@ impl Binary {
 
     pub(crate) fn demangles(&self) -> bool {
         match self.origin.kind {
-            Kind::File | Kind::Vdso | Kind::Jit { .. } => self.context.search.demangle,
+            Kind::File | Kind::Vdso | Kind::Jit { .. } | Kind::JitDump { .. } => self.context.search.demangle,
             Kind::Kernel { .. } | Kind::Module { .. } | Kind::Generated { .. } => self.context.search.demangle_kernel,
         }
     }
@@ -344,6 +344,10 @@ impl Binary {
                     let shift = kernel::displacement(&elf::symbols::table(&[&elf], false), reference.as_ref());
                     (elf, Placement::Shifted(shift))
                 }
+                Kind::JitDump { pid } => {
+                    let dump = context.jit_dump(*pid, &origin.path).ok_or(Problem::Missing)?;
+                    (Elf::parse(&origin.path, dump.image().into())?, Placement::Segments)
+                }
                 Kind::Jit { .. } | Kind::Generated { .. } => return Err(Problem::Missing),
             };
             Ok(Image { elf: Arc::new(elf), placement })
@@ -358,7 +362,7 @@ impl Binary {
         let (context, origin) = (&self.context, &self.origin);
         let listed = |table, shift| Symbols { table, placement: Placement::Shifted(shift), stripped: false };
         match &origin.kind {
-            Kind::File | Kind::Vdso => self.symbols_of_image(),
+            Kind::File | Kind::Vdso | Kind::JitDump { .. } => self.symbols_of_image(),
             Kind::Jit { pid } => Ok(listed(context.perf_map(*pid)?, 0)),
             Kind::Generated { start, size } => {
                 let name = Text::nul_terminated(origin.path.as_os_str().as_bytes().to_vec().into());

@@ -32,6 +32,7 @@ pub use debuginfod::Debuginfod;
 pub use demangle::demangle;
 pub use dwarf::SourceFrame;
 pub use elf::{Architecture, LoadedSection, build_id_of};
+pub use jit::{CodeLoad, JitDump, is_jitdump_path, perf_map_path};
 pub use library::{Library, Provenance, Search};
 pub use origin::{Inode, Kind, Origin};
 pub use problem::Problem;

@@ -8,8 +8,10 @@ use std::time::SystemTime;
 
 use foldhash::HashMap;
 use perfo_data::BuildId;
+use perfo_data::features::JitFile;
 
 use crate::bytes::Bytes;
+use crate::jit::JitState;
 use crate::kernel::KallsymsFiles;
 use crate::{Architecture, Binary, BuildIdCache, Debuginfod, Origin, running};
 
@@ -36,7 +38,7 @@ pub struct Search {
     pub demangle: bool,
     /// Demangle the names of kernel code.
     pub demangle_kernel: bool,
-    /// Trust a perf map whoever owns it.
+    /// Trust a perf map or jitdump whoever owns it.
     pub force: bool,
 }
 
@@ -67,12 +69,18 @@ pub struct Provenance {
     pub arch: Option<String>,
     /// When the recording ended. A file that was modified later is not the one that ran.
     pub recorded_at: Option<SystemTime>,
+    /// The recorded programs are still running.
+    pub is_live: bool,
+    /// Samples are stamped by `CLOCK_MONOTONIC`, as jitdumps are.
+    pub is_monotonic: bool,
+    /// The perf maps and jitdumps that the recording holds.
+    pub jit_files: Vec<JitFile>,
 }
 
 impl Provenance {
     /// For samples that are being taken here and now.
     pub fn live() -> Self {
-        Self { release: Some(running::release()), arch: Some(running::arch()), recorded_at: None }
+        Self { release: Some(running::release()), arch: Some(running::arch()), is_live: true, ..Self::default() }
     }
 
     /// The kernel's architecture. If the recording does not say, it is taken to be this machine's.
@@ -97,6 +105,7 @@ pub(crate) struct Context {
     pub(crate) provenance: Provenance,
     pub(crate) cache: Option<BuildIdCache>,
     pub(crate) kallsyms: KallsymsFiles,
+    pub(crate) jit: JitState,
     offered: Mutex<HashMap<BuildId, Bytes>>,
 }
 
@@ -123,7 +132,7 @@ impl Context {
 
 /// Hands out the binaries of one recording, one for each distinct [`Origin`].
 pub struct Library {
-    context: Arc<Context>,
+    pub(crate) context: Arc<Context>,
     binaries: Mutex<HashMap<Origin, Arc<Binary>>>,
 }
 
@@ -136,6 +145,7 @@ impl Library {
             provenance,
             cache: cache.map(BuildIdCache::new),
             kallsyms: KallsymsFiles::default(),
+            jit: JitState::default(),
             offered: Mutex::default(),
         };
         Self { context: Arc::new(context), binaries: Mutex::default() }

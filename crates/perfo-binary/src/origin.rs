@@ -22,6 +22,12 @@ impl Origin {
     pub fn new(kind: Kind, path: impl Into<PathBuf>) -> Self {
         Self { kind, path: path.into(), build_id: None, inode: None }
     }
+
+    /// False for the image of a jitdump, read directly or injected, in which distances between functions mean nothing.
+    pub fn is_laid_out_as_run(&self) -> bool {
+        let is_injected = self.path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"jitted-"));
+        !is_injected && !matches!(self.kind, Kind::JitDump { .. })
+    }
 }
 
 /// The kinds of module, each with its own source of names.
@@ -33,7 +39,12 @@ pub enum Kind {
     Vdso,
     /// Code that a process generated and listed in a perf map.
     Jit {
-        /// The process, as it knows itself.
+        /// The process.
+        pid: u32,
+    },
+    /// Code that a process generated and described in the jitdump at the origin's path. Offsets are in its image.
+    JitDump {
+        /// The process.
         pid: u32,
     },
     /// The kernel without its modules.

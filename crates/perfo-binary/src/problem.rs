@@ -38,6 +38,12 @@ pub enum Problem {
     /// A process ran code of its own making and did not name it.
     #[error("the process wrote no perf map for the code that it generated")]
     NoPerfMap,
+    /// A perf map or jitdump is cut or malformed. What is whole in it is used.
+    #[error("{} is cut short or malformed, so some generated code may have no name", path.display())]
+    Damaged {
+        /// The file.
+        path: PathBuf,
+    },
     /// Anyone can write to `/tmp`, so a stranger's map could be a forgery.
     #[error("{} belongs to another user", path.display())]
     Untrusted {
@@ -58,6 +64,7 @@ impl Problem {
             Self::ForeignKernel => "run `perfo archive` where it was recorded, or give --kallsyms or --vmlinux",
             Self::Restricted => "run as root, or set kernel.kptr_restrict=0 and kernel.perf_event_paranoid=1",
             Self::NoPerfMap => "turn on the runtime's perf map, as `node --perf-basic-prof` does",
+            Self::Damaged { .. } => "let the program exit by itself, so that it writes all",
             Self::Untrusted { .. } => "give --force if you trust it",
         }
     }

@@ -42,6 +42,15 @@ impl Task {
         self.describe().is_some_and(|task| !task.ended)
     }
 
+    /// How long ago it was created.
+    pub fn age(self) -> Option<std::time::Duration> {
+        let stat = fs::read(format!("/proc/{}/stat", self.tid)).ok()?;
+        let after_name = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;
+        let ticks: u64 = after_name.split_whitespace().nth(19)?.parse().ok()?;
+        let born = std::time::Duration::from_millis(ticks.checked_mul(1000)? / rustix::param::clock_ticks_per_second());
+        Some(crate::clock::now(libc::CLOCK_BOOTTIME)?.saturating_sub(born))
+    }
+
     /// The real id of its user.
     pub fn owner(self) -> Option<u32> {
         status_field(self.tid, "Uid")?.split('\t').next()?.parse().ok()

@@ -23,7 +23,7 @@ pub use count::{CountLog, Counting, Totals};
 pub use describe::{Synthesis, describe_machine};
 pub use drain::{Lane, parse_lanes};
 pub use error::Error;
-pub use inject::{BuildIds, Injection};
+pub use inject::{BuildIds, Injection, JitImages};
 pub use notice::Notice;
 pub use open::{Counter, EventSet, OnUnsupported, OpenEvent, Refusal, Request, Start};
 pub use output::{Output, Rotation, Staged, Written, copy_running_kernel};

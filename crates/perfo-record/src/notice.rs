@@ -9,6 +9,13 @@ use crate::EventListing;
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[expect(missing_docs, reason = "each message says what its variant means")]
 pub enum Notice {
+    /// A perf map or jitdump could not be put in the recording.
+    JitNotKept {
+        /// The file.
+        path: PathBuf,
+        /// Why.
+        cause: String,
+    },
     NoHardwareCounters,
     FrequencyLowered {
         wanted: u64,
@@ -69,6 +76,7 @@ impl fmt::Display for Notice {
                     "the maps of process {pid} took too long to read, and some are missing; raise --proc-map-timeout"
                 )
             }
+            Self::JitNotKept { path, cause } => write!(out, "{} is not kept in the recording: {cause}", path.display()),
             Self::NotKept { path, others, cache, cause } => {
                 let others = if *others > 0 { format!(" and {others} more") } else { String::new() };
                 write!(out, "cannot keep {}{others} in {}: {cause}", path.display(), cache.display())

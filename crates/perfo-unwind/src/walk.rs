@@ -5,7 +5,7 @@ use perfo_binary::{Architecture, Binary};
 
 use crate::instructions::{self, Preceding};
 use crate::machine::{Machine, Registers};
-use crate::rule::Rule;
+use crate::rule::{Rule, Simple};
 use crate::stack::Stack;
 use crate::tables::Tables;
 use crate::{AddressSpace, Code, End, Frame, Snapshot};
@@ -60,6 +60,7 @@ impl Unwinder {
         };
         // What is left of the kernel's chain, once the copy of the stack has run out.
         let mut beyond: Option<&[u64]> = None;
+        let mut callee = None;
         for _ in 0..MOST_FRAMES {
             let rule = self.rule(machine, code, frame);
             let is_trampoline =
@@ -80,6 +81,9 @@ impl Unwinder {
             }
             let step = match rule {
                 _ if beyond.is_some() => Err(End::StackCut),
+                Rule::Unknown if walk.is_in_bare_trampoline(code, callee) => {
+                    walk.step(&Rule::Simple(Simple::at_entry(machine, machine.word.into())), frame)
+                }
                 Rule::Unknown => self.step_without_table(&mut walk, code, frame),
                 rule => walk.step(rule, frame),
             };
@@ -101,7 +105,7 @@ impl Unwinder {
                     None => return End::BadTable,
                 },
             };
-            code = caller.1;
+            callee = Some(std::mem::replace(&mut code, caller.1));
             frame = if is_trampoline { Frame::InstructionPointer(caller.0) } else { Frame::ReturnAddress(caller.0) };
             walk.registers.set(machine.instruction_pointer, Some(caller.0));
         }
@@ -220,6 +224,20 @@ impl<'a, S: AddressSpace + ?Sized> Walk<'a, S> {
             Rule::Outermost => Err(End::Complete),
             Rule::Unknown => Err(End::NoTable),
         }
+    }
+
+    /// CPython names each Python function by calling its interpreter through a copy of a trampoline. On x86-64 that
+    /// has one word of frame and, in some versions, no frame record.
+    fn is_in_bare_trampoline(&self, code: Code<'_>, callee: Option<Code<'_>>) -> bool {
+        let is_interpreter = |callee: Code<'_>| {
+            let symbol =
+                callee.binary.filter(|binary| binary.origin().kind.is_file()).and_then(|it| it.symbol(callee.offset));
+            symbol.is_some_and(|symbol| symbol.raw_name().starts_with(b"_PyEval_EvalFrameDefault"))
+        };
+        self.machine.architecture == Architecture::X86_64
+            && code.binary.is_some_and(|binary| !binary.origin().kind.is_file())
+            && self.registers.get(self.machine.frame_pointer) != self.registers.get(self.machine.stack_pointer)
+            && callee.is_some_and(is_interpreter)
     }
 
     /// A return address without its signature, and its code. `None` if it is not the address of code.

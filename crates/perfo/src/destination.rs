@@ -35,6 +35,11 @@ pub(crate) fn write<T>(
         out.finish()?;
         return Ok(result);
     }
+    write_file(path, fill)
+}
+
+/// Likewise, for a path that is always a file's.
+pub(crate) fn write_file<T>(path: &Path, fill: impl FnOnce(&mut (dyn Write + Send)) -> Result<T>) -> Result<T> {
     let cannot = || format!("cannot write {}", path.display());
     let buffered = |file: &File| {
         let mut out = BufWriter::with_capacity(256 << 10, file);

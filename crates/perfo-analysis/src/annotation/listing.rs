@@ -116,6 +116,8 @@ impl Listing {
             (self.function.clone(), address - self.code.address)
         } else {
             let owner = &self.function.owner;
+            // Generated functions do not lie in their image as they lay in memory.
+            owner.binary.origin().is_laid_out_as_run().then_some(())?;
             let offset = if self.code.from_memory { address } else { owner.binary.offset_of(address)? };
             let symbol = Function::at(owner, offset)?;
             let distance = offset.wrapping_sub(symbol.start);

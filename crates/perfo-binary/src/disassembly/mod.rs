@@ -98,7 +98,7 @@ impl Disassembler {
         };
         let kind = &binary.origin().kind;
         let found = match kind {
-            Kind::File | Kind::Vdso | Kind::Jit { .. } => from_file(),
+            Kind::File | Kind::Vdso | Kind::Jit { .. } | Kind::JitDump { .. } => from_file(),
             Kind::Kernel { .. } => from_file().or_else(from_memory),
             // In a module's file, calls are not yet relocated.
             Kind::Module { .. } | Kind::Generated { .. } => from_memory().or_else(from_file),

@@ -1,3 +1,89 @@
-//! Names for code that a process generated.
+//! Names for code that a process generated, and where they come from.
 
-pub(crate) mod perf_map;
+mod debug_info;
+mod dump;
+mod image;
+mod perf_map;
+mod v8;
+
+use std::io::Read;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::sync::{Arc, Mutex, PoisonError};
+
+pub use dump::{CodeLoad, JitDump, is_jitdump_path};
+use foldhash::HashMap;
+pub use perf_map::perf_map_path;
+
+use crate::bytes::{Bytes, open_regular};
+use crate::library::Context;
+use crate::{Library, Problem};
+
+/// Far beyond the dump of a large JVM.
+const LARGEST_FILE: u64 = 4 << 30;
+
+/// What a library has read from runtimes.
+#[derive(Default)]
+pub(crate) struct JitState {
+    dumps: Mutex<HashMap<(u32, Box<Path>), Option<Arc<JitDump>>>>,
+    faults: Mutex<Vec<Problem>>,
+}
+
+impl Context {
+    /// The copy in the recording, or else the file itself if it can be trusted.
+    fn jit_file(&self, pid: u32, path: &Path) -> Result<Bytes, Problem> {
+        let read = |source: &mut dyn Read| {
+            let mut bytes = Vec::new();
+            source.take(LARGEST_FILE).read_to_end(&mut bytes).map(|_| Bytes::from(bytes))
+        };
+        if let Some(kept) = self.provenance.jit_files.iter().find(|kept| kept.pid == pid && *path == *kept.path) {
+            let contents = zstd::Decoder::with_buffer(&*kept.packed).and_then(|mut unpacked| read(&mut unpacked));
+            return contents.map_err(|error| Problem::unreadable(path, error));
+        }
+        let path = self.rooted(path);
+        let problem = |error| Problem::from_io(&path, &error);
+        let mut file = open_regular(&path).map_err(problem)?;
+        let owner = file.metadata().map_err(problem)?.uid();
+        if !self.search.force && owner != 0 && owner != rustix::process::geteuid().as_raw() {
+            return Err(Problem::Untrusted { path });
+        }
+        // Read, not mapped: its writer may still be running.
+        read(&mut file).map_err(problem)
+    }
+
+    fn note_jit_fault(&self, fault: Problem) {
+        self.jit.faults.lock().unwrap_or_else(PoisonError::into_inner).push(fault);
+    }
+
+    pub(crate) fn jit_dump(&self, pid: u32, path: &Path) -> Option<Arc<JitDump>> {
+        let load = || match self.jit_file(pid, path).map(JitDump::parse) {
+            Ok(dump) => {
+                if dump.as_ref().is_none_or(JitDump::is_cut) {
+                    self.note_jit_fault(Problem::Damaged { path: path.into() });
+                }
+                dump.map(Arc::new)
+            }
+            Err(Problem::Missing) => None,
+            Err(problem) => {
+                self.note_jit_fault(problem);
+                None
+            }
+        };
+        let mut dumps = self.jit.dumps.lock().unwrap_or_else(PoisonError::into_inner);
+        dumps.entry((pid, path.into())).or_insert_with(load).clone()
+    }
+}
+
+impl Library {
+    /// The jitdump that process `pid` mapped from `path`, unless it is gone, cannot be used or is still being written.
+    pub fn jit_dump(&self, pid: u32, path: &Path) -> Option<Arc<JitDump>> {
+        (!self.context.provenance.is_live).then(|| self.context.jit_dump(pid, path))?
+    }
+
+    /// What was wrong with the perf maps and jitdumps that have been read: one problem for each.
+    pub fn jit_faults(&self) -> Vec<Problem> {
+        let mut faults = self.context.jit.faults.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        faults.sort_by_cached_key(Problem::to_string);
+        faults
+    }
+}

@@ -1,37 +1,46 @@
 //! `/tmp/perf-PID.map`: lines of `START SIZE NAME`, with the numbers in hexadecimal.
 
 use std::collections::BTreeMap;
-use std::io::Read;
-use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 
 use crate::Problem;
-use crate::bytes::{Bytes, leading_hex, open_regular, whole_lines};
+use crate::bytes::{Bytes, leading_hex, whole_lines};
 use crate::library::Context;
 use crate::symbols::{Entry, Span, Table, Text};
 
+/// Where process `pid` lists its code.
+pub fn perf_map_path(pid: u32) -> String {
+    format!("/tmp/perf-{pid}.map")
+}
+
 impl Context {
     pub(crate) fn perf_map(&self, pid: u32) -> Result<Table, Problem> {
-        let path = self.rooted(format!("/tmp/perf-{pid}.map"));
-        let problem = |error| match Problem::from_io(&path, &error) {
-            Problem::Missing => Problem::NoPerfMap,
-            other => other,
+        let path = PathBuf::from(perf_map_path(pid));
+        let text = match self.jit_file(pid, &path) {
+            Err(Problem::Missing) => return Err(Problem::NoPerfMap),
+            Ok(text) if text.is_empty() => return Err(Problem::NoPerfMap),
+            text => text?,
         };
-        let mut file = open_regular(&path).map_err(problem)?;
-        let owner = file.metadata().map_err(problem)?.uid();
-        if !self.search.force && owner != 0 && owner != rustix::process::geteuid().as_raw() {
-            return Err(Problem::Untrusted { path });
+        let (table, is_whole) = parse(text);
+        if !is_whole && !self.provenance.is_live {
+            self.note_jit_fault(Problem::Damaged { path });
         }
-        // Read, not mapped: its writer may still be running.
-        let mut text = Vec::new();
-        file.read_to_end(&mut text).map_err(problem)?;
-        Ok(parse(text.into()))
+        Ok(table)
     }
 }
 
-fn parse(text: Bytes) -> Table {
-    let entries: Vec<Entry> = whole_lines(&text).filter_map(|(at, line)| parse_line(at, line)).collect();
+/// The table, and whether all of `text` made sense.
+fn parse(text: Bytes) -> (Table, bool) {
+    let mut is_whole = text.ends_with(b"\n");
+    let mut entries = Vec::new();
+    for (at, line) in whole_lines(&text) {
+        match parse_line(at, line) {
+            Some(entry) => entries.extend(Some(entry).filter(|entry| entry.size > 0)),
+            None => is_whole &= line.trim_ascii().is_empty(),
+        }
+    }
     let spans = latest_wins(&entries);
-    Table::spanned(entries, vec![Text { bytes: text, terminators: *b"\n\r" }], spans, false)
+    (Table::spanned(entries, vec![Text { bytes: text, terminators: *b"\n\r" }], spans, false), is_whole)
 }
 
 fn parse_line(at: usize, line: &[u8]) -> Option<Entry> {
@@ -41,7 +50,7 @@ fn parse_line(at: usize, line: &[u8]) -> Option<Entry> {
     }
     let (start, rest) = field(line.trim_ascii_start())?;
     let (size, name) = field(rest)?;
-    (size > 0 && !name.is_empty()).then(|| Entry::new(start, size, 0, at + line.len() - name.len()))
+    (!name.is_empty()).then(|| Entry::new(start, size, 0, at + line.len() - name.len()))
 }
 
 /// Runtimes reuse addresses, so each entry takes its addresses from those before it.
@@ -70,7 +79,9 @@ mod tests {
 
     #[test]
     fn later_entries_take_addresses_and_damaged_lines_are_skipped() {
-        let table = parse(b"100 100 old one\n0x140 0x20 new\r\nnonsense\n1f0 20 tail\n300 10 cut".to_vec().into());
+        let (table, is_whole) =
+            parse(b"100 100 old one\n0x140 0x20 new\r\nnonsense\n1f0 20 tail\n300 10 cut".to_vec().into());
+        assert!(!is_whole);
         let name = |address| table.find(address).map(|index| table.name(index));
         assert_eq!(
             [0xff, 0x100, 0x140, 0x15f, 0x160, 0x1f0, 0x210, 0x300].map(name),

@@ -75,6 +75,8 @@ pub struct Features {
     pub elf_machine: Option<ElfMachine>,
     /// The bytes in a cache line.
     pub cache_line_size: Option<u32>,
+    /// Copies of perf maps and jitdumps. This feature is perfo's own, and perf passes over it.
+    pub jit_files: Vec<JitFile>,
     /// Features that are kept as they were stored, by number.
     pub opaque: BTreeMap<u32, Vec<u8>>,
 }
@@ -177,14 +179,23 @@ const FEATURES: &[Feature] = &[
     feature!(31, "PMU_CAPS", Vec pmu_capabilities),
     feature!(33, "E_MACHINE", Option elf_machine),
     feature!(34, "CLN_SIZE", Option cache_line_size),
+    feature!(250, "PERFO_JIT_FILES", Vec jit_files),
 ];
 
 /// The known features that are kept in [`Features::opaque`].
 const OPAQUE: [(u32, &str); 4] = [(18, "AUXTRACE"), (25, "BPF_PROG_INFO"), (26, "BPF_BTF"), (32, "CPU_DOMAIN_INFO")];
 
-/// The number and name of every known feature, in order.
+/// Numbers from this one on are for other recorders than perf.
+const FIRST_PRIVATE: u32 = 128;
+
+/// The number and name of each of perf's features, in order.
 pub fn names() -> BTreeMap<u32, &'static str> {
-    FEATURES.iter().map(|feature| (feature.id, feature.name)).chain(OPAQUE).collect()
+    FEATURES
+        .iter()
+        .map(|feature| (feature.id, feature.name))
+        .chain(OPAQUE)
+        .filter(|(id, _)| *id < FIRST_PRIVATE)
+        .collect()
 }
 
 impl Features {

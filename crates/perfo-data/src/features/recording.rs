@@ -36,6 +36,16 @@ stored! {
         ring_size: u32,
     }
 
+    /// What a runtime wrote about the code that it generated.
+    struct JitFile {
+        /// The process.
+        pid: u32,
+        /// The jitdump's path, or `/tmp/perf-PID.map`.
+        path: String,
+        /// The contents, compressed with zstd.
+        packed: std::sync::Arc<[u8]>,
+    }
+
     /// One instant on the wall clock and on the clock of the samples.
     struct ClockReference {
         /// Always 1.

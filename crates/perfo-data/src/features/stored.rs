@@ -41,6 +41,19 @@ impl Stored for String {
     }
 }
 
+/// A 64-bit length, and that many bytes.
+impl Stored for std::sync::Arc<[u8]> {
+    fn read(fields: &mut Cursor<'_>) -> Result<Self, TooShort> {
+        let length = fields.u64()?;
+        fields.bytes(length).map(Self::from)
+    }
+
+    fn write(&self, out: &mut Vec<u8>) {
+        (self.len() as u64).write(out);
+        out.extend_from_slice(self);
+    }
+}
+
 /// A 32-bit count, and that many items.
 impl<T: Stored> Stored for Vec<T> {
     fn read(fields: &mut Cursor<'_>) -> Result<Self, TooShort> {

@@ -54,6 +54,14 @@ impl<'a> Mmap<'a> {
         self.protection & Self::EXECUTE != 0
     }
 
+    /// Whether no binary is behind it. A memfd counts unless its build-id shows that it is one.
+    pub fn is_anonymous(&self) -> bool {
+        let prefixes: [&[u8]; _] = [b"/dev/zero", b"/anon_hugepage", b"[stack", b"[anon", b"/SYSV"];
+        matches!(self.path, b"//anon" | b"[heap]")
+            || prefixes.iter().any(|prefix| self.path.starts_with(prefix))
+            || (self.path.starts_with(b"/memfd:") && !matches!(self.identity, FileIdentity::BuildId(Some(_))))
+    }
+
     fn parse(record: &RawRecord<'a>) -> Result<Self, TooShort> {
         let mut fields = record.fields();
         let (pid, tid) = (fields.i32()?, fields.i32()?);

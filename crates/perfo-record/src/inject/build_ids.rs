@@ -38,7 +38,7 @@ impl<'a> Identifier<'a> {
     fn build_id(&self, timeline: &Timeline, module: ModuleId) -> Option<BuildId> {
         let module = timeline.module(module);
         let known = self.known.iter().find(|(path, _)| path == module.path().as_bytes());
-        known.map(|&(_, id)| id).or_else(|| module.binary()?.build_id())
+        known.map(|&(_, id)| id).or_else(|| module.binary().filter(|_| !module.is_jitdump())?.build_id())
     }
 
     fn list(&mut self, timeline: &Timeline, module: ModuleId, mode: CpuMode, out: &mut Vec<u8>) {

@@ -4,6 +4,7 @@
 //! by what was known at its moment.
 
 mod build_ids;
+mod jit;
 mod sleeps;
 
 use std::fs::File;
@@ -13,6 +14,8 @@ use std::path::Path;
 
 pub use build_ids::BuildIds;
 use build_ids::Identifier;
+pub use jit::JitImages;
+use jit::JitInjector;
 use perfo_data::write::{Writer, push_record, replace_stack_with_callers};
 use perfo_data::{
     Attr, AttrFlags, Block, BuildId, Endian, Header, Layout, RawRecord, Reader, Record, RecordKind, SampleType,
@@ -37,6 +40,8 @@ pub struct Injection {
     pub convert_callchains: bool,
     /// Gives each `sched_stat` time to the `sched_switch` that began it.
     pub merge_sleeps: bool,
+    /// Turns jitdumps into ELF images, and maps those.
+    pub jit: Option<JitImages>,
 }
 
 impl Injection {
@@ -54,14 +59,19 @@ impl Injection {
             }
             header.events.iter_mut().filter(|event| has_dump(&event.attr)).for_each(|event| drop_dump(&mut event.attr));
         }
+        header
+            .features
+            .jit_files
+            .retain(|kept| self.jit.is_none() || !perfo_binary::is_jitdump_path(kept.path.as_bytes()));
         let sleeps = self.merge_sleeps.then(|| Sleeps::new(&header)).transpose()?;
         let action = path.map_or("write the recording".into(), |path| format!("write {}", path.display()));
         let mut out = Destination::create(header, path, action)?;
-        let summary = if self.build_ids.is_none() && !self.convert_callchains && !self.merge_sleeps {
-            copy(reader, &mut out)?
-        } else {
-            self.edit(Session::open(reader, options), sleeps, &mut out)?
-        };
+        let summary =
+            if self.build_ids.is_none() && !self.convert_callchains && !self.merge_sleeps && self.jit.is_none() {
+                copy(reader, &mut out)?
+            } else {
+                self.edit(Session::open(reader, options), sleeps, &mut out)?
+            };
         out.finish()?;
         Ok(summary)
     }
@@ -69,7 +79,7 @@ impl Injection {
     fn edit(&self, mut session: Session, mut sleeps: Option<Sleeps>, out: &mut Destination) -> Result<Summary, Error> {
         let layout = Layout::new(&session.header().events);
         let mut identifier = self.build_ids.map(|scope| Identifier::new(scope, &self.known_build_ids, layout));
-        let mut records = Vec::new();
+        let (mut records, mut jit) = (Vec::new(), self.jit.as_ref().map(JitInjector::new));
         let unwind = |stacks: &mut Stacks, slice: &mut Slice<'_>| {
             if self.convert_callchains {
                 stacks.unwind(slice);
@@ -82,6 +92,7 @@ impl Injection {
                 // A sample that reads a group is visited once for each member.
                 Item::Sample(sample) if latest.replace(sample.moment) == Some(sample.moment) => {}
                 Item::Sample(sample) => {
+                    jit.iter_mut().for_each(|jit| jit.before_sample(sample, &mut records));
                     identifier.iter_mut().for_each(|identifier| identifier.before_sample(sample, &mut records));
                     let callers = if self.convert_callchains && has_dump(sample.attr) { chains.next() } else { None };
                     if sleeps.as_mut().is_some_and(|sleeps| sleeps.takes(sample, &mut records)) {
@@ -95,6 +106,7 @@ impl Injection {
                     }
                 }
                 Item::Other(view) if view.record.kind == RecordKind::FINISHED_ROUND => {}
+                Item::Other(view) if jit.as_mut().is_some_and(|jit| jit.takes(view)) => {}
                 Item::Other(view) => {
                     if !identifier.as_mut().is_some_and(|identifier| identifier.takes(view, &mut records)) {
                         records.extend_from_slice(view.record.as_bytes());
@@ -102,7 +114,7 @@ impl Injection {
                 }
             });
             push_record(&mut records, RecordKind::FINISHED_ROUND, 0, &[]);
-            out.write(&records)
+            jit.as_mut().and_then(|jit| jit.failure.take()).map_or_else(|| out.write(&records), Err)
         };
         session.stream(Stacks::default, unwind, write)?;
         Ok(session.summary())

@@ -167,7 +167,11 @@ impl Run<'_> {
         if self.recorder.describes_at_end() {
             volume.describe(&self.recorder.describe()).during(self.action())?;
         }
+        let is_stream = volume.is_stream();
         let sizes = volume.finish(|features| {
+            if !is_stream {
+                features.jit_files = self.recorder.jit_files();
+            }
             let (first, last) = self.recorder.take_time_span().unwrap_or_default();
             features.sample_times = Some(SampleTimes { first, last });
             if !self.output.without_build_ids {

@@ -22,6 +22,7 @@ pub(super) struct Volume {
     /// The size before any record.
     preamble: u64,
     is_in_order: bool,
+    is_stream: bool,
 }
 
 impl Volume {
@@ -60,7 +61,8 @@ impl Volume {
                 kcore::copy_running_kernel(|name| staged.create(&format!("kcore_dir/{name}")))?;
             }
         }
-        Ok(Self { staged, preamble: main.size(), main, parts, features, is_in_order })
+        let is_stream = staged.as_ref().is_none_or(|staged| staged.is_stream);
+        Ok(Self { is_stream, staged, preamble: main.size(), main, parts, features, is_in_order })
     }
 
     /// Adds records that describe the rest. Those that come first stay uncompressed, as perf's own do.
@@ -100,6 +102,11 @@ impl Volume {
 
     pub(super) fn flush(&mut self) -> io::Result<()> {
         self.parts.iter_mut().chain([&mut self.main]).try_for_each(Writer::flush)
+    }
+
+    /// A stream has its features at the start, and can be given no more.
+    pub(super) fn is_stream(&self) -> bool {
+        self.is_stream
     }
 
     /// The bytes of its records.

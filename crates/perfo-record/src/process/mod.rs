@@ -1,5 +1,6 @@
 //! What happens to a round between the rings and the recording.
 
+mod jit;
 mod keeper;
 mod sorter;
 mod stacks;
@@ -9,6 +10,7 @@ mod window;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use jit::JitKeeper;
 use keeper::Keeper;
 pub use keeper::Keeping;
 use perfo_binary::{Library, Provenance, Search};
@@ -44,6 +46,7 @@ pub(crate) struct Processor {
     layout: Arc<Layout>,
     events: Vec<Planned>,
     keeper: Keeper,
+    jit: JitKeeper,
     /// Mappings are to name their files by build-id, even where the kernel could not.
     stamps_mappings: bool,
     stacks: Option<Stacks>,
@@ -79,6 +82,7 @@ impl Processor {
             waits: settings.sampling.waiting.and_then(|waiting| Waits::new(waiting, &events, opened)),
             layout,
             events,
+            jit: JitKeeper::new(keeping.tidies_jitdumps),
             keeper: Keeper::new(keeping),
             window: Window::new(window),
             parents: HashMap::default(),
@@ -152,6 +156,7 @@ impl Processor {
     fn learn(&mut self, record: &RawRecord<'_>) -> Option<perfo_data::BuildId> {
         match Record::parse(record).ok()? {
             Record::Mmap(map) => {
+                self.jit.see(&map);
                 let parent = self.parents.get(&map.pid).copied();
                 let offer = |id, file: &_| self.stacks.iter().for_each(|stacks| drop(stacks.library().offer(id, file)));
                 return self.keeper.see(&map, record.cpu_mode(), parent, offer);
@@ -249,10 +254,21 @@ impl Processor {
         self.keeper.build_ids()
     }
 
+    /// The perf maps and jitdumps of the processes so far.
+    pub(crate) fn jit_files(&mut self) -> Vec<perfo_data::features::JitFile> {
+        self.jit.files()
+    }
+
     /// Waits until binaries are kept, and says what was amiss with them or with stacks.
     pub(crate) fn finish(&mut self) -> Vec<Notice> {
         let refused = self.waits.as_ref().filter(|waits| waits.was_refused).map(|_| Notice::WaitsHidden);
-        self.keeper.finish().into_iter().chain(self.stacks.as_ref().and_then(Stacks::verdict)).chain(refused).collect()
+        self.keeper
+            .finish()
+            .into_iter()
+            .chain(self.stacks.as_ref().and_then(Stacks::verdict))
+            .chain(refused)
+            .chain(self.jit.finish())
+            .collect()
     }
 }
 

@@ -245,6 +245,11 @@ impl Recorder {
         self.processor.build_ids()
     }
 
+    /// Copies of what runtimes have written about their code so far.
+    pub fn jit_files(&mut self) -> Vec<perfo_data::features::JitFile> {
+        self.processor.jit_files()
+    }
+
     /// The times of the first and last sample since this was last called.
     pub fn take_time_span(&mut self) -> Option<(u64, u64)> {
         self.processor.tally.span.take()

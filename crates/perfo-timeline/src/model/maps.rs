@@ -74,6 +74,16 @@ impl Maps {
         Some(&node.mapping)
     }
 
+    /// The mapping that holds `address`, or else the next above it.
+    pub(super) fn first_from(&self, address: u64) -> Option<&Mapping> {
+        let (mut found, mut next) = (None, self);
+        while let Some(node) = &next.0 {
+            (found, next) =
+                if node.mapping.end > address { (Some(&node.mapping), &node.below) } else { (found, &node.above) };
+        }
+        found
+    }
+
     /// Every mapping, lowest first.
     pub fn to_vec(&self) -> Vec<Mapping> {
         let (mut all, mut path, mut next) = (Vec::new(), Vec::new(), self);

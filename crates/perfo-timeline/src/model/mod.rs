@@ -1,5 +1,6 @@
 //! Which task had which name and which maps, at any moment.
 
+mod generated;
 mod history;
 mod kernel;
 mod maps;
@@ -11,6 +12,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
+use generated::Schedule;
 use history::History;
 pub use history::Moment;
 use kernel::Kernel;
@@ -81,6 +83,7 @@ pub struct Timeline {
     /// By the host process that runs them; 0 for the guest of a recording that does not tell them apart.
     guests: HashMap<i32, Kernel>,
     modules: Modules,
+    schedule: Schedule,
     names: Vec<Box<str>>,
     name_ids: HashMap<Box<str>, u32>,
     cgroups: HashMap<u64, String>,
@@ -99,6 +102,7 @@ impl Timeline {
             host: Kernel::default(),
             guests: HashMap::default(),
             modules: Modules::new(library),
+            schedule: Schedule::default(),
             names: Vec::new(),
             name_ids: HashMap::default(),
             cgroups: HashMap::default(),
@@ -128,6 +132,7 @@ impl Timeline {
 
     /// Takes in what `record`, written in `mode`, says happened at `moment`.
     pub fn apply(&mut self, moment: Moment, mode: CpuMode, record: &Record<'_>) {
+        self.advance(moment);
         match record {
             Record::Mmap(mmap) => self.map(moment, mode, mmap),
             Record::Comm(comm) => self.rename(moment, comm),
@@ -161,6 +166,7 @@ impl Timeline {
             CpuMode::GuestKernel => {
                 self.guests.entry(mmap.pid).or_default().map(moment, mmap, &mut self.modules, &self.shuffle);
             }
+            _ if mmap.is_executable() && perfo_binary::is_jitdump_path(mmap.path) => self.follow_jitdump(moment, mmap),
             _ => {
                 let history = self.spaces.entry(mmap.pid).or_default();
                 let changed =

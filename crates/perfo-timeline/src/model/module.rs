@@ -87,6 +87,11 @@ impl Module {
         OsStr::from_bytes(&self.path)
     }
 
+    /// Whether it is the code of a jitdump.
+    pub fn is_jitdump(&self) -> bool {
+        matches!(self.kind, ModuleKind::Jit { .. }) && perfo_binary::is_jitdump_path(&self.path)
+    }
+
     /// Whether it belongs to a kernel.
     pub fn is_kernel(&self) -> bool {
         use ModuleKind as K;
@@ -127,6 +132,7 @@ impl Module {
             ModuleKind::Nameless => return None,
             ModuleKind::File => Kind::File,
             ModuleKind::Vdso => Kind::Vdso,
+            ModuleKind::Jit { pid } if self.is_jitdump() => Kind::JitDump { pid: pid.cast_unsigned() },
             ModuleKind::Jit { pid } => Kind::Jit { pid: pid.cast_unsigned() },
             ModuleKind::Kernel { reference } => Kind::Kernel { reference },
             ModuleKind::KernelModule { start } => Kind::Module { start },
@@ -177,6 +183,11 @@ impl Modules {
                 module.binary.take();
             }
         }
+    }
+
+    /// Whether the table of the recording has a build-id for this path.
+    pub(super) fn has_build_id(&self, path: &[u8]) -> bool {
+        self.build_ids.contains_key(path)
     }
 
     pub(super) fn library(&self) -> &Arc<Library> {

@@ -106,7 +106,7 @@ impl Selection<Place> {
         let explanation = match (module.binary().and_then(|binary| binary.problem()), &module.kind) {
             (Some(problem), _) => format!("{problem}; {}", problem.remedy()),
             (None, ModuleKind::Nameless) => End::Unmapped.explanation().to_owned(),
-            (None, ModuleKind::Jit { .. }) => "the runtime's perf map does not list that code".to_owned(),
+            (None, ModuleKind::Jit { .. }) => "the runtime does not list that code".to_owned(),
             (None, _) => "no symbol covers that code; use an unstripped build".to_owned(),
         };
         Some(Shortfall { percent, what: "samples have no name", module: module.long_name.clone(), explanation })

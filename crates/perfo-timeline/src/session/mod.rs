@@ -33,6 +33,8 @@ const SIDE_BAND_SIZE: usize = 16 << 20;
 /// The most that is held for samples whose deferred callchain has not come.
 const PATIENCE: usize = 256 << 20;
 
+const CLOCK_MONOTONIC: i32 = 1;
+
 /// Why a session stopped.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -85,6 +87,8 @@ pub struct Summary {
     pub has_hardware_trace: bool,
     /// Faults that cost part of the file.
     pub damage: Vec<Damage>,
+    /// What was wrong with the perf maps and jitdumps that have been read.
+    pub jit_faults: Vec<perfo_binary::Problem>,
 }
 
 impl Summary {
@@ -120,7 +124,12 @@ impl Session {
     pub fn open(reader: Reader, options: Options) -> Self {
         let (header, has_rounds, size) = (reader.header().clone(), reader.has_rounds(), reader.size());
         let (release, arch) = (header.features.os_release.clone(), header.features.arch.clone());
-        let provenance = Provenance { release, arch, recorded_at: reader.modified() };
+        let is_monotonic = Layout::new(&header.events).is_timed()
+            && header.events.iter().all(|event| {
+                event.attr.flags.contains(AttrFlags::USE_CLOCKID) && event.attr.clockid == CLOCK_MONOTONIC
+            });
+        let (recorded_at, jit_files) = (reader.modified(), header.features.jit_files.clone());
+        let provenance = Provenance { release, arch, recorded_at, is_live: false, is_monotonic, jit_files };
         Self { has_rounds, size, ..Self::new(header, provenance, Feed::Direct(Box::new(reader)), options) }
     }
 
@@ -175,7 +184,7 @@ impl Session {
 
     /// What has been seen so far.
     pub fn summary(&self) -> Summary {
-        let mut summary = self.scanner.summary.clone();
+        let mut summary = Summary { jit_faults: self.timeline.library().jit_faults(), ..self.scanner.summary.clone() };
         for worker in &self.workers {
             summary.malformed += worker.scratch.malformed;
         }
@@ -271,6 +280,7 @@ impl Session {
             }
         }
         self.scanner.apply_before(horizon, &self.format, &mut self.timeline);
+        self.timeline.advance(horizon);
         self.horizon = Some(horizon);
         Ok(true)
     }

@@ -70,6 +70,9 @@ struct RecordingArgs {
     /// How to get stacks, as for `record`
     #[arg(long, value_name = "METHOD", requires = "target")]
     call_graph: Option<String>,
+    /// Leave the environment and options of node, java, python and dotnet alone
+    #[arg(long, requires = "command")]
+    no_jit_setup: bool,
     /// Where to keep the recording [default: perf.data]
     #[arg(long, value_name = "FILE", requires = "target")]
     save: Option<PathBuf>,
@@ -139,14 +142,20 @@ impl Args {
     }
 
     fn record_words(&self) -> Vec<OsString> {
-        let RecordingArgs { attach, all_cpus, freq, wall, call_graph, .. } = &self.recording;
+        let RecordingArgs { attach, all_cpus, freq, wall, call_graph, no_jit_setup, .. } = &self.recording;
         let mut words = vec!["--output".into(), self.input.path().into()];
         for (option, value) in
             [("--pid", attach), ("--freq", freq), ("--call-graph", call_graph), ("--event", &self.event)]
         {
             words.extend(value.iter().flat_map(|value| [option.into(), value.into()]));
         }
-        let flags = [("--all-cpus", *all_cpus), ("--wall", *wall), ("-g", call_graph.is_none()), ("--", true)];
+        let flags = [
+            ("--all-cpus", *all_cpus),
+            ("--wall", *wall),
+            ("--no-jit-setup", *no_jit_setup),
+            ("-g", call_graph.is_none()),
+            ("--", true),
+        ];
         words.extend(flags.into_iter().filter(|(_, is_set)| *is_set).map(|(flag, _)| flag.into()));
         words.extend_from_slice(&self.command);
         words

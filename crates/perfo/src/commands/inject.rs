@@ -2,22 +2,23 @@
 
 use std::ffi::OsString;
 use std::io::{self, IsTerminal};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context as _, Result};
 use clap::{ArgAction, Parser};
+use perfo_binary::BuildIdCache;
 use perfo_data::BuildId;
-use perfo_record::{BuildIds, Error, Injection};
+use perfo_record::{BuildIds, Error, Injection, JitImages};
 use perfo_timeline::Options;
 
-use crate::reading::{InputArgs, SymbolArgs};
-use crate::{Context, options};
+use crate::reading::{InputArgs, SymbolArgs, warn_of_jit_faults};
+use crate::{Context, destination, options};
 
 const NO_TRACE: &str = "hardware traces are not decoded";
 const NO_GUESTS: &str = "a guest's recording cannot be merged into its host's";
 
-/// Rewrite a recording, adding build-ids or callchains
+/// Rewrite a recording, adding build-ids, callchains or JIT code
 #[derive(Parser)]
 #[command(args(["itrace", "strip", "vm-time-correlation"].map(|name| options::left_out(name, NO_TRACE))))]
 #[command(args(["guest-data", "guestmount"].map(|name| options::left_out(name, NO_GUESTS))))]
@@ -51,6 +52,9 @@ pub(super) struct Args {
     /// Give the time of each sched_stat event to the sched_switch that began it
     #[arg(short, long)]
     sched_stat: bool,
+    /// Turn jitdumps into ELF images beside the output, for perf; perfo reads them as they are
+    #[arg(short, long, conflicts_with_all = ["mmap2_buildids", "mmap2_buildid_all"])]
+    jit: bool,
     /// Say how much was read
     #[arg(short, long, action = ArgAction::Count)]
     verbose: u8,
@@ -78,6 +82,7 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
         known_build_ids: args.known_build_ids.as_deref().map(known_build_ids).transpose()?.unwrap_or_default(),
         convert_callchains: args.convert_callchain,
         merge_sleeps: args.sched_stat,
+        jit: args.jit.then(|| jit_images(context, output)).transpose()?,
     };
     if injection.build_ids.is_none() && args.known_build_ids.is_some() {
         return Err(options::usage("--known-build-ids needs an option that adds build-ids, such as -b"));
@@ -90,10 +95,17 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
         summary => summary.with_context(|| args.input.name())?,
     };
     summary.damage.iter().for_each(|damage| context.notes.warn(format_args!("{}: {damage}", args.input.name())));
+    warn_of_jit_faults(&summary, &context.notes);
     if context.verbosity(args.verbose) > 0 {
         context.notes.debug(format_args!("{} samples were resolved", summary.samples));
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn jit_images(context: &Context, output: Option<&Path>) -> Result<JitImages> {
+    let file = output.filter(|path| !path.starts_with("/dev"));
+    let folder = std::path::absolute(file.map_or(Path::new("."), destination::folder_of))?;
+    Ok(JitImages { folder, cache: context.buildid_dir()?.map(BuildIdCache::new) })
 }
 
 fn known_build_ids(list: &str) -> Result<Vec<(Vec<u8>, BuildId)>> {

@@ -20,6 +20,7 @@ mod ftrace;
 pub(crate) mod help;
 mod inject;
 mod iostat;
+mod jvm_agent;
 mod kallsyms;
 mod list;
 mod mem;
@@ -75,6 +76,7 @@ pub(crate) const COMMANDS: &[Command] = table! {
     "help" => help,
     "inject" => inject,
     "iostat" => iostat,
+    "jvm-agent" => jvm_agent,
     "kallsyms" => kallsyms,
     "list" => list,
     "mem" => mem,

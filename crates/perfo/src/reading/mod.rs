@@ -124,6 +124,7 @@ impl Input {
         if let Some(problem) = self.session.timeline().vmlinux_problem() {
             self.notes.warn(format_args!("--vmlinux is not used: {problem}"));
         }
+        warn_of_jit_faults(&summary, &self.notes);
         for shortfall in self.session.shortfalls() {
             self.notes.note(shortfall);
         }
@@ -144,4 +145,8 @@ impl Input {
 
 pub(crate) fn warn_of_damage(name: &str, damage: &[Damage], notes: &Notes) {
     damage.iter().for_each(|damage| notes.warn(format_args!("{name}: {damage}")));
+}
+
+pub(crate) fn warn_of_jit_faults(summary: &perfo_timeline::Summary, notes: &Notes) {
+    summary.jit_faults.iter().for_each(|fault| notes.warn(format_args!("{fault}; {}", fault.remedy())));
 }

@@ -20,6 +20,7 @@ mod frame;
 mod ftrace;
 mod guest;
 pub mod listings;
+mod jit;
 pub mod machine;
 pub mod made_up;
 mod probe;

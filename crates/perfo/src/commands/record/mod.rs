@@ -1,6 +1,7 @@
 //! `perfo record`.
 
 mod output_options;
+mod runtimes;
 pub(crate) mod sample_options;
 pub(crate) mod target_options;
 pub(crate) mod values;
@@ -54,6 +55,9 @@ pub(super) struct Args {
     /// Show the events as they were opened
     #[arg(short, long, action = ArgAction::Count)]
     verbose: u8,
+    /// Leave the environment and options of node, java, python and dotnet alone, so their code may have no names
+    #[arg(long)]
+    no_jit_setup: bool,
     /// Check the options, and stop
     #[arg(long)]
     dry_run: bool,
@@ -138,6 +142,16 @@ pub(super) fn record(context: &Context, words: &[OsString]) -> Result<Option<Out
     }
     if let Some(path) = &args.vmlinux {
         keep_kernel_image(path, &settings.keeping).with_context(|| format!("cannot keep {}", path.display()))?;
+    }
+
+    match settings.command.as_mut().filter(|_| !args.no_jit_setup).map(runtimes::turn_on_symbols) {
+        Some(Ok(Some(added))) => {
+            notes.note(format_args!("turning on {added}, to name generated code; --no-jit-setup leaves that out"));
+            settings.keeping.tidies_jitdumps =
+                !settings.target.all_cpus && settings.target.cpus.is_none() && !settings.target.attaches();
+        }
+        Some(Err(error)) => notes.warn(format_args!("generated code will have no names: {error:#}")),
+        _ => {}
     }
 
     let recorder = Recorder::open(settings)?;

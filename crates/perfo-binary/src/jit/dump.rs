@@ -1,0 +1,212 @@
+//! The jitdump format: a header, then records of code as it is loaded and moved.
+
+use std::ops::Range;
+
+use foldhash::HashMap;
+use perfo_data::{Cursor, Endian, TooShort, until_nul};
+
+use super::image::TEXT_START;
+use super::v8;
+use crate::bytes::Bytes;
+
+const MAGIC: u32 = 0x4a69_5444;
+const HEADER_SIZE: u32 = 40;
+const RECORD_HEADER_SIZE: u32 = 16;
+/// Timestamps come from the processor's own counter.
+const ARCH_TIMESTAMP: u64 = 1;
+const LOAD: u32 = 0;
+const MOVE: u32 = 1;
+const DEBUG_INFO: u32 = 2;
+const UNWINDING_INFO: u32 = 4;
+/// Follows the lines in a record of perfo's JVM agent, where other readers do not look. See docs/jit.md.
+const INLINES_MARK: &[u8] = b"INLINES\0";
+
+/// Whether a mapped file is named like a jitdump: `jit-PID.dump`.
+pub fn is_jitdump_path(path: &[u8]) -> bool {
+    let name = path.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
+    let pid = name.strip_prefix(b"jit-").and_then(|rest| rest.strip_suffix(b".dump"));
+    pid.is_some_and(|pid| pid.first().is_some_and(u8::is_ascii_digit))
+}
+
+/// From when a function lay at an address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CodeLoad {
+    /// By the runtime's clock; 0 if that is not one of the kernel's.
+    pub time: u64,
+    /// Its address in the process.
+    pub start: u64,
+    /// Its length.
+    pub size: u64,
+    /// Its offset in [`JitDump::image`].
+    pub offset: u64,
+}
+
+/// One function. Its parts are ranges of the dump's bytes.
+pub(super) struct Function {
+    pub(super) offset: u64,
+    pub(super) name: Range<usize>,
+    pub(super) code: Range<usize>,
+    pub(super) eh_frame: Range<usize>,
+    address: u64,
+    lines: Range<usize>,
+}
+
+/// A position in source.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Position<'a> {
+    pub(super) file: &'a [u8],
+    pub(super) line: u32,
+}
+
+/// The source of the code from one offset in a function up to the next row's.
+pub(super) struct Row<'a> {
+    pub(super) offset: u64,
+    pub(super) position: Position<'a>,
+    /// The functions that are inlined there and where each is called, outermost first.
+    pub(super) inlined: Vec<(&'a [u8], Position<'a>)>,
+}
+
+/// All that one process has said about its code.
+pub struct JitDump {
+    pub(super) bytes: Bytes,
+    pub(super) endian: Endian,
+    pub(super) machine: u16,
+    pub(super) functions: Vec<Function>,
+    loads: Vec<CodeLoad>,
+    is_v8: bool,
+    is_cut: bool,
+}
+
+/// What records leave for those that follow.
+#[derive(Default)]
+struct Reading {
+    /// By the address of the code that they describe.
+    lines: HashMap<u64, Range<usize>>,
+    eh_frame: Range<usize>,
+    /// The image offset and size of the function at each address.
+    placed: HashMap<u64, (u64, u64)>,
+    text_size: u64,
+}
+
+impl JitDump {
+    /// Takes the records up to the first that is cut or malformed. None if there is no sound header.
+    pub(super) fn parse(bytes: Bytes) -> Option<Self> {
+        let magic = *bytes.first_chunk()?;
+        let endian = [Endian::Little, Endian::Big].into_iter().find(|endian| endian.u32(magic) == MAGIC)?;
+        let mut header = Cursor::new(&bytes, endian);
+        let [_magic, _version, size, machine, padding, _pid] = [(); 6].map(|()| header.u32().unwrap_or(0));
+        let (_time, flags) = (header.u64().ok()?, header.u64().ok()?);
+        let mut rest = bytes.get(size.max(HEADER_SIZE) as usize..)?;
+
+        let is_v8 = padding == v8::PADDING;
+        let (functions, loads, machine) = (Vec::new(), Vec::new(), machine as u16);
+        let mut dump = Self { bytes: bytes.clone(), endian, machine, functions, loads, is_v8, is_cut: false };
+        let mut reading = Reading::default();
+        while !rest.is_empty() && !dump.is_cut {
+            let mut records = Cursor::new(rest, endian);
+            dump.is_cut = dump.read_record(&mut records, &mut reading).is_err();
+            rest = records.rest();
+        }
+        if flags & ARCH_TIMESTAMP != 0 {
+            dump.loads.iter_mut().for_each(|load| load.time = 0);
+        }
+        Some(dump)
+    }
+
+    fn read_record(&mut self, records: &mut Cursor<'_>, reading: &mut Reading) -> Result<(), TooShort> {
+        let (kind, size, time) = (records.u32()?, records.u32()?, records.u64()?);
+        let body = records.bytes(size.checked_sub(RECORD_HEADER_SIZE).ok_or(TooShort)?.into())?;
+        let end = self.bytes.len() - records.rest().len();
+        let mut fields = Cursor::new(body, self.endian);
+        match kind {
+            LOAD => {
+                let [_task, _vma, start, size, _index] = words(&mut fields)?;
+                let name_start = end - fields.rest().len();
+                let name = fields.bytes((fields.rest().len() as u64).checked_sub(size).ok_or(TooShort)?)?;
+                let (lines, eh_frame) =
+                    (reading.lines.remove(&start).unwrap_or_default(), std::mem::take(&mut reading.eh_frame));
+                if size > 0 {
+                    let offset = TEXT_START + reading.text_size;
+                    reading.text_size += size.next_multiple_of(16);
+                    reading.placed.insert(start, (offset, size));
+                    let (name, code) = (name_start..name_start + until_nul(name).len(), end - size as usize..end);
+                    self.functions.push(Function { offset, name, code, eh_frame, address: start, lines });
+                    self.loads.push(CodeLoad { time, start, size, offset });
+                }
+            }
+            MOVE => {
+                let [_task, _vma, old, start] = words(&mut fields)?;
+                if let Some((offset, size)) = reading.placed.remove(&old) {
+                    reading.placed.insert(start, (offset, size));
+                    self.loads.push(CodeLoad { time, start, size, offset });
+                }
+            }
+            DEBUG_INFO => drop(reading.lines.insert(fields.u64()?, end - fields.rest().len()..end)),
+            UNWINDING_INFO => {
+                let [size, index_size, _mapped_size] = words(&mut fields)?;
+                let start = end - fields.rest().len();
+                reading.eh_frame = start..start + fields.bytes(size.saturating_sub(index_size))?.len();
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Where code was put, in the order in which that was written.
+    pub fn loads(&self) -> &[CodeLoad] {
+        &self.loads
+    }
+
+    /// Whether it ends in a record that is not whole, so that later code may be missing.
+    pub fn is_cut(&self) -> bool {
+        self.is_cut
+    }
+
+    /// The rows that lie inside `function`, by offset.
+    pub(super) fn rows(&self, function: &Function) -> Vec<Row<'_>> {
+        let mut rows = Vec::new();
+        // What comes before a fault is kept.
+        _ = self.read_rows(function, &mut rows);
+        rows.retain(|row| row.offset < function.code.len() as u64);
+        rows.sort_by_key(|row| row.offset);
+        rows
+    }
+
+    fn read_rows<'a>(&'a self, function: &Function, rows: &mut Vec<Row<'a>>) -> Result<(), TooShort> {
+        let fields = &mut Cursor::new(&self.bytes[function.lines.clone()], self.endian);
+        let start = function.address.wrapping_add(if self.is_v8 { v8::LINE_BIAS } else { 0 });
+        let is_row = |address| self.endian.u64(address).wrapping_sub(start) <= function.code.len() as u64;
+        for _ in 0..fields.u64()? {
+            let (offset, line, _discriminator) = (fields.u64()?.wrapping_sub(start), fields.u32()?, fields.u32()?);
+            let file = match if self.is_v8 {
+                v8::script(fields, &self.bytes[function.name.clone()], is_row)?
+            } else {
+                string(fields)?
+            } {
+                b"\xff" => rows.last().map_or(&[][..], |row| row.position.file),
+                file => file,
+            };
+            rows.push(Row { offset, position: Position { file, line }, inlined: Vec::new() });
+        }
+        if fields.bytes(INLINES_MARK.len() as u64)? == INLINES_MARK {
+            let strings: Vec<_> = (0..fields.u32()?).map(|_| string(fields)).collect::<Result<_, _>>()?;
+            let text = |index: u32| strings.get(index as usize).copied().ok_or(TooShort);
+            for row in rows {
+                for _ in 0..fields.u32()? {
+                    let (name, file, line) = (text(fields.u32()?)?, text(fields.u32()?)?, fields.u32()?);
+                    row.inlined.push((name, Position { file, line }));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn words<const N: usize>(fields: &mut Cursor<'_>) -> Result<[u64; N], TooShort> {
+    let words = fields.words(N as u64)?;
+    Ok(std::array::from_fn(|index| words.get(index).unwrap_or(0)))
+}
+
+fn string<'a>(fields: &mut Cursor<'a>) -> Result<&'a [u8], TooShort> {
+    fields.bytes(until_nul(fields.rest()).len() as u64 + 1).map(until_nul)
+}

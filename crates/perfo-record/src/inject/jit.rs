@@ -1,0 +1,115 @@
+//! Turns each jitdump into an ELF image that perf reads, and maps its functions where samples need them.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use foldhash::{HashMap, HashSet};
+use perfo_binary::{BuildIdCache, Cached, JitDump, is_jitdump_path};
+use perfo_data::write::Encoder;
+use perfo_data::{Attr, BuildIdEntry, CpuMode, FileIdentity, Mmap, Record};
+use perfo_timeline::{Frame, Mapping, ModuleId, ModuleKind, RecordView, SampleView, Timeline};
+
+use crate::Error;
+use crate::error::During;
+
+/// Where the images of generated code go.
+#[derive(Clone, Debug)]
+pub struct JitImages {
+    /// An absolute path.
+    pub folder: PathBuf,
+    /// They are also kept here, by build-id.
+    pub cache: Option<BuildIdCache>,
+}
+
+pub(super) struct JitInjector<'a> {
+    settings: &'a JitImages,
+    /// The path of each module's image; none if it is not a jitdump.
+    images: HashMap<ModuleId, Option<Vec<u8>>>,
+    /// The start and offset of the functions that each process has been given since its maps last changed.
+    written: HashMap<i32, HashSet<(u64, u64)>>,
+    frames: Vec<Frame>,
+    /// Why an image could not be written.
+    pub(super) failure: Option<Error>,
+}
+
+impl<'a> JitInjector<'a> {
+    pub(super) fn new(settings: &'a JitImages) -> Self {
+        Self { settings, images: HashMap::default(), written: HashMap::default(), frames: Vec::new(), failure: None }
+    }
+
+    /// Appends the mappings that `sample` needs.
+    pub(super) fn before_sample(&mut self, sample: &mut SampleView<'_, '_>, out: &mut Vec<u8>) {
+        let mut frames = std::mem::take(&mut self.frames);
+        sample.stack(&mut frames);
+        frames.push(sample.leaf());
+        let branches = sample.sample.branches.iter().flat_map(|branch| [branch.from, branch.to]);
+        frames.extend(branches.map(|address| sample.locate_anywhere(address)));
+        for frame in &frames {
+            if let ModuleKind::Jit { pid } = sample.timeline.module(frame.place.module).kind
+                && let Some(map) = sample.task.maps.find(frame.address)
+                && self.written.entry(sample.sample.id.pid).or_default().insert((map.start, map.offset))
+            {
+                self.write_mapping(sample, map, pid, out);
+            }
+        }
+        self.frames = frames;
+    }
+
+    fn write_mapping(&mut self, sample: &SampleView<'_, '_>, map: &Mapping, owner: i32, out: &mut Vec<u8>) {
+        if !self.images.contains_key(&map.module) {
+            let image = self.write_image(sample.timeline, map.module, owner, out);
+            self.images.insert(map.module, image);
+        }
+        let Some(path) = &self.images[&map.module] else { return };
+        let mut encoder = Encoder::new(out, sample.attr);
+        // Just before the sample, for readers whose sort is not stable.
+        encoder.id = perfo_data::SampleId { time: sample.sample.id.time.saturating_sub(1), ..sample.sample.id };
+        let Mapping { start, end, offset, protection, flags, .. } = *map;
+        let (pid, tid) = (encoder.id.pid, encoder.id.tid);
+        let identity = FileIdentity::Inode { major: 0, minor: 0, inode: 0, generation: 0 };
+        let record = Mmap { pid, tid, start, length: end - start, offset, identity, protection, flags, path };
+        encoder.mmap(&record, CpuMode::User as u16);
+    }
+
+    fn write_image(&mut self, timeline: &Timeline, module: ModuleId, pid: i32, out: &mut Vec<u8>) -> Option<Vec<u8>> {
+        let source = Some(timeline.module(module)).filter(|module| module.is_jitdump())?.path();
+        let dump = timeline.library().jit_dump(pid.cast_unsigned(), Path::new(source))?;
+        let path = self.settings.folder.join(format!("jitted-{pid}-{}.so", self.images.values().flatten().count()));
+        match self.save(&dump, &path).during(format_args!("write {}", path.display())) {
+            Ok(entry) => Encoder::new(out, &Attr::default()).build_id(&entry),
+            Err(error) => self.failure = Some(error),
+        }
+        Some(path.into_os_string().into_vec())
+    }
+
+    fn save(&self, dump: &JitDump, path: &Path) -> io::Result<BuildIdEntry> {
+        let (image, build_id) = dump.identified_image();
+        // perf may have linked the old file into its cache, so it is not written over.
+        _ = std::fs::remove_file(path);
+        File::options().write(true).create_new(true).mode(0o600).open(path)?.write_all(&image)?;
+        if let Some((cache, build_id)) = self.settings.cache.as_ref().zip(build_id) {
+            cache.add_contents(path, &build_id, Cached::Elf, &image[..], false)?;
+        }
+        Ok(BuildIdEntry { mode: CpuMode::User, machine: -1, build_id, path: path.as_os_str().as_bytes().into() })
+    }
+
+    /// Takes note of a record that is not a sample. True if it announces a jitdump that is now injected.
+    pub(super) fn takes(&mut self, view: &RecordView<'_, '_>) -> bool {
+        let pid = match Record::parse(&view.record) {
+            Ok(Record::Mmap(map)) if is_jitdump_path(map.path) => {
+                let path = Path::new(std::ffi::OsStr::from_bytes(map.path));
+                return view.timeline.library().jit_dump(map.pid.cast_unsigned(), path).is_some();
+            }
+            // Any of these may lay something else over the functions.
+            Ok(Record::Mmap(map)) => map.pid,
+            Ok(Record::Comm(comm)) if comm.exec => comm.pid,
+            Ok(Record::Fork { task, .. } | Record::Exit(task)) if task.pid == task.tid => task.pid,
+            _ => return false,
+        };
+        self.written.remove(&pid);
+        false
+    }
+}

@@ -1,0 +1,156 @@
+//! Keeps the perf maps and jitdumps of recorded processes, so that generated code has names after they are gone.
+//!
+//! The way to them is opened while the process lives, because it may have its own /tmp and its own idea of its id.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io::{self, Read, Seek};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use perfo_binary::{is_jitdump_path, open_regular, perf_map_path};
+use perfo_data::features::JitFile;
+use perfo_data::{FileIdentity, Mmap};
+use perfo_kernel::process::{Task, status_field};
+use rustix::fs::{Mode, OFlags};
+
+use crate::Notice;
+
+/// Allows for the coarse clocks of file systems and of /proc.
+const CLOCK_SLACK: Duration = Duration::from_secs(1);
+
+/// A process that generates code.
+struct Generator {
+    /// Its /tmp, if that is not ours.
+    own_tmp: Option<File>,
+    /// Its id as it knows it.
+    own_pid: u32,
+    user: Option<u32>,
+    /// A perf map from before this is that of an earlier process with the same id.
+    born: SystemTime,
+    dumps: BTreeMap<PathBuf, File>,
+}
+
+pub(super) struct JitKeeper {
+    generators: BTreeMap<u32, Generator>,
+    began: SystemTime,
+    tidies: bool,
+    /// The files that could not be kept the last time, and why. None if there has been no attempt.
+    failures: Option<Vec<(PathBuf, io::Error)>>,
+}
+
+impl JitKeeper {
+    pub(super) fn new(tidies: bool) -> Self {
+        Self { generators: BTreeMap::new(), began: SystemTime::now(), tidies, failures: None }
+    }
+
+    /// Takes note of a mapping in a process.
+    pub(super) fn see(&mut self, map: &Mmap<'_>) {
+        let (pid, is_dump) = (map.pid.cast_unsigned(), is_jitdump_path(map.path));
+        if !map.is_executable() || !(is_dump || map.is_anonymous()) {
+            return;
+        }
+        let generator = self.generators.entry(pid).or_insert_with(|| Generator::new(pid, self.began));
+        if is_dump {
+            let path = Path::new(OsStr::from_bytes(map.path));
+            let is_it = |file: &File| match map.identity {
+                FileIdentity::Inode { inode, .. } => {
+                    file.metadata().is_ok_and(|about| about.ino() as u32 == inode as u32)
+                }
+                _ => true,
+            };
+            let as_seen = Path::new(&format!("/proc/{pid}/root")).join(path.strip_prefix("/").unwrap_or(path));
+            let file = [&as_seen, path].into_iter().flat_map(|path| open_file(rustix::fs::CWD, path)).find(is_it);
+            generator.dumps.extend(file.map(|file| (path.to_owned(), file)));
+        }
+    }
+
+    /// Their files as they are now.
+    pub(super) fn files(&mut self) -> Vec<JitFile> {
+        let (mut kept, mut failures) = (Vec::new(), Vec::new());
+        for (&pid, generator) in &self.generators {
+            let (map_path, map) = (PathBuf::from(perf_map_path(pid)), generator.perf_map());
+            for (path, file) in generator.dumps.iter().chain(map.as_ref().map(|map| (&map_path, map))) {
+                match generator.pack(file) {
+                    Ok(packed) => {
+                        kept.push(JitFile { pid, path: path.to_string_lossy().into(), packed: packed.into() })
+                    }
+                    Err(error) => failures.push((path.clone(), error)),
+                }
+            }
+        }
+        self.failures = Some(failures);
+        kept
+    }
+
+    /// Says what could not be kept. If it tidies, deletes the jitdumps that were kept and whose writers have ended.
+    pub(super) fn finish(&mut self) -> Option<Notice> {
+        let failures = self.failures.take()?;
+        for (&pid, generator) in self.generators.iter().filter(|_| self.tidies && failures.is_empty()) {
+            for (path, file) in generator.dumps.iter().filter(|_| !Task { pid, tid: pid }.is_alive()) {
+                let identity = |about: io::Result<fs::Metadata>| about.ok().map(|about| (about.dev(), about.ino()));
+                if identity(path.symlink_metadata()) == identity(file.metadata()) && fs::remove_file(path).is_ok() {
+                    remove_v8_logs(path, generator.own_pid);
+                }
+            }
+        }
+        failures.into_iter().next().map(|(path, cause)| Notice::JitNotKept { path, cause: cause.to_string() })
+    }
+}
+
+impl Generator {
+    /// For a process that is gone already, the best guess is that it saw what we see.
+    fn new(pid: u32, began: SystemTime) -> Self {
+        let task = Task { pid, tid: pid };
+        let identity = |about: fs::Metadata| (about.dev(), about.ino());
+        let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
+        let tmp = rustix::fs::open(format!("/proc/{pid}/root/tmp"), flags, Mode::empty()).ok().map(File::from);
+        let own_pid = status_field(pid, "NSpid").and_then(|ids| ids.split_whitespace().next_back()?.parse().ok());
+        Self {
+            own_tmp: tmp.filter(|tmp| tmp.metadata().map(identity).ok() != fs::metadata("/tmp").map(identity).ok()),
+            own_pid: own_pid.unwrap_or(pid),
+            user: task.owner(),
+            born: task.age().and_then(|age| SystemTime::now().checked_sub(age)).unwrap_or(began) - CLOCK_SLACK,
+            dumps: BTreeMap::new(),
+        }
+    }
+
+    fn perf_map(&self) -> Option<File> {
+        let path = PathBuf::from(perf_map_path(self.own_pid));
+        let file = match &self.own_tmp {
+            Some(tmp) => open_file(tmp, Path::new(path.file_name()?)),
+            None => open_file(rustix::fs::CWD, &path),
+        };
+        file.ok()
+    }
+
+    fn pack(&self, mut file: &File) -> io::Result<Vec<u8>> {
+        let about = file.metadata()?;
+        if ![Some(0), Some(rustix::process::geteuid().as_raw()), self.user].contains(&Some(about.uid())) {
+            return Err(io::Error::other("it belongs to another user than the process"));
+        }
+        // An empty copy keeps readers from falling back on the stale file.
+        let length = if about.modified()? < self.born { 0 } else { about.len() };
+        file.rewind()?;
+        zstd::encode_all(file.take(length), 1)
+    }
+}
+
+/// Anyone may have put a link or a FIFO there. It is looked at first, because even opening a device can act.
+fn open_file(folder: impl std::os::fd::AsFd, path: &Path) -> io::Result<File> {
+    let found = rustix::fs::openat(folder, path, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())?;
+    open_regular(Path::new(&format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&found))))
+}
+
+/// The options that make V8 write a jitdump also make it leave a log for each isolate beside it.
+fn remove_v8_logs(dump: &Path, pid: u32) {
+    let is_log = |name: &str| name.starts_with("isolate-0x") && name.ends_with(&format!("-{pid}-v8.log"));
+    for entry in dump.parent().into_iter().flat_map(fs::read_dir).flatten().flatten() {
+        if entry.file_name().to_str().is_some_and(is_log) {
+            _ = fs::remove_file(entry.path());
+        }
+    }
+}

@@ -1,0 +1,50 @@
+//! `perfo jvm-agent`.
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::{env, fs};
+
+use anyhow::{Context as _, Result};
+use clap::Parser;
+use perfo_jvmti::LIBRARY;
+
+use crate::{Context, destination, options};
+
+/// Print the path of the agent that names a JVM's compiled code
+///
+/// `record java ...` loads it by itself. For a JVM that a script starts, set
+/// JAVA_TOOL_OPTIONS="-agentpath:$(perfo jvm-agent) -XX:+PreserveFramePointer".
+/// For one that is running, use `jcmd PID JVMTI.agent_load $(perfo jvm-agent)`.
+#[derive(Parser)]
+pub(super) struct Args {
+    /// Write it here, for a JVM of another user or in a container [default: in ~/.cache/perfo]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
+    let args: Args = options::parse(context, words)?;
+    let path = match args.output {
+        Some(path) => destination::write_file(&path, |out| Ok(out.write_all(LIBRARY)?)).and(Ok(path))?,
+        None => installed()?,
+    };
+    let mut out = context.stdout()?;
+    writeln!(out, "{}", std::path::absolute(path)?.display())?;
+    out.finish()?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// The agent's place in the user's cache, where it is put unless it is there.
+pub(super) fn installed() -> Result<PathBuf> {
+    let caches = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    let folder =
+        caches.or_else(|| Some(env::home_dir()?.join(".cache"))).context("there is no home folder")?.join("perfo");
+    let path = folder.join("libperfo-jvmti.so");
+    if !fs::read(&path).is_ok_and(|present| present == LIBRARY) {
+        fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
+        destination::write_file(&path, |out| Ok(out.write_all(LIBRARY)?))?;
+    }
+    Ok(path)
+}
