@@ -4,7 +4,7 @@ use std::collections::hash_map::Entry;
 use std::ops::Range;
 
 use foldhash::HashMap;
-use perfo_timeline::{Error, Frame, NameId, Place, SampleView, Session, Timeline};
+use perfo_timeline::{Error, Frame, ModuleId, NameId, Place, SampleView, Session, Timeline};
 
 use super::{Call, Function, Kind, Profile, Query, Sample, Source, StackId, Thread, is_waiting, number, stack_of};
 
@@ -73,6 +73,8 @@ struct Worker {
     admitted: HashMap<Place, bool>,
     /// Where in `site_frames` the frames of each place are.
     sites: HashMap<Place, Range<u32>>,
+    /// Likewise for whole symbols, since most places need no frames of their own.
+    symbols: HashMap<(ModuleId, Option<u32>), Range<u32>>,
     site_frames: Vec<u32>,
     addresses: Vec<Frame>,
     /// The latest stack from its root on. The next one tends to start alike, and that part needs no look-ups.
@@ -124,11 +126,17 @@ impl Worker {
         let mut stack = latest.last().map_or(root, |&(_, stack)| stack);
         for place in places.skip(latest.len()) {
             let site = self.sites.entry(place).or_insert_with(|| {
-                let start = self.site_frames.len() as u32;
-                for (depth, call) in (0..).zip(query.naming.calls(place, timeline)) {
-                    self.site_frames.push(stacks.frame(call, query.addresses.then_some((place, depth))));
+                let mut add_frames = || {
+                    let start = self.site_frames.len() as u32;
+                    for (depth, call) in (0..).zip(query.naming.calls(place, timeline)) {
+                        self.site_frames.push(stacks.frame(call, query.addresses.then_some((place, depth))));
+                    }
+                    start..self.site_frames.len() as u32
+                };
+                match query.naming.deciding_symbol(place, timeline).filter(|_| !query.addresses) {
+                    Some(symbol) => self.symbols.entry(symbol).or_insert_with(add_frames).clone(),
+                    None => add_frames(),
                 }
-                start..self.site_frames.len() as u32
             });
             for &frame in &self.site_frames[site.start as usize..site.end as usize] {
                 stack = stacks.push(stack, frame);
