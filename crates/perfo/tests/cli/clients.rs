@@ -45,7 +45,8 @@ fn perf2bolt_attributes_samples() {
     symlink(PERFO, sandbox.path("perf")).unwrap();
     let mut bolt = sandbox.command("/usr/bin/env");
     bolt.arg(format!("PATH={}:/usr/bin", sandbox.path("").display()));
-    run(bolt.args(["perf2bolt-16", "-nl", "-p", "perf.data", "-o", "out.fdata", "./two_phases"])).success();
+    run(bolt.args(["perf2bolt-16", "--aggregate-only", "-nl", "-p", "perf.data", "-o", "out.fdata", "./two_phases"]))
+        .success();
     let profile = fs::read_to_string(sandbox.path("out.fdata")).unwrap();
     let counts = profile.lines().filter(|line| line.contains(" burn ")).filter_map(|line| line.rsplit(' ').next());
     let in_burn: u64 = counts.map(|count| count.parse::<u64>().unwrap()).sum();

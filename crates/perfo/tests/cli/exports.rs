@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use perfo_data::write::Builder;
+use perfo_data::{Attr, SampleType};
 use serde_json::Value;
 
 use crate::flamegraph::{recorded, reported};
@@ -152,4 +154,18 @@ fn duckdb_and_spark_find_the_top_functions_of_a_fleet() {
     }
     let spark = run(spark.args(["-e", &in_spark])).success();
     assert_eq!(spark.stdout.trim().replace('\t', "|").lines().last(), Some(&*expected));
+}
+
+#[test]
+fn babeltrace_reads_what_a_bpf_program_wrote() {
+    if !installed("babeltrace2") {
+        return skip("needs babeltrace2");
+    }
+    let (sandbox, mut recording) = (Sandbox::new(), Builder::with_events(&["bpf-output"], SampleType::RAW));
+    (recording.events[0].attr.kind, recording.events[0].attr.config) = (Attr::SOFTWARE, 10);
+    let words = [0x1234_u32, 0xcafe, 7].map(u32::to_ne_bytes).concat();
+    recording.sample_with(&[0x1000], |sample| sample.raw = words).save(&sandbox.path("perf.data")).unwrap();
+    sandbox.ok("data convert --to-ctf trace");
+    let trace = run(sandbox.command("babeltrace2").arg("trace")).success().stdout;
+    assert!(trace.contains("raw_len = 3, raw_data = [ [0] = 0x1234, [1] = 0xCAFE, [2] = 0x7 ]"), "{trace}");
 }
