@@ -22,10 +22,13 @@ use crate::{Library, Problem};
 /// Far beyond the dump of a large JVM.
 const LARGEST_FILE: u64 = 4 << 30;
 
+/// A process, and a path as it sees it.
+type DumpName = (u32, Box<Path>);
+
 /// What a library has read from runtimes.
 #[derive(Default)]
 pub(crate) struct JitState {
-    dumps: Mutex<HashMap<(u32, Box<Path>), Option<Arc<JitDump>>>>,
+    dumps: Mutex<HashMap<DumpName, Option<Arc<JitDump>>>>,
     faults: Mutex<Vec<Problem>>,
 }
 

@@ -41,7 +41,7 @@ fn perf2bolt_attributes_samples() {
     }
     let sandbox = Sandbox::new();
     sandbox.compile("two_phases.c", &["-O1", "-pthread", "-Wl,-q"]);
-    sandbox.ok("record -o perf.data -e cpu-clock:u -d ./two_phases 50");
+    sandbox.ok("record -o perf.data -e cpu-clock:u ./two_phases 50");
     symlink(PERFO, sandbox.path("perf")).unwrap();
     let mut bolt = sandbox.command("/usr/bin/env");
     bolt.arg(format!("PATH={}:/usr/bin", sandbox.path("").display()));

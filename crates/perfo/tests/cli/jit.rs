@@ -77,10 +77,11 @@ fn with_java_program() -> Option<Sandbox> {
 #[test]
 fn java_needs_no_flags_and_shows_inlined_methods() {
     let Some(sandbox) = with_java_program() else { return skip("needs a JDK") };
-    // The first compiler keeps exact lines, where the second blurs them.
-    sandbox.ok(&format!("{RECORD} -g java -XX:TieredStopAtLevel=1 {KEEP_APART} Churn"));
+    // With one compiler, each method has one version.
+    let options = "-XX:TieredStopAtLevel=1 -XX:CompileCommand=inline,Churn::mix";
+    sandbox.ok(&format!("{RECORD} -g java {options} {KEEP_APART} Churn"));
     let stack = ["JavaMain", "Churn.churnNumbers(int);Churn.mix(long, int)"];
-    assert_line_and_code(&sandbox, &stack, "Churn.java:6", "return (x * x + i)");
+    assert_line_and_code(&sandbox, &stack, "Churn.java:6", "x = x * x * x + i");
 }
 
 #[test]

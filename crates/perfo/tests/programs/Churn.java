@@ -3,7 +3,8 @@ public class Churn {
     static long sink;
 
     static long mix(long x, int i) {
-        return (x * x + i) * x * x * x * x * x * x;
+        while (--i > 0) x = x * x * x + i;
+        return x;
     }
 
     static long churnNumbers(int count) {
@@ -13,11 +14,11 @@ public class Churn {
     }
 
     public static void main(String[] args) throws Exception {
-        for (int round = 0; round < 60_000; round++) sink += churnNumbers(1000);
+        for (int round = 0; round < 100_000; round++) sink += churnNumbers(64);
         if (args.length > 0) {
             System.out.println("ready");
             System.in.read();
-            for (int round = 0; round < 60_000; round++) sink += churnNumbers(1000);
+            for (int round = 0; round < 100_000; round++) sink += churnNumbers(64);
         }
     }
 }
