@@ -209,9 +209,9 @@ impl Modules {
             let long_name = String::from_utf8_lossy(path).into_owned();
             let short_name = short_name(kind, &long_name);
             let build_id = own_build_id.or_else(|| self.build_ids.get(path).copied());
-            // Without a build-id, a module's path is only where the recorder supposed its file to be.
-            let is_supposed = build_id.is_none() && matches!(kind, ModuleKind::KernelModule { .. });
-            let long_name = if is_supposed { short_name.clone() } else { long_name };
+            // perf shows a kernel module's path only if the recording's table has it.
+            let is_unlisted = !self.build_ids.contains_key(path) && matches!(kind, ModuleKind::KernelModule { .. });
+            let long_name = if is_unlisted { short_name.clone() } else { long_name };
             self.by_path.entry(path.clone()).or_default().push(id);
             self.all.push(Module {
                 namesake: *self.by_short_name.entry(short_name.clone()).or_insert(id),
@@ -237,9 +237,9 @@ impl Modules {
         self.build_ids.insert(entry.path.clone(), build_id);
         for id in self.by_path.get(&entry.path).into_iter().flatten() {
             let module = &mut self.all[id.0 as usize];
+            module.long_name = String::from_utf8_lossy(&module.path).into_owned();
             if module.build_id.is_none() {
                 module.build_id = Some(build_id);
-                module.long_name = String::from_utf8_lossy(&module.path).into_owned();
                 module.binary.take();
             }
         }
