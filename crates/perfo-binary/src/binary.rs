@@ -376,7 +376,7 @@ impl Binary {
                     let shift = kernel::displacement(&table, reference.as_ref());
                     Ok(listed(table, shift))
                 }
-                Err(problem) if context.search.kallsyms.is_some() => Err(problem),
+                Err(problem) if context.search.kallsyms.is_some() || reference.is_none() => Err(problem),
                 Err(problem) => self.symbols_of_image().or(Err(problem)),
             },
             Kind::Module { start } => {

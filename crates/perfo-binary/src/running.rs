@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
+use std::time::{Duration, SystemTime};
 
 use perfo_data::BuildId;
 
@@ -17,6 +18,10 @@ pub(crate) fn release() -> String {
 
 pub(crate) fn arch() -> String {
     rustix::system::uname().machine().to_string_lossy().into_owned()
+}
+
+pub(crate) fn boot_time() -> SystemTime {
+    SystemTime::now() - Duration::from_secs(rustix::system::sysinfo().uptime.unsigned_abs() as _)
 }
 
 /// The running kernel's build-id.

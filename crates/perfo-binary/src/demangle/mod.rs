@@ -1,22 +1,70 @@
 //! Turns the names that compilers give to linkers back into the ones that people wrote.
 
 mod itanium;
+mod java;
 
-/// The readable form of a C++ or Rust name, or `None` if it is neither. A suffix such as `@plt` is kept.
+/// The readable form of a C++, Rust, OCaml or Java name, or `None` for any other. A suffix such as `@plt` is kept.
 pub fn demangle(name: &str) -> Option<String> {
     let (name, suffix) = name.split_at(name.find('@').unwrap_or(name.len()));
-    let readable = if is_rust(name) {
-        format!("{:#}", rustc_demangle::try_demangle(name).ok()?)
-    } else if name.starts_with("_Z") {
-        itanium::demangle(name)?
-    } else {
-        return None;
-    };
-    Some(readable + suffix)
+    Some(
+        rust(name).or_else(|| itanium::demangle(name)).or_else(|| ocaml(name)).or_else(|| java::demangle(name))?
+            + suffix,
+    )
 }
 
 /// Rust's older names are valid C++ names too, but end in a hash.
-fn is_rust(name: &str) -> bool {
+fn rust(name: &str) -> Option<String> {
     let ends_in_hash = || name.match_indices("17h").any(|(at, _)| name.as_bytes().get(at + 19) == Some(&b'E'));
-    name.starts_with("_R") || (name.starts_with("_ZN") && ends_in_hash() && rustc_demangle::try_demangle(name).is_ok())
+    let may_be_rust = name.starts_with("_R") || (name.starts_with("_ZN") && ends_in_hash());
+    Some(format!("{:#}", may_be_rust.then(|| rustc_demangle::try_demangle(name))?.ok()?))
+}
+
+/// `caml`, then a module path with `__` for dots and `$` before the hexadecimal code of any other sign.
+fn ocaml(name: &str) -> Option<String> {
+    let path = name.strip_prefix("caml").filter(|path| path.starts_with(|first: char| first.is_ascii_uppercase()))?;
+    let path = path.replace("__", ".");
+    let mut pieces = path.split('$');
+    let mut readable = pieces.next()?.to_owned();
+    for piece in pieces {
+        let escaped =
+            piece.split_at_checked(2).and_then(|(code, rest)| Some((u8::from_str_radix(code, 16).ok()?, rest)));
+        let (sign, rest) = escaped.unwrap_or((b'$', piece));
+        readable.push(sign.into());
+        readable.push_str(rest);
+    }
+    Some(readable)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_language() {
+        for (mangled, readable) in [
+            ("_Z3fooRKi.isra.0", "foo(int const&) [clone .isra.0]"),
+            ("_ZNSo3putEc@plt", "std::ostream::put(char)@plt"),
+            ("_ZN4core3fmt5write17h0123456789abcdefE.llvm.1234", "core::fmt::write"),
+            ("_RNvCs1234_7mycrate3foo", "mycrate::foo"),
+            ("camlStdlib__Fun__$3e$3e$3d_45", "Stdlib.Fun.>>=_45"),
+            ("Ljava/util/Map;put([[Ljava/lang/String;J)V", "java.util.Map.put(java.lang.String[][], long)"),
+        ] {
+            assert_eq!(demangle(mangled).as_deref(), Some(readable));
+        }
+        for plain in ["main", "Lookup", "caml_alloc", "_Z", "_Zé", "_ZN3fooS9_E", "_Random"] {
+            assert_eq!(demangle(plain), None);
+        }
+    }
+
+    #[test]
+    fn forged_names_exhaust_neither_stack_nor_time() {
+        let doubling: String =
+            "0123456789ABCDEFGHIJKLMNOPQRSTUVWXY".chars().map(|it| format!("S_IS{it}_S{it}_E")).collect();
+        for repeated in ["P", "1aI", "Z", "A_", "F", "DTng", "1aIJ", "N1aIXsr", "1aITk"] {
+            assert_eq!(demangle(&format!("_Z1f{}i", repeated.repeat(100_000))), None);
+        }
+        assert_eq!(demangle(&format!("_Z1fN{}E", "1a".repeat(100_000))), None);
+        assert_eq!(demangle(&format!("_Z1f1aIiE{doubling}")), None);
+        assert_eq!(demangle("_Z1fIT_EvT_"), None);
+    }
 }

@@ -2,6 +2,7 @@
 
 pub(crate) mod plt;
 pub(crate) mod symbols;
+mod vdso;
 
 use std::borrow::Cow;
 use std::fs::File;
@@ -217,6 +218,11 @@ impl Elf {
     /// False for a separate debug file.
     pub(crate) fn has_code(&self) -> bool {
         !self.sections.iter().any(|section| section.is_code() && section.kind == elf::SHT_NOBITS)
+    }
+
+    /// Only the kernel links a shared object this way: one read-only segment with everything in it.
+    fn is_vdso(&self) -> bool {
+        self.segments.len() == 1 && self.section(".data").is_none() && self.section(".dynsym").is_some()
     }
 
     pub(crate) fn has_symbol_table(&self) -> bool {

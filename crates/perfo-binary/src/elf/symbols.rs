@@ -14,6 +14,11 @@ pub(crate) fn table(files: &[&Elf], demangle: bool) -> Table {
             by_class!(file.is_64, gather(file, kind, text, &mut entries));
         }
     }
+    if let [only] = files
+        && only.is_vdso()
+    {
+        entries.extend(super::vdso::jump_targets(only, &entries));
+    }
     Table::nested(entries, files.iter().map(|file| Text::nul_terminated(file.bytes.clone())).collect(), demangle)
 }
 

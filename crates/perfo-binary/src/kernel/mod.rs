@@ -12,7 +12,7 @@ use crate::elf::Elf;
 use crate::library::Context;
 use crate::locate::first_of_build;
 use crate::symbols::Table;
-use crate::{Cached, Origin, Problem, running};
+use crate::{Cached, Kind, Origin, Problem, running};
 
 /// A symbol and its address in the recording.
 pub(crate) type Reference<'a> = Option<&'a (String, u64)>;
@@ -85,8 +85,12 @@ impl Context {
             (Some(recorded), Some(running)) => recorded == running,
             _ => self.may_ask_running_kernel() && self.provenance.is_this_kernel(),
         };
+        // The kernel moves at each boot, and only the recorded address of a symbol tells where it was.
+        let is_placed = matches!(origin.kind, Kind::Kernel { reference: Some((_, 1..)) });
+        let is_running =
+            is_running && (is_placed || self.provenance.recorded_at.is_none_or(|at| at > running::boot_time()));
         // The kernel takes far longer to produce its list than we take to read a copy.
-        let build_id = origin.build_id.or(running.filter(|_| is_running));
+        let build_id = origin.build_id.or(running.filter(|_| is_running)).filter(|_| is_placed);
         let kept = build_id.and_then(|build_id| self.cached(&build_id, Cached::Kallsyms));
         let paths =
             self.recorded_kallsyms().into_iter().chain(kept).chain(is_running.then(|| running::KALLSYMS.into()));

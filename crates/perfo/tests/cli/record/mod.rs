@@ -1,6 +1,7 @@
 //! `record` and its companions, on programs whose behaviour is known by construction.
 
 mod inject;
+mod names;
 mod options;
 mod permissions;
 mod safety;
