@@ -5,7 +5,7 @@ use perfo_binary::{Architecture, Binary};
 
 use crate::instructions::{self, Preceding};
 use crate::machine::{Machine, Registers};
-use crate::rule::{Rule, Simple};
+use crate::rule::Rule;
 use crate::stack::Stack;
 use crate::tables::Tables;
 use crate::{AddressSpace, Code, End, Frame, Snapshot};
@@ -81,9 +81,7 @@ impl Unwinder {
             }
             let step = match rule {
                 _ if beyond.is_some() => Err(End::StackCut),
-                Rule::Unknown if walk.is_in_bare_trampoline(code, callee) => {
-                    walk.step(&Rule::Simple(Simple::at_entry(machine, machine.word.into())), frame)
-                }
+                Rule::Unknown if walk.is_in_python_trampoline(code, callee) => walk.leave_python_trampoline(),
                 Rule::Unknown => self.step_without_table(&mut walk, code, frame),
                 rule => walk.step(rule, frame),
             };
@@ -226,18 +224,27 @@ impl<'a, S: AddressSpace + ?Sized> Walk<'a, S> {
         }
     }
 
-    /// CPython names each Python function by calling its interpreter through a copy of a trampoline. On x86-64 that
-    /// has one word of frame and, in some versions, no frame record.
-    fn is_in_bare_trampoline(&self, code: Code<'_>, callee: Option<Code<'_>>) -> bool {
+    /// CPython names each Python function by calling its interpreter through a copy of a trampoline.
+    fn is_in_python_trampoline(&self, code: Code<'_>, callee: Option<Code<'_>>) -> bool {
         let is_interpreter = |callee: Code<'_>| {
             let symbol =
                 callee.binary.filter(|binary| binary.origin().kind.is_file()).and_then(|it| it.symbol(callee.offset));
             symbol.is_some_and(|symbol| symbol.raw_name().starts_with(b"_PyEval_EvalFrameDefault"))
         };
-        self.machine.architecture == Architecture::X86_64
+        self.machine.word == 8
             && code.binary.is_some_and(|binary| !binary.origin().kind.is_file())
-            && self.registers.get(self.machine.frame_pointer) != self.registers.get(self.machine.stack_pointer)
             && callee.is_some_and(is_interpreter)
+    }
+
+    /// Its frame is the return address and one word below, which only some versions use for the frame pointer.
+    fn leave_python_trampoline(&mut self) -> Result<u64, End> {
+        let top = self.registers.get(self.machine.stack_pointer).ok_or(End::NoRegisters)?;
+        let (saved, return_address) = self.stack.frame_record(top).ok_or(End::StackCut)?;
+        if self.registers.get(self.machine.frame_pointer) == Some(top) {
+            self.registers.set(self.machine.frame_pointer, Some(saved));
+        }
+        self.registers.set(self.machine.stack_pointer, top.checked_add(16));
+        Ok(return_address)
     }
 
     /// A return address without its signature, and its code. `None` if it is not the address of code.
