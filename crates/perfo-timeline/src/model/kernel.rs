@@ -13,7 +13,7 @@ const KSYMBOL_UNREGISTER: u16 = 1;
 #[derive(Default)]
 pub(super) struct Kernel {
     pub(super) maps: History<Maps>,
-    text: Option<Mapping>,
+    pub(super) text: Option<Mapping>,
 }
 
 impl Kernel {

@@ -274,6 +274,15 @@ impl Timeline {
         }
     }
 
+    /// The kernel's text, if it has a symbol for `address`. Recorders end its mapping before the code that runs at boot,
+    /// which is at the root of the idle task's stacks.
+    #[cold]
+    pub(crate) fn kernel_text_naming(&self, address: u64) -> Option<&Mapping> {
+        let has_symbol =
+            |text: &&Mapping| self.symbol(Place { module: text.module, offset: address, is_return: false }).is_some();
+        self.host.text.as_ref().filter(|text| address >= text.end).filter(has_symbol)
+    }
+
     /// The maps of the kernel of the guest that host process `pid` runs.
     pub fn guest_kernel(&self, pid: i32) -> &Maps {
         let guest = self.guests.get(&pid).or_else(|| self.guests.get(&0));

@@ -104,7 +104,13 @@ impl<'t> SampleView<'_, 't> {
     /// What lay at `address` for code running in `mode`.
     #[inline]
     pub fn locate(&self, mode: CpuMode, address: u64) -> Frame {
-        Frame::new(address, mode, self.maps(mode).find(address))
+        self.frame(address, mode, self.maps(mode).find(address))
+    }
+
+    #[inline]
+    fn frame(&self, address: u64, mode: CpuMode, mapping: Option<&Mapping>) -> Frame {
+        let is_stray = mapping.is_none() && mode == CpuMode::Kernel;
+        Frame::new(address, mode, if is_stray { self.timeline.kernel_text_naming(address) } else { mapping })
     }
 
     /// What lay at a data address or the end of a branch, which may be on the other side from the sample.

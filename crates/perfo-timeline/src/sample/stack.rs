@@ -38,7 +38,7 @@ impl SampleView<'_, '_> {
                 if !is_return && side.mode == CpuMode::User {
                     side.maps = self.task.maps_holding(self.sample, address);
                 }
-                let mut frame = Frame::new(address, side.mode, side.find(address));
+                let mut frame = self.frame(address, side.mode, side.find(address));
                 frame.place.is_return = is_return;
                 frames.push(frame);
                 continue;
