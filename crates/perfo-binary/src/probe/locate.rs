@@ -133,7 +133,8 @@ pub(super) fn entries(
     if !spots.iter().all(is_rest) {
         spots.retain(|spot| !is_rest(spot));
     }
-    for symbol in binary.code_symbols() {
+    let keyword = memchr::memmem::Finder::new(wanted.keyword());
+    for symbol in binary.code_symbols().filter(|symbol| keyword.find(symbol.raw_name()).is_some()) {
         let is_wanted = symbol.raw_name() == name.as_bytes() || wanted.matches(symbol.name());
         if is_wanted && !spots.iter().any(|spot| spot.offset == symbol.start) {
             let around = program.zip(binary.address_of(symbol.start)).map(|(program, at)| program.functions_at(at));

@@ -54,6 +54,13 @@ impl FunctionName {
         self.wildcard.is_some() || self.text.contains(plain.split(['<', ' ']).next().unwrap_or(plain))
     }
 
+    /// A word that the linker name of every match holds. Looking for it first saves demangling.
+    pub(super) fn keyword(&self) -> &str {
+        let bare = bare_name(&self.text);
+        let last = bare.rsplit([':', '~']).next().filter(|_| self.wildcard.is_none() && !bare.contains("operator"));
+        last.filter(|word| word.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')).unwrap_or_default()
+    }
+
     pub(super) fn matches(&self, name: &str) -> bool {
         let bare = bare_name(name);
         if let Some(wildcard) = &self.wildcard {

@@ -23,6 +23,9 @@ pub enum BpfError {
     /// Its maps, types or relocations are at fault.
     #[error(transparent)]
     Object(Box<EbpfError>),
+    /// A relocation has nothing to refer to. The loader leaves it, and the verifier stumbles over what is left.
+    #[error("cannot relocate '{0}', which the object uses but does not define")]
+    Undefined(String, #[source] Box<BpfError>),
     /// The kernel did not take a program.
     #[error("the kernel refused the program {program}: {cause}{log}")]
     Refused {
@@ -68,7 +71,7 @@ pub struct BpfObject {
 impl BpfObject {
     /// Loads every map and program of the ELF file `bytes`.
     pub fn load(bytes: &[u8]) -> Result<Self> {
-        let object::Prepared { bytes, programs } = object::prepare(bytes).ok_or(BpfError::Foreign)?;
+        let object::Prepared { bytes, programs, undefined } = object::prepare(bytes).ok_or(BpfError::Foreign)?;
         let mut loaded = Ebpf::load(&bytes)?;
         for (name, program) in loaded.programs_mut() {
             let result = match program {
@@ -82,7 +85,11 @@ impl BpfObject {
                     let log = verifier_log.to_string();
                     let lines: Vec<_> = log.lines().map(|line| format!("\n{line}")).collect();
                     let log = lines[lines.len().saturating_sub(LOG_LINES)..].concat();
-                    BpfError::Refused { program: name.to_owned(), cause: io_error, log }
+                    let refused = BpfError::Refused { program: name.to_owned(), cause: io_error, log };
+                    match &undefined {
+                        Some(symbol) => BpfError::Undefined(symbol.clone(), refused.into()),
+                        None => refused,
+                    }
                 }
                 other => EbpfError::from(other).into(),
             })?;

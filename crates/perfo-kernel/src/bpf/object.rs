@@ -18,6 +18,8 @@ pub(super) struct Prepared {
     pub(super) bytes: Vec<u8>,
     /// Each program's function, and the name that its section had.
     pub(super) programs: Vec<(String, String)>,
+    /// A symbol that it uses and does not define.
+    pub(super) undefined: Option<String>,
 }
 
 /// `None` if `original` is not a BPF object for this machine.
@@ -75,5 +77,7 @@ pub(super) fn prepare(original: &[u8]) -> Option<Prepared> {
     }
     let header = FileHeader64 { e_shoff: append(pod::bytes_of_slice(&sections)), ..*header };
     bytes[..size_of_val(&header)].copy_from_slice(pod::bytes_of(&header));
-    Some(Prepared { bytes, programs })
+    let undefined = symbols.iter().skip(1).find(|symbol| symbol.st_shndx(Native) == elf::SHN_UNDEF);
+    let undefined = undefined.and_then(|symbol| symbol_table.symbol_name(Native, symbol).ok());
+    Some(Prepared { bytes, programs, undefined: undefined.map(|name| String::from_utf8_lossy(name).into_owned()) })
 }

@@ -4,6 +4,7 @@ use perfo_binary::Provenance;
 use perfo_data::{Attr, AttrFlags as F, BranchSampleType as B, ReadFormat, SampleType as S};
 use perfo_events::EventSpec;
 use perfo_kernel::limits;
+use perfo_tracepoint::bpf_output;
 use perfo_unwind::Registers;
 
 use super::{CallGraph, Rate, RingSize, SampleFilter, Sampling, Selection, Waiting, parse_branch_filter};
@@ -14,7 +15,6 @@ const SIDE_BAND: F = F::MMAP.union(F::MMAP2).union(F::COMM).union(F::COMM_EXEC).
 const CONTEXT_SWITCHES: u64 = 3;
 const DUMMY: u64 = 9;
 /// What perf's `offcpu-time` is. It never fires by itself.
-const BPF_OUTPUT: u64 = 10;
 /// The number of the stack pointer among sampled registers. The instruction pointer comes next.
 pub(crate) const STACK_POINTER: u32 = if cfg!(target_arch = "x86_64") { 7 } else { 31 };
 
@@ -183,7 +183,9 @@ fn call_graph_of(spec: &EventSpec, sampling: &Sampling) -> Result<Option<CallGra
 /// None where the choice is ours, and it is a frequency.
 fn rate_of(spec: &EventSpec, sampling: &Sampling) -> Option<Rate> {
     let own = spec.terms.period.map(Rate::Period).or(spec.terms.frequency.map(Rate::Frequency));
-    let every_hit = [Attr::TRACEPOINT, Attr::BREAKPOINT].contains(&spec.attr.kind) || spec.attr.is_dummy();
+    let every_hit = [Attr::TRACEPOINT, Attr::BREAKPOINT].contains(&spec.attr.kind)
+        || spec.attr.is_dummy()
+        || bpf_output::is_event(&spec.attr);
     own.or(sampling.rate).or(spec.terms.suggested_period.or(every_hit.then_some(1)).map(Rate::Period))
 }
 
@@ -232,7 +234,8 @@ impl Planner<'_> {
             Ok::<_, Error>(Planned { purpose, is_hidden, unwinds: Some(0), ..event })
         };
         let flags = F::CONTEXT_SWITCH | F::EXCLUDE_KERNEL | F::EXCLUDE_HV;
-        let mut events = vec![event("offcpu-time", BPF_OUTPUT, flags, Purpose::Switches, waiting.is_elapsed_time)?];
+        let mut events =
+            vec![event("offcpu-time", bpf_output::CONFIG, flags, Purpose::Switches, waiting.is_elapsed_time)?];
         events[0].attr().sample_regs_user = 0b11 << STACK_POINTER;
         // A switch happens in the kernel, so its samples are the kernel's even if they hold nothing of it.
         if limits::may_monitor() || limits::paranoid_level().is_some_and(|level| level < 2) {
@@ -281,7 +284,7 @@ impl Planner<'_> {
             attr.flags.set(F::INHERIT, inherit);
         }
         attr.sample_type |= sampling.extra_fields;
-        if attr.kind == Attr::TRACEPOINT {
+        if attr.kind == Attr::TRACEPOINT || bpf_output::is_event(attr) {
             attr.sample_type |= S::RAW | S::CPU | S::TIME | S::PERIOD;
         }
         if spec.modifiers.sample_read {

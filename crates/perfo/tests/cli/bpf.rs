@@ -23,7 +23,7 @@ fn guest_programs_filter_hits_send_text_and_leave_nothing_behind() {
 
     for (fault, terms, message) in [
         ("-DUNCHECKED", "", "invalid mem access 'map_value_or_null'"),
-        ("-DUNDEFINED", "", "relocating function"),
+        ("-DUNDEFINED", "", "cannot relocate 'elsewhere'"),
         ("-DSOUND", "/map:letters.value[4]=1/", "no slot 4"),
     ] {
         let flags = ["-target", "bpf", "-O2", "-c", "-D__NR_CPUS__=2", "-o", "greeter.o", fault];

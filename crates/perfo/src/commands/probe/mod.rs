@@ -179,11 +179,12 @@ impl Job<'_> {
     /// The probes that `texts` stand for, each with the line that announces it, in events that are not `is_taken`.
     fn define(&self, texts: &[String], is_taken: impl Fn(&Probe) -> bool) -> Result<Vec<(Probe, String)>> {
         let (mut defined, mut used) = (Vec::new(), HashSet::new());
+        let subject = self.subject()?;
         for text in texts {
             let spec = Spec::parse(text).map_err(options::usage)?;
             let subjects = match spec.point {
                 Point::Marker { .. } if self.args.exec.is_none() => Subject::with_marker(&spec, &self.search)?,
-                _ => vec![self.subject()?],
+                _ => vec![subject.clone()],
             };
             // Places share an event if they agree in its name and its fields.
             let mut names = BTreeMap::new();

@@ -15,11 +15,13 @@ const KERNEL_START: &str = "_text";
 /// The kernel's limit, less room for a suffix.
 const LONGEST_NAME: usize = 50;
 
+#[derive(Clone)]
 pub(crate) struct Subject {
     pub(super) binary: Arc<Binary>,
     kind: SubjectKind,
 }
 
+#[derive(Clone)]
 enum SubjectKind {
     /// With the path by which the kernel finds it.
     Program(PathBuf),
@@ -49,7 +51,10 @@ impl Subject {
         let load = |reference| {
             library.binary(&Origin { build_id, ..Origin::new(Kind::Kernel { reference }, "[kernel.kallsyms]") })
         };
-        let start = load(None).symbol_named(KERNEL_START).map(|symbol| (KERNEL_START.to_owned(), symbol.start));
+        let listed = load(None);
+        // The image's addresses are not those of this boot, and only its debug information needs them shifted.
+        let start =
+            listed.debug_file().and_then(|_| Some((KERNEL_START.to_owned(), listed.symbol_named(KERNEL_START)?.start)));
         Self { binary: load(start), kind: SubjectKind::Kernel }
     }
 
