@@ -13,7 +13,7 @@ use perfo_data::features::JitFile;
 use crate::bytes::Bytes;
 use crate::jit::JitState;
 use crate::kernel::KallsymsFiles;
-use crate::{Architecture, Binary, BuildIdCache, Debuginfod, Origin, running};
+use crate::{Architecture, Binary, BuildIdCache, Debuginfod, Guests, Origin, running};
 
 /// Where to look for binaries, and how to spell their names.
 #[derive(Clone, Debug)]
@@ -40,6 +40,8 @@ pub struct Search {
     pub demangle_kernel: bool,
     /// Trust a perf map or jitdump whoever owns it.
     pub force: bool,
+/// Where to look for the kernels of KVM guests.
+pub guests: Guests,
 }
 
 impl Default for Search {
@@ -56,6 +58,7 @@ impl Default for Search {
             demangle: true,
             demangle_kernel: false,
             force: false,
+guests: Guests::default(),
         }
     }
 }
@@ -134,6 +137,7 @@ impl Context {
 pub struct Library {
     pub(crate) context: Arc<Context>,
     binaries: Mutex<HashMap<Origin, Arc<Binary>>>,
+guests: Mutex<HashMap<i32, Library>>,
 }
 
 impl Library {
@@ -148,11 +152,17 @@ impl Library {
             jit: JitState::default(),
             offered: Mutex::default(),
         };
-        Self { context: Arc::new(context), binaries: Mutex::default() }
+        Self { context: Arc::new(context), binaries: Mutex::default(), guests: Mutex::default() }
     }
 
     /// The binary for `origin`. Opens nothing yet.
     pub fn binary(&self, origin: &Origin) -> Arc<Binary> {
+let Some(guest) = Guests::owner_of(&origin.path) else { return self.own_binary(origin) };
+let new = || Self::new(self.search().for_guest(guest), Provenance { release: None, ..self.provenance().clone() });
+self.guests.lock().unwrap_or_else(PoisonError::into_inner).entry(guest).or_insert_with(new).own_binary(origin)
+}
+
+fn own_binary(&self, origin: &Origin) -> Arc<Binary> {
         let mut binaries = self.binaries.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(binary) = binaries.get(origin) {
             return Arc::clone(binary);

@@ -1,8 +1,15 @@
 //! What the kernel and the hardware did for a workload: scheduling, locks, allocations, guests, shared cache lines.
 
+pub mod c2c;
 mod durations;
+pub mod kmem;
+pub mod kvm;
+pub mod kwork;
+pub mod lock;
 pub mod sched;
+pub mod timechart;
 mod tracepoints;
 
 pub use durations::Durations;
-pub use tracepoints::{Error, Traced, Tracepoint, Tracepoints, follow};
+pub use tracepoints::Error;
+use tracepoints::{Traced, Tracepoint, Tracepoints, follow, kernel_place};

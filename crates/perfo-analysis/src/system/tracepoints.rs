@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use perfo_data::{Attr, Header};
-use perfo_timeline::{Frame, Item, Moment, Session, Timeline};
+use perfo_data::{Attr, Header, RecordKind, SampleId};
+use perfo_timeline::{Frame, Item, Moment, Place, Session, Timeline};
 use perfo_tracepoint::{Field, Format, Printer, TracingData};
 
 /// Why a recording does not suit an analysis.
@@ -29,7 +29,7 @@ pub enum Error {
 }
 
 /// The tracepoints of a recording.
-pub struct Tracepoints {
+pub(super) struct Tracepoints {
     data: Option<TracingData>,
     /// For each event, the id of its format.
     ids: Vec<Option<u64>>,
@@ -37,22 +37,22 @@ pub struct Tracepoints {
 
 /// The description of one recorded tracepoint.
 #[derive(Clone, Copy)]
-pub struct Tracepoint<'a> {
+pub(super) struct Tracepoint<'a> {
     /// Its name and fields.
-    pub format: &'a Format,
+    pub(super) format: &'a Format,
     data: &'a TracingData,
 }
 
 impl Tracepoints {
     /// Reads their descriptions.
-    pub fn new(header: &Header) -> Result<Self, Error> {
+    pub(super) fn new(header: &Header) -> Result<Self, Error> {
         let data = header.features.tracing_data.as_deref().map(TracingData::parse).transpose()?;
         let ids = header.events.iter().map(|event| (event.attr.kind == Attr::TRACEPOINT).then_some(event.attr.config));
         Ok(Self { data, ids: ids.collect() })
     }
 
     /// For each event of the recording, what `prepare` makes of its name and description.
-    pub fn table<T>(
+    pub(super) fn table<T>(
         &self,
         mut prepare: impl FnMut(&str, Tracepoint<'_>) -> Result<Option<T>, Error>,
     ) -> Result<Vec<Option<T>>, Error> {
@@ -64,25 +64,30 @@ impl Tracepoints {
         self.ids.iter().map(prepared).collect()
     }
 
-    /// The kernel's page size.
-    pub fn page_size(&self) -> u64 {
+    /// Whether the tracepoint with this full name was recorded.
+pub(super) fn has(&self, name: &str) -> bool {
+self.table(|known, _| Ok((known == name).then_some(()))).is_ok_and(|table| table.contains(&Some(())))
+}
+
+/// The kernel's page size.
+    pub(super) fn page_size(&self) -> u64 {
         self.data.as_ref().map_or(4096, |data| data.page_size.into())
     }
 }
 
 impl Tracepoint<'_> {
     /// A field that it must have.
-    pub fn field(&self, name: &'static str) -> Result<Field, Error> {
+    pub(super) fn field(&self, name: &'static str) -> Result<Field, Error> {
         self.optional(name).ok_or_else(|| Error::NoField(self.format.full_name(), name))
     }
 
     /// A field that only some kernels have.
-    pub fn optional(&self, name: &str) -> Option<Field> {
+    pub(super) fn optional(&self, name: &str) -> Option<Field> {
         self.format.field(name).cloned()
     }
 
     /// The kernel's own way to describe its records, which is where the names of states and flags are.
-    pub fn printer(&self) -> Printer {
+    pub(super) fn printer(&self) -> Printer {
         self.data.printer(self.format)
     }
 }
@@ -92,28 +97,48 @@ pub(super) fn printed_between(printer: &Printer, raw: &[u8], before: &str, after
     let mut text = Vec::new();
     printer.fallback_reason().is_none().then(|| printer.print(raw, &mut perfo_tracepoint::NoSymbols, &mut text))?;
     let text = String::from_utf8_lossy(&text);
-    let rest = text.rsplit_once(before)?.1;
+    let rest = if before.is_empty() { &text } else { text.rsplit_once(before)?.1 };
     Some(rest.split_once(after).filter(|_| !after.is_empty()).map_or(rest, |(between, _)| between).to_owned())
 }
 
+/// Whether a record says that others were lost.
+#[inline]
+pub(super) fn is_loss(item: &Item<'_, '_, '_>) -> bool {
+matches!(item, Item::Other(view) if view.record.kind == RecordKind::LOST)
+}
+
+/// What lay at an address of the kernel, such as one in a tracepoint's field.
+pub(super) fn kernel_place(timeline: &Timeline, moment: Moment, address: u64) -> Place {
+let unmapped = Place { offset: address, ..Place::default() };
+let mapping = timeline.task(0, 0, moment).kernel.find(address);
+mapping.map_or(unmapped, |mapping| Place { offset: mapping.offset_of(address), module: mapping.module, ..unmapped })
+}
+
 /// One decoded record.
-pub struct Traced<'a, T> {
+pub(super) struct Traced<'a, T> {
     /// What happened.
-    pub what: &'a T,
+    pub(super) what: &'a T,
     /// When, in nanoseconds.
-    pub time: u64,
+    pub(super) time: u64,
     /// On which processor; -1 if that was not recorded.
-    pub cpu: i32,
+    pub(super) cpu: i32,
     /// The process that was running.
-    pub pid: i32,
+    pub(super) pid: i32,
     /// The thread that was running.
-    pub tid: i32,
+    pub(super) tid: i32,
     /// Its place in the order.
-    pub moment: Moment,
+    pub(super) moment: Moment,
     /// Its call stack, innermost first, if that was asked for and recorded.
-    pub stack: &'a [Frame],
+    pub(super) stack: &'a [Frame],
     /// Tasks and maps.
-    pub timeline: &'a Timeline,
+    pub(super) timeline: &'a Timeline,
+}
+
+impl<T> Traced<'_, T> {
+/// Who, when and where, as filters take it.
+pub(super) fn id(&self) -> SampleId {
+SampleId { pid: self.pid, tid: self.tid, time: self.time, cpu: self.cpu, ..SampleId::default() }
+}
 }
 
 struct Decoded<T> {
@@ -133,7 +158,7 @@ struct Worker<T, C> {
 }
 
 /// Gives `consume`, in time order, whatever `decode` makes of each record. Each decoding thread has a cache of its own.
-pub fn follow<T: Send, C: Default + Send, E: From<perfo_timeline::Error> + Send>(
+pub(super) fn follow<T: Send, C: Default + Send, E: From<perfo_timeline::Error> + Send>(
     session: &mut Session,
     wants_stack: impl Fn(&T) -> bool + Sync,
     decode: impl Fn(&Item<'_, '_, '_>, &mut C) -> Option<T> + Sync,

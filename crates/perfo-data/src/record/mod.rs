@@ -9,7 +9,7 @@ mod side_band;
 
 pub use branch::{Branch, BranchStack};
 pub use counts::{Count, Counts};
-pub use data_source::DataSource;
+pub use data_source::{DataSource, MemoryLevel, Operation, Snoop, Translation};
 pub use kind::RecordKind;
 pub use sample::{Registers, Sample, SampleId, context};
 pub use side_band::{Comm, FileIdentity, Ksymbol, Mmap, Record, Switch, TaskChange};

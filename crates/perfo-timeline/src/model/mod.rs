@@ -1,6 +1,7 @@
 //! Which task had which name and which maps, at any moment.
 
 mod generated;
+mod guests;
 mod history;
 mod kernel;
 mod maps;
@@ -110,6 +111,7 @@ impl Timeline {
             shuffle: Default::default(),
         };
         timeline.intern_name(b"swapper");
+timeline.map_known_guests();
         timeline
     }
 
@@ -167,6 +169,7 @@ impl Timeline {
                 self.guests.entry(mmap.pid).or_default().map(moment, mmap, &mut self.modules, &self.shuffle);
             }
             _ if mmap.is_executable() && perfo_binary::is_jitdump_path(mmap.path) => self.follow_jitdump(moment, mmap),
+            CpuMode::GuestKernel => self.map_guest(moment, mmap),
             _ => {
                 let history = self.spaces.entry(mmap.pid).or_default();
                 let changed =

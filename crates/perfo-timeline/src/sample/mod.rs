@@ -5,6 +5,7 @@ mod stack;
 mod stitch;
 mod unwind;
 
+use perfo_binary::Machines;
 use perfo_data::{Attr, CpuMode, Layout, RawRecord, Sample, SampleId, SampleType};
 use perfo_unwind::End;
 pub use shortfall::{Selection, Shortfall};
@@ -136,7 +137,8 @@ fn maps_for<'t>(timeline: &'t Timeline, task: &Task<'t>, sample: &Sample<'_>, mo
     match mode {
         CpuMode::User => task.maps,
         CpuMode::Kernel => task.kernel,
-        CpuMode::GuestKernel => timeline.guest_kernel(sample.id.pid),
+        CpuMode::GuestKernel | CpuMode::GuestUser if timeline.library().search().guests.code_in_host => task.maps,
+CpuMode::GuestKernel => timeline.guest_kernel(sample.id.pid),
         CpuMode::GuestUser | CpuMode::Hypervisor | CpuMode::Unknown => Maps::EMPTY,
     }
 }
@@ -156,7 +158,8 @@ pub(crate) struct Resolver<'t> {
     layout: &'t Layout,
     deferred: &'t DeferredChains,
     scratch: &'t mut Scratch,
-    /// The latest tasks, by thread id: a few threads make long runs of samples.
+machines: Machines,
+/// The latest tasks, by thread id: a few threads make long runs of samples.
     recent: [Option<((i32, i32), Task<'t>)>; 16],
 }
 
@@ -167,7 +170,8 @@ impl<'t> Resolver<'t> {
         deferred: &'t DeferredChains,
         scratch: &'t mut Scratch,
     ) -> Self {
-        Self { timeline, layout, deferred, scratch, recent: Default::default() }
+        let machines = timeline.library().search().guests.machines;
+Self { timeline, layout, deferred, scratch, machines, recent: Default::default() }
     }
 
     /// Decodes a sample and shows it to `visit`, or counts it as malformed.
@@ -186,7 +190,8 @@ impl<'t> Resolver<'t> {
             self.scratch.malformed += 1;
             return;
         };
-        if let Some((id, change)) = member {
+        if self.machines == if sample.cpu_mode().is_guest() { Machines::Host } else { Machines::Guest } { return; }
+if let Some((id, change)) = member {
             (event, sample.id.id, sample.period) = (self.layout.event_of_id(id).unwrap_or(event), id, change);
         }
         let ids = (sample.id.pid, sample.id.tid);

@@ -8,6 +8,7 @@ pub use folded::write_folded;
 pub use page::{Page, Sources};
 use perfo_analysis::profile::Kind;
 pub use svg::Svg;
+pub(crate) use svg::escape;
 
 /// The name, hue and saturation of each kind of code, on the page and in the SVG alike.
 const KINDS: [(Kind, &str, u16, u8); 8] = [

@@ -140,7 +140,7 @@ fn fit(name: &str, width: f64) -> String {
 }
 
 /// XML has no way to write control characters or the two non-characters.
-fn escape(text: &str) -> String {
+pub(crate) fn escape(text: &str) -> String {
     let text = printable(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}");
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }

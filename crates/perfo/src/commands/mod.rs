@@ -22,7 +22,11 @@ mod inject;
 mod iostat;
 mod jvm_agent;
 mod kallsyms;
+mod kmem;
+mod kvm;
+mod kwork;
 mod list;
+mod lock;
 mod mem;
 mod memory_record;
 mod preset;
@@ -33,6 +37,7 @@ mod sched;
 pub(crate) mod script;
 mod stat;
 mod test;
+mod timechart;
 mod top;
 mod trace;
 mod version;
@@ -78,13 +83,18 @@ pub(crate) const COMMANDS: &[Command] = table! {
     "iostat" => iostat,
     "jvm-agent" => jvm_agent,
     "kallsyms" => kallsyms,
+    "kmem" => kmem,
+    "kvm" => kvm,
+    "kwork" => kwork,
     "list" => list,
+    "lock" => lock,
     "mem" => mem,
     "probe" => probe,
     "record" => record,
     "report" => report,
     "script" => script,
     "test" => test,
+    "timechart" => timechart,
     "top" => top,
     "stat" => stat,
     "trace" => trace,

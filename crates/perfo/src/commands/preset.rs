@@ -1,12 +1,15 @@
 //! What the commands share that record a fixed set of events and then analyse them: `sched`, `lock` and the like.
 
 use std::cmp::Ordering;
+use std::collections::HashMap;
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context as _, Result, ensure};
 use clap::{ArgAction, Parser};
+use perfo_data::{Header, Reader};
+use perfo_kernel::CpuSet;
 use perfo_kernel::tracefs::Tracefs;
 use perfo_timeline::{Options, SampleFilter, Session, TimeRanges};
 
@@ -69,6 +72,36 @@ pub(super) fn available<'a>(tracepoints: &[&'a str]) -> Result<Vec<&'a str>> {
     Ok(tracepoints.iter().filter_map(|choices| choices.split('|').find(exists)).collect())
 }
 
+/// Writes the whole result of an analysis.
+pub(super) fn print(context: &Context, text: &[u8]) -> Result<()> {
+let mut out = context.paged_stdout()?;
+out.write_all(text)?;
+Ok(out.finish()?)
+}
+
+/// The NUMA node of each processor of a recording.
+pub(super) fn nodes(header: &Header) -> HashMap<i32, u32> {
+let mut nodes = HashMap::new();
+for node in &header.features.numa_nodes {
+nodes.extend(node.cpus.parse::<CpuSet>().iter().flat_map(CpuSet::iter).map(|cpu| (cpu.cast_signed(), node.node)));
+}
+nodes
+}
+
+/// Records now, until `command` ends or the user interrupts, into a file that is gone once it is open.
+pub(super) fn measure(context: &Context, tracepoints: &[&str], settings: &[&str], command: &[OsString], symbols: &SymbolArgs) -> Result<Input> {
+let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
+let path = folder.path().join("perf.data");
+let mut words = record_words(tracepoints, settings, None)?;
+words.extend(["-q".into(), "-N".into(), "-o".into(), path.clone().into(), "--".into()]);
+if command.is_empty() {
+context.notes.note("measuring; Ctrl-C shows the result");
+}
+super::record::record(context, &[&words, command].concat())?;
+let options = Options { search: symbols.search(context, false)?, ..Options::default() };
+Ok(Input::new("the measurement".to_owned(), Reader::open(&path)?, &context.notes, options))
+}
+
 /// Records every occurrence of those of `tracepoints` that this kernel has.
 pub(super) fn record(
     context: &Context,
@@ -76,17 +109,22 @@ pub(super) fn record(
     settings: &[&str],
     words: &[OsString],
 ) -> Result<ExitCode> {
-    let events = available(tracepoints)?;
+    run_command(context, "record", record_words(tracepoints, settings, None)?, words)
+}
+
+/// The options of `record` for that, with `after_each` after each event.
+pub(super) fn record_words(tracepoints: &[&str], settings: &[&str], after_each: Option<&str>) -> Result<Vec<OsString>> {
+let events = available(tracepoints)?;
     ensure!(!events.is_empty(), "this kernel has none of the tracepoints that are needed: {}", tracepoints.join(", "));
-    let preset = ["-R", "-c", "1"].iter().chain(settings).copied().chain(events.iter().flat_map(|event| ["-e", event]));
-    run_command(context, "record", preset.map(OsString::from), words)
+    let events = events.into_iter().flat_map(|event| ["-e", event].into_iter().chain(after_each));
+Ok(["-R", "-c", "1"].iter().chain(settings).copied().chain(events).map(OsString::from).collect())
 }
 
 /// The choice of `--time` and of a list of processors.
 pub(super) fn filter(
     session: &mut Session,
     time: Option<&str>,
-    cpus: Option<&perfo_kernel::CpuSet>,
+    cpus: Option<&CpuSet>,
 ) -> Result<SampleFilter> {
     let whole = if time.is_some_and(|text| text.contains('%')) { session.sample_times()? } else { None };
     let times = time.map(|text| TimeRanges::parse(text, whole)).transpose().map_err(options::usage)?;

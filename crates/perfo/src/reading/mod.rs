@@ -1,6 +1,7 @@
 //! What the commands that read a recording have in common: finding it, opening it, and saying what was wrong with it.
 
 mod describing;
+mod guests;
 mod profile;
 mod selection;
 mod symbols;
@@ -17,6 +18,7 @@ pub(crate) use describing::{HeaderArgs, dump_unordered};
 use perfo_data::{Damage, Reader};
 use perfo_timeline::{Options, Session};
 pub(crate) use profile::ProfileArgs;
+pub(crate) use guests::GuestArgs;
 pub(crate) use selection::{SelectionArgs, SwitchArgs, names};
 pub(crate) use symbols::{SymbolArgs, debuginfod};
 

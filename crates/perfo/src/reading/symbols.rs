@@ -37,6 +37,9 @@ pub(crate) struct SymbolArgs {
     /// Demangle the kernel's names too
     #[arg(long)]
     demangle_kernel: bool,
+
+#[command(flatten)]
+guests: super::GuestArgs,
 }
 
 impl SymbolArgs {
@@ -72,7 +75,8 @@ impl SymbolArgs {
             demangle: self.demangle.unwrap_or(true),
             demangle_kernel: self.demangle_kernel,
             force,
-        })
+guests: self.guests.guests()?,
+})
     }
 }
 

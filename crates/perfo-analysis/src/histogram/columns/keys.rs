@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::fmt::Write;
 
 use compact_str::format_compact;
+use perfo_data::Header;
 use perfo_tracepoint::Field;
 
 use crate::histogram::collect::Observation;
@@ -97,13 +98,19 @@ impl Key {
     }
 }
 
-pub(super) fn all() -> Vec<Key> {
+pub(super) fn all(header: &Header) -> Vec<Key> {
     let only_in = |mode| move |key| Key { mode: Some(mode), ..key };
     let branches = of_branches().into_iter().map(only_in(Mode::Branches));
-    of_any_sample().into_iter().chain(branches).chain(of_memory().into_iter().map(only_in(Mode::Memory))).collect()
+    let memory = of_memory().into_iter().chain(super::memory::keys(header)).map(only_in(Mode::Memory));
+of_any_sample(header).into_iter().chain(branches).chain(memory).collect()
 }
 
-fn of_any_sample() -> Vec<Key> {
+fn of_any_sample(header: &Header) -> Vec<Key> {
+// Each architecture has its own meaning for the third weight.
+let (local_stage, stage) = match header.features.arch.as_deref() {
+Some("x86_64") => ("Local Retire Latency", "Retire Latency"),
+_ => ("Local Pipeline Stage Cycle", "Pipeline Stage Cycle"),
+};
     use Source::{Number, Sample, Text};
     let code = |facet| Source::Address(Subject::Code, facet);
     let weight = || Number(|seen| seen.sample.weight, largest_first);
@@ -134,8 +141,8 @@ fn of_any_sample() -> Vec<Key> {
         Key::new("code_page_size", "Code Page Size", Number(|seen| seen.sample.code_page_size, page_size)),
         Key::new("local_ins_lat", "Local INSTR Latency", weight2()),
         Key::new("ins_lat", "INSTR Latency", weight2()),
-        Key::new("local_p_stage_cyc", "Local Pipeline Stage Cycle", weight3()),
-        Key::new("p_stage_cyc", "Pipeline Stage Cycle", weight3()),
+        Key::new("local_p_stage_cyc", local_stage, weight3()),
+        Key::new("p_stage_cyc", stage, weight3()),
         Key::new(
             "addr",
             "Address",

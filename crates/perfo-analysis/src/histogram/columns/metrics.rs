@@ -22,7 +22,9 @@ const BRANCHES: Measure = Measure { name: "branches", of: |seen| seen.history.br
 pub(in crate::histogram) enum Form {
     /// The sum, as a share of the event's total of another measure.
     Share(Measure),
-    /// The sum itself.
+    /// The same, as one of several figures that add up to the row's share.
+Part(Measure),
+/// The sum itself.
     Sum,
     /// The sum, divided by the row's sum of another measure.
     Mean(Measure),
@@ -62,7 +64,9 @@ pub struct Metric {
     pub name: &'static str,
     /// Its heading.
     pub header: &'static str,
-    /// The width of one figure.
+    /// What stands above it and its neighbours, if they divide a share among them; else empty.
+pub group: &'static str,
+/// The width of one figure.
     pub width: usize,
     pub(in crate::histogram) measure: Measure,
     /// The sum includes callees.
@@ -71,7 +75,7 @@ pub struct Metric {
 }
 
 const fn metric(name: &'static str, header: &'static str, width: usize, measure: Measure, form: Form) -> Metric {
-    Metric { name, header, width, measure, with_callees: false, form }
+    Metric { name, header, group: "", width, measure, with_callees: false, form }
 }
 
 const fn share(name: &'static str, header: &'static str, of: fn(&Observation<'_>) -> u64) -> Metric {

@@ -1,6 +1,7 @@
 //! From `--sort` and `--fields` to the columns of a table and the order of its rows.
 
 pub(super) mod keys;
+mod memory;
 pub(super) mod metrics;
 mod trace_fields;
 
@@ -125,7 +126,7 @@ impl Columns {
             None if only_fields => String::new(),
             None => defaults.sort.to_owned(),
         };
-        let mut parser = Parser { columns: Self::default(), table: keys::all(), mode: defaults.mode, header, level: 0 };
+        let mut parser = Parser { columns: Self::default(), table: keys::all(header), mode: defaults.mode, header, level: 0 };
 
         let mut sorted = parser.list(&sort, false)?;
         for name in &defaults.appended {
@@ -177,7 +178,7 @@ impl Columns {
         Column::Metric(self.metrics.iter().position(|known| known.name == metric.name).unwrap_or_else(|| {
             let divisor = match metric.form {
                 Form::Sum => metric.measure,
-                Form::Share(by) | Form::Mean(by) | Form::Rate(by) | Form::WholeMean(by) => by,
+                Form::Share(by) | Form::Part(by) | Form::Mean(by) | Form::Rate(by) | Form::WholeMean(by) => by,
             };
             let slots = (self.tally(metric.measure, metric.with_callees), self.tally(divisor, false));
             self.slots.push(slots);
@@ -227,7 +228,12 @@ impl Parser<'_> {
         if let Some((_, feature)) = LEFT_OUT.iter().find(|(names, _)| names.contains(&&*lower)) {
             return Err(ColumnError::LeftOut(lower, feature));
         }
-        if let Some(column) = self.builtin(&exact, figures_first)? {
+        let is_key = self.table.iter().any(|key| exact(&key.name));
+if let Some((_, parts)) = memory::BREAKDOWNS.iter().find(|(known, _)| exact(known) && (figures_first || !is_key)) {
+if self.mode != Mode::Memory { return Err(ColumnError::Needs(lower, "--mem-mode")); }
+return Ok(parts.iter().map(|part| self.columns.add_metric(part)).collect());
+}
+if let Some(column) = self.builtin(&exact, figures_first)? {
             return Ok(vec![column]);
         }
         // A tracepoint's field goes before a key that merely starts the same way.

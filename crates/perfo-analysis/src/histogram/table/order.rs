@@ -48,7 +48,7 @@ fn sorted_level(profile: &Profile, arrangement: &Arrangement, levels: &[Level], 
                     for member in &members {
                         let sums = &level.sums(row)[member * columns.tallies.len()..];
                         let size = match columns.metrics[metric].form {
-                            Form::Share(_) | Form::Sum => sums[columns.slots[metric].0],
+                            Form::Share(_) | Form::Part(_) | Form::Sum => sums[columns.slots[metric].0],
                             _ => figure(columns, metric, sums, sums).value().to_bits(),
                         };
                         words.extend([(!size >> 32) as u32, !size as u32]);

@@ -1,11 +1,11 @@
 //! The scheduler's tracepoints.
 
 use foldhash::HashMap;
-use perfo_data::{Record, RecordKind, until_nul};
+use perfo_data::{Record, until_nul};
 use perfo_timeline::{Item, SampleView, Thread};
 use perfo_tracepoint::{Field, Printer};
 
-use crate::system::tracepoints::printed_between;
+use crate::system::tracepoints::{is_loss, printed_between};
 use crate::system::{Error, Tracepoint, Tracepoints};
 
 /// The kernel sets a bit above these for a task that was preempted, and so is still runnable.
@@ -121,7 +121,7 @@ impl Decoder {
         const IN_INTERRUPT: u64 = 0x18;
         let view = match item {
             Item::Sample(view) => &**view,
-            Item::Other(view) if view.record.kind == RecordKind::LOST => return Some(Event::Loss),
+            _ if is_loss(item) => return Some(Event::Loss),
             Item::Other(view) => {
                 return matches!(Record::parse(&view.record), Ok(Record::Switch(switch)) if !switch.out)
                     .then_some(Event::Arrival);

@@ -191,7 +191,7 @@ impl Scheduler {
                 Change::Switch { run, next, next_ready: self.tasks[next].arrive() }
             }
             Event::Arrival => {
-                let task = self.task(&at.timeline.task(at.pid, at.tid, at.moment).thread, b"", at);
+                let task = self.current(at);
                 let running = self.running.entry(cpu).or_default();
                 if running.is_some_and(|(known, since)| known == task && self.tasks[task].left <= Some(since)) {
                     return None;
@@ -223,7 +223,17 @@ impl Scheduler {
         Some(Step { change, time, cpu, stack: at.stack, timeline: at.timeline })
     }
 
-    /// Ends the run of `id` on a processor whose previous switch was `before`.
+    /// The task that was running at `at`.
+pub(in crate::system) fn current<T>(&mut self, at: &Traced<'_, T>) -> TaskId {
+self.task(&at.timeline.task(at.pid, at.tid, at.moment).thread, b"", at)
+}
+
+/// Each processor whose task is known, that task, and since when it has run.
+pub(in crate::system) fn running(&self) -> impl Iterator<Item = (i32, TaskId, u64)> {
+self.running.iter().filter_map(|(cpu, running)| running.map(|(task, since)| (*cpu, task, since)))
+}
+
+/// Ends the run of `id` on a processor whose previous switch was `before`.
     fn leave(&mut self, id: TaskId, before: Option<Option<(TaskId, u64)>>, end: u64, state: u8, priority: i32) -> Run {
         let task = &mut self.tasks[id];
         // The previous switch began this run only if it was to this task. In a recording of some processes it often

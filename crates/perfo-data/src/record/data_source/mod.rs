@@ -1,6 +1,10 @@
 //! `perf_mem_data_src`: where in the memory hierarchy an access was served.
 
+mod parts;
+
 use std::fmt;
+
+pub use parts::{MemoryLevel, Operation, Snoop, Translation};
 
 /// A sample's `data_src`. Its methods give each part in perf's words, and `Display` gives all of them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

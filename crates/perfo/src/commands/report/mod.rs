@@ -300,7 +300,7 @@ pub(crate) fn separator(given: Option<&str>) -> anyhow::Result<Option<String>> {
     Ok(given.filter(|separator| !separator.is_empty()).map(str::to_owned))
 }
 
-fn nanoseconds(text: &str) -> Result<u64, &'static str> {
+pub(super) fn nanoseconds(text: &str) -> Result<u64, &'static str> {
     let (number, unit) = text.split_at(text.find(|letter: char| !letter.is_ascii_digit()).unwrap_or(text.len()));
     let scales = [("ns", 1), ("us", 1_000), ("ms", 1_000_000), ("s", 1_000_000_000), ("", 1)];
     let scale = scales.into_iter().find(|(name, _)| *name == unit.trim()).map(|(_, scale)| scale);

@@ -1,0 +1,4 @@
+//! The kernel's two allocators.
+
+pub mod page;
+pub mod slab;

@@ -1,0 +1,185 @@
+//! The picture of `timechart`: a row for each processor, and one for each task.
+
+mod canvas;
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+
+use canvas::Canvas;
+use perfo_analysis::system::sched::TaskId;
+use perfo_analysis::system::timechart::{Chart, Direction, Life, Power, State, Stretch, Transfer};
+use perfo_timeline::Timeline;
+
+use super::figures::{push_callers, scaled};
+
+const EAGAIN: i64 = -11;
+
+/// Which runs stand out.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Highlight {
+    /// Those longer than this many nanoseconds.
+    LongerThan(u64),
+    /// Those of tasks with this in their name.
+    Named(String),
+}
+
+/// What the picture shows.
+#[derive(Clone, Debug, Default)]
+pub struct ChartStyle {
+    /// Its width in pixels.
+    pub width: u32,
+    /// The processors, from the top; if empty, in the order of their numbers.
+    pub cpu_order: Vec<i32>,
+    /// Idle states and frequencies are drawn.
+    pub power: bool,
+    /// The least number of tasks to draw, the busiest first; besides, all that ran for ten milliseconds. 0 draws none.
+    pub tasks: usize,
+    /// If not empty, the names or ids of the only tasks to draw.
+    pub only: Vec<String>,
+    /// Which runs stand out.
+    pub highlight: Option<Highlight>,
+    /// Calls that failed because they would have had to wait are left out.
+    pub skip_eagain: bool,
+    /// A shorter call is drawn as if it were this long.
+    pub least_transfer: u64,
+    /// Like calls that are closer than this are drawn as one.
+    pub merge_distance: u64,
+}
+
+fn length(nanoseconds: u64) -> String {
+    let (number, unit) = scaled(nanoseconds, 1);
+    format!("{number} {unit}")
+}
+
+fn label(life: &Life) -> String {
+    format!("{} ({})", life.task.name, life.task.tid)
+}
+
+fn runs(life: &Life) -> impl Iterator<Item = (&Stretch, i32)> {
+    life.stretches.iter().filter_map(|stretch| if let State::Running(cpu) = stretch.state { Some((stretch, cpu)) } else { None })
+}
+
+impl ChartStyle {
+    /// The picture as an SVG document.
+    pub fn draw(&self, chart: &Chart, timeline: &Timeline) -> String {
+        let mut canvas = Canvas::new(self.width, chart.time.clone());
+        let mut by_cpu = HashMap::<i32, Vec<_>>::new();
+        for life in &chart.lives {
+            runs(life).for_each(|(run, cpu)| by_cpu.entry(cpu).or_default().push((life, run)));
+        }
+        let mut cpus: Vec<_> = chart.power.iter().collect();
+        cpus.sort_by_key(|(cpu, _)| self.cpu_order.iter().position(|placed| placed == *cpu));
+        for (cpu, power) in cpus {
+            canvas.start_row(&format!("CPU {cpu}"));
+            let mut runs = by_cpu.remove(cpu).unwrap_or_default();
+            runs.sort_by_key(|(_, run)| run.time.start);
+            for (life, run) in runs {
+                canvas.bar(&run.time, self.class_of_run(life, run), canvas::WHOLE, &life.task.name, || label(life));
+            }
+            if self.power {
+                draw_power(&mut canvas, *cpu, power, chart);
+            }
+        }
+
+        let mut rows = HashMap::new();
+        for (id, life) in self.chosen(chart) {
+            rows.insert(id, canvas.start_row(&label(life)));
+            for stretch in &life.stretches {
+                self.draw_stretch(&mut canvas, life, stretch, timeline);
+            }
+            self.draw_transfers(&mut canvas, &life.transfers);
+        }
+        for wakeup in &chart.wakeups {
+            if let Some(&row) = rows.get(&wakeup.woken) {
+                canvas.arrow(wakeup.time, wakeup.waker.and_then(|waker| rows.get(&waker).copied()), row);
+            }
+        }
+        canvas.finish()
+    }
+
+    fn chosen<'c>(&self, chart: &'c Chart) -> Vec<(TaskId, &'c Life)> {
+        const WORTH_A_ROW: u64 = 10_000_000;
+        let busy = |life: &Life| {
+            let times = runs(life).map(|(run, _)| &run.time).chain(life.transfers.iter().map(|call| &call.time));
+            times.fold(0_u64, |sum, time| sum.saturating_add(time.end.saturating_sub(time.start)))
+        };
+        let is_named = |life: &Life| {
+            self.only.iter().any(|given| life.task.name == given || [life.task.tid, life.task.pid].map(Ok).contains(&given.parse()))
+        };
+        let mut lives: Vec<_> = chart.lives.iter().enumerate().map(|(id, life)| (busy(life), id, life)).collect();
+        lives.retain(|(busy, _, life)| *busy > 0 && self.tasks > 0 && (self.only.is_empty() || is_named(life)));
+        lives.sort_by_key(|(busy, ..)| Reverse(*busy));
+        if self.only.is_empty() {
+            lives.truncate(lives.partition_point(|(busy, ..)| *busy >= WORTH_A_ROW).max(self.tasks));
+        }
+        lives.sort_by_key(|(_, id, life)| (life.task.pid, life.task.tid, *id));
+        lives.into_iter().map(|(_, id, life)| (id, life)).collect()
+    }
+
+    fn class_of_run(&self, life: &Life, run: &Stretch) -> &'static str {
+        match &self.highlight {
+            Some(Highlight::LongerThan(least)) if run.time.end.saturating_sub(run.time.start) > *least => "marked",
+            Some(Highlight::Named(part)) if life.task.name.contains(part) => "marked",
+            _ => "running",
+        }
+    }
+
+    fn draw_stretch(&self, canvas: &mut Canvas, life: &Life, stretch: &Stretch, timeline: &Timeline) {
+        let (class, what) = match stretch.state {
+            State::Running(cpu) => (self.class_of_run(life, stretch), format!("ran on CPU {cpu}")),
+            State::Waiting => ("waiting", "waited for a CPU".to_owned()),
+            State::Blocked => ("blocked", "was blocked".to_owned()),
+        };
+        canvas.bar(&stretch.time, class, canvas::WHOLE, "", || {
+            let mut callers = Vec::new();
+            push_callers(&mut callers, stretch.stack.iter().copied(), usize::MAX, timeline);
+            let until = if callers.is_empty() { "" } else { ", until" };
+            format!("{what} for {}{until}{}", length(stretch.time.end.saturating_sub(stretch.time.start)), String::from_utf8_lossy(&callers))
+        });
+    }
+
+    fn draw_transfers(&self, canvas: &mut Canvas, transfers: &[Transfer]) {
+        let shown: Vec<_> = transfers.iter().filter(|call| !self.skip_eagain || call.result != EAGAIN).collect();
+        let end_of = |call: &Transfer| call.time.end.max(call.time.start.saturating_add(self.least_transfer));
+        let are_one = |a: &&Transfer, b: &&Transfer| {
+            (a.direction, a.fd, a.result.min(0)) == (b.direction, b.fd, b.result.min(0))
+                && b.time.start <= end_of(a).saturating_add(self.merge_distance)
+        };
+        for calls in shown.chunk_by(are_one) {
+            let (first, last) = (calls[0], calls[calls.len() - 1]);
+            let (class, part, what) = match first.direction {
+                Direction::Read => ("disk", canvas::UPPER, "read"),
+                Direction::Write => ("disk", canvas::LOWER, "write"),
+                Direction::Receive => ("network", canvas::UPPER, "receive"),
+                Direction::Send => ("network", canvas::LOWER, "send"),
+                Direction::Sync => ("sync", canvas::WHOLE, "sync"),
+                Direction::Poll => ("poll", canvas::WHOLE, "poll"),
+            };
+            canvas.bar(&(first.time.start..end_of(last)), if first.result < 0 { "error" } else { class }, part, "", || {
+                let fd = first.fd.map(|fd| format!(" of fd {fd}")).unwrap_or_default();
+                let outcome = match first.direction {
+                    _ if first.result < 0 => format!(": error {}", first.result.unsigned_abs()),
+                    Direction::Sync | Direction::Poll => String::new(),
+                    _ => format!(": {} bytes", calls.iter().fold(0_i64, |sum, call| sum.saturating_add(call.result))),
+                };
+                format!("{} x {what}{fd}{outcome}", calls.len())
+            });
+        }
+    }
+}
+
+fn draw_power(canvas: &mut Canvas, cpu: i32, power: &Power, chart: &Chart) {
+    if power.idle.is_empty() && power.frequencies.is_empty() {
+        return;
+    }
+    canvas.start_row(&format!("CPU {cpu} power"));
+    let ends = power.frequencies.iter().skip(1).map(|(time, _)| *time).chain([chart.time.end]);
+    for (&(start, frequency), end) in power.frequencies.iter().zip(ends) {
+        let text = format!("{} MHz", frequency / 1000);
+        canvas.bar(&(start..end), "frequency", canvas::UPPER, &text, || text.clone());
+    }
+    for (time, depth) in &power.idle {
+        let title = || format!("in idle state {depth} for {}", length(time.end.saturating_sub(time.start)));
+        canvas.bar(time, "idle", canvas::LOWER, &format!("C{depth}"), title);
+    }
+}

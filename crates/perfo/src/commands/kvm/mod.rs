@@ -1,0 +1,93 @@
+//! `perfo kvm`.
+
+mod stat;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use super::preset::{self, Source};
+use crate::reading::GuestArgs;
+use crate::{Context, options};
+
+/// Profile KVM guests from their host
+#[derive(Parser)]
+pub(super) struct Args {
+    #[command(flatten)]
+    source: Source,
+    /// The file that `record` writes [default: perf.data.guest; with --host, perf.data.kvm or perf.data.host]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<String>,
+    /// The host too
+    #[arg(long)]
+    host: bool,
+    /// The guests [default: on]
+    #[arg(long)]
+    guest: Option<bool>,
+    #[command(flatten)]
+    guests: GuestArgs,
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// Sample guests; takes the options of `record`
+    Record,
+    /// Show where their time went; takes the options of `report`
+    Report,
+    /// Show that as it happens; takes the options of `top`
+    Top,
+    /// Compare recordings of guests; takes the options of `diff`
+    Diff,
+    /// List the binaries of a recording; takes the options of `buildid-list`
+    BuildidList,
+    /// Analyse why guests leave their CPUs or, given a command, count its events as `stat` does
+    Stat {
+        #[command(subcommand)]
+        action: Option<StatAction>,
+        /// The options of `stat`, and the command to run
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true, value_name = "COMMAND")]
+        words: Vec<OsString>,
+    },
+}
+
+#[derive(Subcommand)]
+enum StatAction {
+    /// Record each exit from a guest; takes the options of `record`
+    Record,
+    /// Show the exits of a recording by their reason
+    Report(stat::TableArgs),
+    /// Show them as they happen
+    Live(stat::LiveArgs),
+}
+
+pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
+    let hands_over = |args: &Args| match &args.action {
+        Action::Stat { action, .. } => matches!(action, Some(StatAction::Record)),
+        _ => true,
+    };
+    let (mut args, rest) = preset::parse_until(context, words, hands_over)?;
+    let (file, side) = match (args.host, args.guest.unwrap_or(true)) {
+        (true, true) => ("perf.data.kvm", "both"),
+        (true, false) => ("perf.data.host", "host"),
+        (false, true) => ("perf.data.guest", "guest"),
+        (false, false) => return Err(options::usage("--no-guest leaves nothing without --host")),
+    };
+    let output = args.output.as_deref().unwrap_or(file);
+    args.source.input.input.get_or_insert_with(|| file.into());
+    let guests = || args.guests.words().into_iter().chain(["--machines", side].map(OsString::from));
+    match &args.action {
+        Action::Record => { args.guests.guests()?; preset::run_command(context, "record", ["-o", output, "--machines", side].map(OsString::from), rest) }
+        Action::Top => preset::run_command(context, "top", guests(), rest),
+        Action::Diff => preset::run_command(context, "diff", guests(), rest),
+        Action::Report => args.source.hand_to(context, "report", &guests().chain(rest.iter().cloned()).collect::<Vec<_>>()),
+        Action::BuildidList => args.source.hand_to(context, "buildid-list", rest),
+        Action::Stat { action: None, words } => preset::run_command(context, "stat", [], words),
+        Action::Stat { action: Some(StatAction::Record), .. } => stat::record(context, output, rest),
+        Action::Stat { action: Some(StatAction::Report(table)), .. } => stat::report(context, &args.source, table).map(|()| ExitCode::SUCCESS),
+        Action::Stat { action: Some(StatAction::Live(live)), .. } => stat::live(context, live).map(|()| ExitCode::SUCCESS),
+    }
+}
