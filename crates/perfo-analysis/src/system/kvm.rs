@@ -197,9 +197,9 @@ pub fn follow_guests<E: From<Error> + From<perfo_timeline::Error> + Send>(
                 vcpu.pending.take()
             }
             Event::Answer(name) => vcpu.left.map(|left| (name.clone(), left)),
-            Event::Exit => return Ok(_ = (vcpu.left, vcpu.pending) = (Some(at.time), None)),
+            Event::Exit => { (vcpu.left, vcpu.pending) = (Some(at.time), None); None }
             Event::Begin(name) => vcpu.pending.replace((name.clone(), at.time)).filter(|_| query.subject != Subject::Exit),
-            Event::Loss => return Ok(threads.values_mut().for_each(|vcpu| (vcpu.left, vcpu.pending) = (None, None))),
+            Event::Loss => { threads.values_mut().for_each(|vcpu| (vcpu.left, vcpu.pending) = (None, None)); return Ok(()); }
         };
         match finished.filter(|_| query.vcpu.is_none() || query.vcpu == vcpu.number) {
             Some((name, start)) => visit(&Handled { name: &name, start, end: at.time, pid: at.pid, vcpu: vcpu.number }),

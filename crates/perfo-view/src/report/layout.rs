@@ -215,13 +215,13 @@ Some(self.table.profile().columns().metrics[metric].group).filter(|group| !group
 fn push_groups(&self, cells: Vec<(String, usize)>, out: &mut Vec<u8>) -> Vec<(String, usize)> {
 let cells: Vec<_> = self.columns.iter().map(|(column, _)| self.group(*column)).zip(cells).collect();
 out.text("#");
-let join = |(index, run): (usize, &[(Option<&str>, (String, usize))])| {
+let mut joined = Vec::new();
+for run in cells.chunk_by(|a, b| a.0.is_some() && a.0 == b.0) {
 let (name, width) = (run[0].0.unwrap_or_default(), run.iter().map(|(_, (_, width))| width).sum());
 let banner = if run.len() > 1 { format!("{:-^width$}", format!(" {name} ")) } else { format!("{name:>width$}") };
-out.text(if index == 0 { " " } else { "  " }).text(banner);
-(run.iter().map(|(_, (title, _))| title.as_str()).collect(), width)
-};
-let joined = cells.chunk_by(|a, b| a.0.is_some() && a.0 == b.0).enumerate().map(join).collect();
+out.text(if joined.is_empty() { " " } else { "  " }).text(banner);
+joined.push((run.iter().map(|(_, (title, _))| title.as_str()).collect(), width));
+}
 out.text("\n");
 joined
 }

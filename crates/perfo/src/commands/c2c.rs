@@ -20,7 +20,7 @@ const NO_CODE: &str = "the c2c browser shows no disassembly; use `annotate`";
 #[derive(Parser)]
 pub(super) enum Args {
     Record(C2cRecord),
-    Report(ReportArgs),
+    Report(Box<ReportArgs>),
 }
 
 #[derive(Clone, Copy, ValueEnum)]

@@ -52,7 +52,7 @@ enum Action {
         combine_locks: bool,
     },
     /// Show who waited for locks
-    Contention(ContentionArgs),
+    Contention(Box<ContentionArgs>),
     /// List the threads and the locks
     Info {
         /// Only the threads

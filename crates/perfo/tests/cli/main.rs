@@ -31,6 +31,7 @@ mod scripting;
 mod stat;
 pub mod support;
 pub mod terminal;
+mod system;
 mod timeline;
 mod top;
 mod trace;

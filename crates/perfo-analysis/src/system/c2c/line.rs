@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use perfo_data::MemoryTopology;
+use perfo_data::features::MemoryTopology;
 use perfo_timeline::{Frame, ModuleId, Moment, Place};
 
 use super::{Access, Count, Counts, Owner, Query, node_of};

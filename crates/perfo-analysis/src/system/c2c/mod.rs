@@ -14,7 +14,8 @@ pub use counts::{Contention, Count, Counts};
 use foldhash::{HashMap, HashSet};
 pub use functions::{Reader, Writer, readers};
 pub use line::{Grouping, Line, Physical, Site, Who};
-use perfo_data::{DataSource, Features, MemoryTopology, Sample, SampleType};
+use perfo_data::features::MemoryTopology;
+use perfo_data::{DataSource, Features, Sample, SampleType};
 use perfo_timeline::{Frame, ModuleId, Moment, Place, SampleView, Session, Task};
 use rayon::prelude::*;
 

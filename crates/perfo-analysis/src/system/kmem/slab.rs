@@ -66,10 +66,8 @@ pub struct Slabs {
     pub on_other_node: u64,
 }
 
-enum Fields {
-    Allocate { caller: Field, requested: Field, allocated: Field, node: Option<Field> },
-    Free,
-}
+/// What an allocation has besides its address.
+struct Fields { caller: Field, requested: Field, allocated: Field, node: Option<Field> }
 
 enum Event {
     Allocate { pointer: u64, caller: u64, requested: u64, allocated: u64, node: Option<u32> },
@@ -90,13 +88,12 @@ impl Slabs {
     pub fn measure(session: &mut Session, filter: &SampleFilter, nodes: &std::collections::HashMap<i32, u32>) -> Result<Self, Error> {
         let table = Tracepoints::new(session.header())?.table(|name, point| {
             let fields = match name.trim_end_matches("_node") {
-                "kmem:kmalloc" | "kmem:kmem_cache_alloc" => Fields::Allocate {
+                "kmem:kmalloc" | "kmem:kmem_cache_alloc" => Some(Fields {
                     caller: point.field("call_site")?,
                     requested: point.field("bytes_req")?,
                     allocated: point.field("bytes_alloc")?,
-                    node: point.optional("node"),
-                },
-                "kmem:kfree" | "kmem:kmem_cache_free" => Fields::Free,
+                    node: point.optional("node"), }),
+                "kmem:kfree" | "kmem:kmem_cache_free" => None,
                 _ => return Ok(None),
             };
             Ok(Some((point.field("ptr")?, fields)))
@@ -108,7 +105,7 @@ impl Slabs {
             let Item::Sample(view) = item else { return None };
             let (raw, (pointer, fields)) = (view.sample.raw, table.get(view.event)?.as_ref()?);
             let pointer = pointer.u64(raw).filter(|_| filter.admits_time_and_cpu(&view.sample.id))?;
-            let Fields::Allocate { caller, requested, allocated, node } = fields else { return Some(Event::Free { pointer }) };
+            let Some(Fields { caller, requested, allocated, node }) = fields else { return Some(Event::Free { pointer }) };
             let node = node.as_ref().and_then(|node| u32::try_from(node.i64(raw)?).ok());
             Some(Event::Allocate { pointer, caller: caller.u64(raw)?, requested: requested.u64(raw)?, allocated: allocated.u64(raw)?, node })
         };

@@ -97,7 +97,7 @@ pub(super) fn record(context: &Context, output: &str, words: &[OsString]) -> Res
 pub(super) fn report(context: &Context, source: &Source, args: &TableArgs) -> Result<()> {
     let ((query, keys), mut tally) = (args.query()?, Tally::default());
     let mut input = source.open(context, &SymbolArgs::default())?;
-    follow_guests(&mut input.session, &query, |event| anyhow::Ok(tally.add(event)))?;
+    follow_guests(&mut input.session, &query, |event| { tally.add(event); anyhow::Ok(()) })?;
     input.conclude();
     preset::print(context, &table(tally, &query, &keys))
 }
@@ -123,7 +123,7 @@ pub(super) fn live(context: &Context, args: &LiveArgs) -> Result<()> {
             let (vcpu, name) = (event.vcpu.unwrap_or(0), printable(&**event.name));
             context.notes.line(format_args!("{} VM {}, vcpu {vcpu}: {name} event took {micros}usec", event.end, event.pid));
         }
-        anyhow::Ok(locked().add(event))
+        locked().add(event); anyhow::Ok(())
     };
     let shown = thread::scope(|scope| {
         let (running, ended) = mpsc::channel::<()>();

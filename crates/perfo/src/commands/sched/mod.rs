@@ -50,7 +50,7 @@ enum Action {
     /// Show how long each task waited for a CPU
     Latency(LatencyArgs),
     /// List each run of each task
-    Timehist(timehist::Args),
+    Timehist(Box<timehist::Args>),
     /// Draw which task had which CPU
     Map(MapArgs),
     /// Print each event; takes the options of `script`
