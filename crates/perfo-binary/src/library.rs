@@ -40,8 +40,8 @@ pub struct Search {
     pub demangle_kernel: bool,
     /// Trust a perf map or jitdump whoever owns it.
     pub force: bool,
-/// Where to look for the kernels of KVM guests.
-pub guests: Guests,
+    /// Where to look for the kernels of KVM guests.
+    pub guests: Guests,
 }
 
 impl Default for Search {
@@ -58,7 +58,7 @@ impl Default for Search {
             demangle: true,
             demangle_kernel: false,
             force: false,
-guests: Guests::default(),
+            guests: Guests::default(),
         }
     }
 }
@@ -137,7 +137,7 @@ impl Context {
 pub struct Library {
     pub(crate) context: Arc<Context>,
     binaries: Mutex<HashMap<Origin, Arc<Binary>>>,
-guests: Mutex<HashMap<i32, Library>>,
+    guests: Mutex<HashMap<i32, Library>>,
 }
 
 impl Library {
@@ -157,12 +157,13 @@ impl Library {
 
     /// The binary for `origin`. Opens nothing yet.
     pub fn binary(&self, origin: &Origin) -> Arc<Binary> {
-let Some(guest) = Guests::owner_of(&origin.path) else { return self.own_binary(origin) };
-let new = || Self::new(self.search().for_guest(guest), Provenance { release: None, ..self.provenance().clone() });
-self.guests.lock().unwrap_or_else(PoisonError::into_inner).entry(guest).or_insert_with(new).own_binary(origin)
-}
+        let Some(guest) = Guests::owner_of(&origin.path) else { return self.own_binary(origin) };
+        let new =
+            || Self::new(self.search().for_guest(guest), Provenance { release: None, ..self.provenance().clone() });
+        self.guests.lock().unwrap_or_else(PoisonError::into_inner).entry(guest).or_insert_with(new).own_binary(origin)
+    }
 
-fn own_binary(&self, origin: &Origin) -> Arc<Binary> {
+    fn own_binary(&self, origin: &Origin) -> Arc<Binary> {
         let mut binaries = self.binaries.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(binary) = binaries.get(origin) {
             return Arc::clone(binary);

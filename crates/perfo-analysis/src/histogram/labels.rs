@@ -81,8 +81,10 @@ impl Speller<'_> {
             Value::Within(mode, function, offset) => {
                 Label::text(format_compact!("{}+{offset:#x}", dictionary.functions[function.0].name)).at_level(mode)
             }
-            Value::CacheLine(level, _, line) => Label::ranked(line, format_compact!("[{}] {line:#018x}", char::from(level))),
-Value::Address(mode, address) => Label::ranked(address, sixteen_digits(address)).at_level(mode),
+            Value::CacheLine(level, _, line) => {
+                Label::ranked(line, format_compact!("[{}] {line:#018x}", char::from(level)))
+            }
+            Value::Address(mode, address) => Label::ranked(address, sixteen_digits(address)).at_level(mode),
         }
     }
 

@@ -46,8 +46,8 @@ pub enum Value {
     Within(CpuMode, FunctionId, u64),
     /// An address or offset that has no symbol.
     Address(CpuMode, u64),
-/// A cache line: the letter of its kind of memory, whose that is, and its place there.
-CacheLine(u8, u32, u64),
+    /// A cache line: the letter of its kind of memory, whose that is, and its place there.
+    CacheLine(u8, u32, u64),
 }
 
 /// A value as a column shows it.

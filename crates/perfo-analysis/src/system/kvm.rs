@@ -12,8 +12,13 @@ use super::tracepoints::{is_loss, printed_between};
 use super::{Durations, Error, Traced, Tracepoint, Tracepoints, follow};
 
 /// Every tracepoint that is of use, on any architecture.
-pub const TRACEPOINTS: &[&str] =
-    &["kvm_hv:kvm_guest_enter|kvm:kvm_entry|kvm:kvm_enter", "kvm_hv:kvm_guest_exit|kvm:kvm_exit", "kvm:kvm_mmio", "kvm:kvm_pio", "kvm:kvm_msr"];
+pub const TRACEPOINTS: &[&str] = &[
+    "kvm_hv:kvm_guest_enter|kvm:kvm_entry|kvm:kvm_enter",
+    "kvm_hv:kvm_guest_exit|kvm:kvm_exit",
+    "kvm:kvm_mmio",
+    "kvm:kvm_pio",
+    "kvm:kvm_msr",
+];
 
 /// What has a row.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -88,14 +93,24 @@ impl Tally {
 }
 
 enum Fields {
-    Entry { vcpu: Option<Field> },
+    Entry {
+        vcpu: Option<Field>,
+    },
     /// The fields that decide the reason, whose name only the kernel's own description has.
-    Exit { reasons: Vec<Field>, printer: Box<Printer> },
-    Access { is_write: Field, target: Field },
+    Exit {
+        reasons: Vec<Field>,
+        printer: Box<Printer>,
+    },
+    Access {
+        is_write: Field,
+        target: Field,
+    },
 }
 
 enum Event {
-    Entry { vcpu: Option<u64> },
+    Entry {
+        vcpu: Option<u64>,
+    },
     Exit,
     /// The host takes something on, and will have finished at the next entry.
     Begin(Arc<str>),
@@ -108,12 +123,19 @@ type Names = HashMap<[u64; 2], Arc<str>>;
 
 impl Fields {
     fn new(name: &str, point: Tracepoint<'_>, subject: Subject) -> Result<Option<Self>, Error> {
-        let access = |is_write, target| Ok::<_, Error>(Self::Access { is_write: point.field(is_write)?, target: point.field(target)? });
+        let access = |is_write, target| {
+            Ok::<_, Error>(Self::Access { is_write: point.field(is_write)?, target: point.field(target)? })
+        };
         Ok(Some(match (name, subject) {
-            ("kvm:kvm_entry" | "kvm:kvm_enter" | "kvm_hv:kvm_guest_enter", _) => Self::Entry { vcpu: point.optional("vcpu_id") },
+            ("kvm:kvm_entry" | "kvm:kvm_enter" | "kvm_hv:kvm_guest_enter", _) => {
+                Self::Entry { vcpu: point.optional("vcpu_id") }
+            }
             ("kvm:kvm_exit" | "kvm_hv:kvm_guest_exit", _) => {
                 let reasons = ["exit_reason", "isa", "ret", "esr_ec", "trap", "scause", "reason"];
-                Self::Exit { reasons: reasons.into_iter().filter_map(|name| point.optional(name)).collect(), printer: point.printer().into() }
+                Self::Exit {
+                    reasons: reasons.into_iter().filter_map(|name| point.optional(name)).collect(),
+                    printer: point.printer().into(),
+                }
             }
             ("kvm:kvm_mmio", Subject::Mmio) => access("type", "gpa")?,
             ("kvm:kvm_pio", Subject::Port) => access("rw", "port")?,
@@ -142,7 +164,8 @@ impl Fields {
                     (Subject::Mmio, MMIO_WRITE) | (Subject::Msr, _) => "W",
                     _ => return None,
                 };
-                let name = names.entry([kind, target]).or_insert_with(|| format!("{target:#x}:{direction}").into()).clone();
+                let name =
+                    names.entry([kind, target]).or_insert_with(|| format!("{target:#x}:{direction}").into()).clone();
                 if (subject, kind) == (Subject::Mmio, MMIO_READ) { Event::Answer(name) } else { Event::Begin(name) }
             }
         })
@@ -176,7 +199,11 @@ pub fn follow_guests<E: From<Error> + From<perfo_timeline::Error> + Send>(
 ) -> Result<(), E> {
     let table = Tracepoints::new(session.header())?.table(|name, point| Fields::new(name, point, query.subject))?;
     let has = |is_it: fn(&Fields) -> bool| table.iter().flatten().any(is_it);
-    let has_subject = has(if query.subject == Subject::Exit { |it| matches!(it, Fields::Exit { .. }) } else { |it| matches!(it, Fields::Access { .. }) });
+    let has_subject = has(if query.subject == Subject::Exit {
+        |it| matches!(it, Fields::Exit { .. })
+    } else {
+        |it| matches!(it, Fields::Access { .. })
+    });
     if !has_subject || !has(|it| matches!(it, Fields::Entry { .. })) {
         return Err(Error::NoEvents { events: "such events of KVM", command: "kvm stat record" }.into());
     }
@@ -189,21 +216,36 @@ pub fn follow_guests<E: From<Error> + From<perfo_timeline::Error> + Send>(
         Item::Other(_) => is_loss(item).then_some(Event::Loss),
     };
     let mut threads = HashMap::<i32, Vcpu>::default();
-    follow(session, |_| false, decode, |at: Traced<'_, Event>| {
-        let vcpu = threads.entry(at.tid).or_default();
-        let finished = match at.what {
-            Event::Entry { vcpu: number } => {
-                (vcpu.number, vcpu.left) = (*number, None);
-                vcpu.pending.take()
+    follow(
+        session,
+        |_| false,
+        decode,
+        |at: Traced<'_, Event>| {
+            let vcpu = threads.entry(at.tid).or_default();
+            let finished = match at.what {
+                Event::Entry { vcpu: number } => {
+                    (vcpu.number, vcpu.left) = (*number, None);
+                    vcpu.pending.take()
+                }
+                Event::Answer(name) => vcpu.left.map(|left| (name.clone(), left)),
+                Event::Exit => {
+                    (vcpu.left, vcpu.pending) = (Some(at.time), None);
+                    None
+                }
+                Event::Begin(name) => {
+                    vcpu.pending.replace((name.clone(), at.time)).filter(|_| query.subject != Subject::Exit)
+                }
+                Event::Loss => {
+                    threads.values_mut().for_each(|vcpu| (vcpu.left, vcpu.pending) = (None, None));
+                    return Ok(());
+                }
+            };
+            match finished.filter(|_| query.vcpu.is_none() || query.vcpu == vcpu.number) {
+                Some((name, start)) => {
+                    visit(&Handled { name: &name, start, end: at.time, pid: at.pid, vcpu: vcpu.number })
+                }
+                None => Ok(()),
             }
-            Event::Answer(name) => vcpu.left.map(|left| (name.clone(), left)),
-            Event::Exit => { (vcpu.left, vcpu.pending) = (Some(at.time), None); None }
-            Event::Begin(name) => vcpu.pending.replace((name.clone(), at.time)).filter(|_| query.subject != Subject::Exit),
-            Event::Loss => { threads.values_mut().for_each(|vcpu| (vcpu.left, vcpu.pending) = (None, None)); return Ok(()); }
-        };
-        match finished.filter(|_| query.vcpu.is_none() || query.vcpu == vcpu.number) {
-            Some((name, start)) => visit(&Handled { name: &name, start, end: at.time, pid: at.pid, vcpu: vcpu.number }),
-            None => Ok(()),
-        }
-    })
+        },
+    )
 }

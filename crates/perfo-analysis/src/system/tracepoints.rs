@@ -65,11 +65,11 @@ impl Tracepoints {
     }
 
     /// Whether the tracepoint with this full name was recorded.
-pub(super) fn has(&self, name: &str) -> bool {
-self.table(|known, _| Ok((known == name).then_some(()))).is_ok_and(|table| table.contains(&Some(())))
-}
+    pub(super) fn has(&self, name: &str) -> bool {
+        self.table(|known, _| Ok((known == name).then_some(()))).is_ok_and(|table| table.contains(&Some(())))
+    }
 
-/// The kernel's page size.
+    /// The kernel's page size.
     pub(super) fn page_size(&self) -> u64 {
         self.data.as_ref().map_or(4096, |data| data.page_size.into())
     }
@@ -104,14 +104,14 @@ pub(super) fn printed_between(printer: &Printer, raw: &[u8], before: &str, after
 /// Whether a record says that others were lost.
 #[inline]
 pub(super) fn is_loss(item: &Item<'_, '_, '_>) -> bool {
-matches!(item, Item::Other(view) if view.record.kind == RecordKind::LOST)
+    matches!(item, Item::Other(view) if view.record.kind == RecordKind::LOST)
 }
 
 /// What lay at an address of the kernel, such as one in a tracepoint's field.
 pub(super) fn kernel_place(timeline: &Timeline, moment: Moment, address: u64) -> Place {
-let unmapped = Place { offset: address, ..Place::default() };
-let mapping = timeline.task(0, 0, moment).kernel.find(address);
-mapping.map_or(unmapped, |mapping| Place { offset: mapping.offset_of(address), module: mapping.module, ..unmapped })
+    let unmapped = Place { offset: address, ..Place::default() };
+    let mapping = timeline.task(0, 0, moment).kernel.find(address);
+    mapping.map_or(unmapped, |mapping| Place { offset: mapping.offset_of(address), module: mapping.module, ..unmapped })
 }
 
 /// One decoded record.
@@ -135,10 +135,10 @@ pub(super) struct Traced<'a, T> {
 }
 
 impl<T> Traced<'_, T> {
-/// Who, when and where, as filters take it.
-pub(super) fn id(&self) -> SampleId {
-SampleId { pid: self.pid, tid: self.tid, time: self.time, cpu: self.cpu, ..SampleId::default() }
-}
+    /// Who, when and where, as filters take it.
+    pub(super) fn id(&self) -> SampleId {
+        SampleId { pid: self.pid, tid: self.tid, time: self.time, cpu: self.cpu, ..SampleId::default() }
+    }
 }
 
 struct Decoded<T> {

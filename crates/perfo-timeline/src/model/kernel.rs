@@ -75,6 +75,6 @@ impl Kernel {
 /// `[kernel.kallsyms]_text` as the kernel's name and the symbol whose address the record gives.
 fn split_kernel_name(path: &[u8]) -> Option<(&[u8], &[u8])> {
     let is_guest = path.starts_with(b"[guest.kernel.kallsyms") && !path.contains(&b'/');
-let is_kernel = path.starts_with(b"[kernel.kallsyms") || is_guest;
+    let is_kernel = path.starts_with(b"[kernel.kallsyms") || is_guest;
     is_kernel.then(|| path.split_at(path.iter().position(|&byte| byte == b']').map_or(path.len(), |end| end + 1)))
 }

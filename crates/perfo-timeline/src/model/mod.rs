@@ -111,7 +111,7 @@ impl Timeline {
             shuffle: Default::default(),
         };
         timeline.intern_name(b"swapper");
-timeline.map_known_guests();
+        timeline.map_known_guests();
         timeline
     }
 
@@ -165,11 +165,8 @@ timeline.map_known_guests();
     fn map(&mut self, moment: Moment, mode: CpuMode, mmap: &Mmap<'_>) {
         match mode {
             CpuMode::Kernel => self.host.map(moment, mmap, &mut self.modules, &self.shuffle),
-            CpuMode::GuestKernel => {
-                self.guests.entry(mmap.pid).or_default().map(moment, mmap, &mut self.modules, &self.shuffle);
-            }
-            _ if mmap.is_executable() && perfo_binary::is_jitdump_path(mmap.path) => self.follow_jitdump(moment, mmap),
             CpuMode::GuestKernel => self.map_guest(moment, mmap),
+            _ if mmap.is_executable() && perfo_binary::is_jitdump_path(mmap.path) => self.follow_jitdump(moment, mmap),
             _ => {
                 let history = self.spaces.entry(mmap.pid).or_default();
                 let changed =

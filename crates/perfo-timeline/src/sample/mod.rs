@@ -138,7 +138,7 @@ fn maps_for<'t>(timeline: &'t Timeline, task: &Task<'t>, sample: &Sample<'_>, mo
         CpuMode::User => task.maps,
         CpuMode::Kernel => task.kernel,
         CpuMode::GuestKernel | CpuMode::GuestUser if timeline.library().search().guests.code_in_host => task.maps,
-CpuMode::GuestKernel => timeline.guest_kernel(sample.id.pid),
+        CpuMode::GuestKernel => timeline.guest_kernel(sample.id.pid),
         CpuMode::GuestUser | CpuMode::Hypervisor | CpuMode::Unknown => Maps::EMPTY,
     }
 }
@@ -158,8 +158,8 @@ pub(crate) struct Resolver<'t> {
     layout: &'t Layout,
     deferred: &'t DeferredChains,
     scratch: &'t mut Scratch,
-machines: Machines,
-/// The latest tasks, by thread id: a few threads make long runs of samples.
+    machines: Machines,
+    /// The latest tasks, by thread id: a few threads make long runs of samples.
     recent: [Option<((i32, i32), Task<'t>)>; 16],
 }
 
@@ -171,7 +171,7 @@ impl<'t> Resolver<'t> {
         scratch: &'t mut Scratch,
     ) -> Self {
         let machines = timeline.library().search().guests.machines;
-Self { timeline, layout, deferred, scratch, machines, recent: Default::default() }
+        Self { timeline, layout, deferred, scratch, machines, recent: Default::default() }
     }
 
     /// Decodes a sample and shows it to `visit`, or counts it as malformed.
@@ -190,8 +190,10 @@ Self { timeline, layout, deferred, scratch, machines, recent: Default::default()
             self.scratch.malformed += 1;
             return;
         };
-        if self.machines == if sample.cpu_mode().is_guest() { Machines::Host } else { Machines::Guest } { return; }
-if let Some((id, change)) = member {
+        if self.machines == if sample.cpu_mode().is_guest() { Machines::Host } else { Machines::Guest } {
+            return;
+        }
+        if let Some((id, change)) = member {
             (event, sample.id.id, sample.period) = (self.layout.event_of_id(id).unwrap_or(event), id, change);
         }
         let ids = (sample.id.pid, sample.id.tid);

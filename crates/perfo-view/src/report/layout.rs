@@ -199,34 +199,36 @@ impl<'a> Layout<'a> {
     /// Appends the lines that name the columns.
     pub fn heading(&self, out: &mut Vec<u8>) {
         let mut cells = if self.table.arrangement().hierarchy { self.hierarchy_heading() } else { self.flat_heading() };
-if !self.table.arrangement().hierarchy && self.columns.iter().any(|(column, _)| self.group(*column).is_some()) {
-cells = self.push_groups(cells, out);
-}
+        if !self.table.arrangement().hierarchy && self.columns.iter().any(|(column, _)| self.group(*column).is_some()) {
+            cells = self.push_groups(cells, out);
+        }
         self.style.push_heading(&cells, out);
     }
 
     /// The name of the figures with which `column` shares a heading. Separated fields each stand alone.
-fn group(&self, column: Column) -> Option<&'static str> {
-let Column::Metric(metric) = column else { return None };
-Some(self.table.profile().columns().metrics[metric].group).filter(|group| !group.is_empty() && self.style.separator.is_none())
-}
+    fn group(&self, column: Column) -> Option<&'static str> {
+        let Column::Metric(metric) = column else { return None };
+        Some(self.table.profile().columns().metrics[metric].group)
+            .filter(|group| !group.is_empty() && self.style.separator.is_none())
+    }
 
-/// Appends a line with the name of each group, and returns `cells` with those of each group joined.
-fn push_groups(&self, cells: Vec<(String, usize)>, out: &mut Vec<u8>) -> Vec<(String, usize)> {
-let cells: Vec<_> = self.columns.iter().map(|(column, _)| self.group(*column)).zip(cells).collect();
-out.text("#");
-let mut joined = Vec::new();
-for run in cells.chunk_by(|a, b| a.0.is_some() && a.0 == b.0) {
-let (name, width) = (run[0].0.unwrap_or_default(), run.iter().map(|(_, (_, width))| width).sum());
-let banner = if run.len() > 1 { format!("{:-^width$}", format!(" {name} ")) } else { format!("{name:>width$}") };
-out.text(if joined.is_empty() { " " } else { "  " }).text(banner);
-joined.push((run.iter().map(|(_, (title, _))| title.as_str()).collect(), width));
-}
-out.text("\n");
-joined
-}
+    /// Appends a line with the name of each group, and returns `cells` with those of each group joined.
+    fn push_groups(&self, cells: Vec<(String, usize)>, out: &mut Vec<u8>) -> Vec<(String, usize)> {
+        let cells: Vec<_> = self.columns.iter().map(|(column, _)| self.group(*column)).zip(cells).collect();
+        out.text("#");
+        let mut joined = Vec::new();
+        for run in cells.chunk_by(|a, b| a.0.is_some() && a.0 == b.0) {
+            let (name, width) = (run[0].0.unwrap_or_default(), run.iter().map(|(_, (_, width))| width).sum());
+            let banner =
+                if run.len() > 1 { format!("{:-^width$}", format!(" {name} ")) } else { format!("{name:>width$}") };
+            out.text(if joined.is_empty() { " " } else { "  " }).text(banner);
+            joined.push((run.iter().map(|(_, (title, _))| title.as_str()).collect(), width));
+        }
+        out.text("\n");
+        joined
+    }
 
-fn flat_heading(&self) -> Vec<(String, usize)> {
+    fn flat_heading(&self) -> Vec<(String, usize)> {
         let cell = |&(column, width): &(Column, usize)| match (column, self.header(column)) {
             (Column::Key(key), header) if !self.table.profile().columns().keys[key].right_aligned => {
                 (format!("{header:<width$.width$}"), width)
@@ -272,8 +274,8 @@ fn flat_heading(&self) -> Vec<(String, usize)> {
         let (mut columns, mut latest_group) = (self.columns_at(row.depth as usize).enumerate().peekable(), None);
         while let Some((index, (column, width))) = columns.next() {
             let group = self.group(column);
-let is_joined = std::mem::replace(&mut latest_group, group) == group && group.is_some();
-if (is_padded || index > 0) && !is_joined {
+            let is_joined = std::mem::replace(&mut latest_group, group) == group && group.is_some();
+            if (is_padded || index > 0) && !is_joined {
                 out.text(self.style.gap());
             }
             match column {

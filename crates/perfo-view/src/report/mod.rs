@@ -72,7 +72,9 @@ impl Section<'_> {
         out.text("# Samples: ").name(self.title());
         if profile.query().mode == Mode::Memory {
             out.text("\n# Total weight : ").decimal(self.total_period());
-            out.text("\n# Sort order   : ").name(&profile.columns().sort);
+            if !profile.columns().sort.is_empty() {
+                out.text("\n# Sort order   : ").name(&profile.columns().sort);
+            }
         } else {
             out.text("\n# Event count (approx.): ").decimal(self.total_period());
         }

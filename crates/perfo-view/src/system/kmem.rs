@@ -54,7 +54,9 @@ impl KmemTable<'_> {
     pub fn push_pages(&self, out: &mut Vec<u8>, rows: &[page::Row], is_live: bool) {
         let shown = &rows[..self.limit.unwrap_or(rows.len()).min(rows.len())];
         let width = shown.iter().map(|(request, _)| request.flags.len()).fold(9, usize::max);
-        let page_cell = |out: &mut Vec<u8>, text: String| _ = out.text(if self.by_caller { String::new() } else { format!(" {text} |") });
+        let page_cell = |out: &mut Vec<u8>, text: String| {
+            _ = out.text(if self.by_caller { String::new() } else { format!(" {text} |") })
+        };
         page_cell(push_rule(out.text("\n")), format!("{:<16}", "PFN"));
         out.right(if is_live { "Live" } else { "Total" }, 6).text(" alloc (KB) | Hits      | Order | Mig.type | ");
         push_rule(out.left("GFP flags", width).text(" | Callsite\n"));
@@ -79,14 +81,27 @@ pub fn push_slab_summary(out: &mut Vec<u8>, slabs: &Slabs) {
     let Slabs { total, freed, on_other_node, .. } = slabs;
     out.text("\nSUMMARY (SLAB allocator)\n========================\n");
     out.text(format!("Total bytes requested: {}\nTotal bytes allocated: {}\n", total.requested, total.allocated));
-    out.text(format!("Total bytes freed:     {freed}\nNet total bytes allocated: {}\n", total.allocated.saturating_sub(*freed)));
-    out.text(format!("Total bytes wasted on internal fragmentation: {}\n", total.allocated.saturating_sub(total.requested)));
-    out.text(format!("Internal fragmentation: {:.6}%\nCross CPU allocations: {on_other_node}/{}\n", total.fragmentation(), total.hits));
+    out.text(format!(
+        "Total bytes freed:     {freed}\nNet total bytes allocated: {}\n",
+        total.allocated.saturating_sub(*freed)
+    ));
+    out.text(format!(
+        "Total bytes wasted on internal fragmentation: {}\n",
+        total.allocated.saturating_sub(total.requested)
+    ));
+    out.text(format!(
+        "Internal fragmentation: {:.6}%\nCross CPU allocations: {on_other_node}/{}\n",
+        total.fragmentation(),
+        total.hits
+    ));
 }
 
 /// Appends the sums of the page allocator.
 pub fn push_page_summary(out: &mut Vec<u8>, pages: &Pages) {
-    let less = |all: Amount, some: Amount| Amount { count: all.count.saturating_sub(some.count), bytes: all.bytes.saturating_sub(some.bytes) };
+    let less = |all: Amount, some: Amount| Amount {
+        count: all.count.saturating_sub(some.count),
+        bytes: all.bytes.saturating_sub(some.bytes),
+    };
     let both = less(pages.freed, pages.only_freed);
     out.text("\nSUMMARY (page allocator)\n========================\n");
     for (label, amount, end) in [

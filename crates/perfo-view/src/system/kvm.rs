@@ -22,8 +22,19 @@ pub fn push_table(out: &mut Vec<u8>, rows: &[Row], query: &Query) {
     let total = rows.iter().fold(0_u64, |total, (_, times)| total.saturating_add(times.total));
     let micros = |time: u64| time as f64 / 1e3;
     for (name, times) in rows {
-        out.text(format!("{:>40} {:10} {:8.2}% {:8.2}% ", printable(&**name), times.count, percent(times.count, count), percent(times.total, total)));
-        out.text(format!("{:9.2}us {:9.2}us {:9.2}us ", micros(times.min), micros(times.max), micros(times.total) / times.count as f64));
+        out.text(format!(
+            "{:>40} {:10} {:8.2}% {:8.2}% ",
+            printable(&**name),
+            times.count,
+            percent(times.count, count),
+            percent(times.total, total)
+        ));
+        out.text(format!(
+            "{:9.2}us {:9.2}us {:9.2}us ",
+            micros(times.min),
+            micros(times.max),
+            micros(times.total) / times.count as f64
+        ));
         out.text(format!("( +-{:7.2}% )\n", times.relative_error()));
     }
     out.text(format!("\nTotal Samples:{count}, Total events handled time:{:.2}us.\n\n", micros(total)));

@@ -34,6 +34,11 @@ fn title(field: Field) -> (&'static str, usize) {
     }
 }
 
+/// A lock's row has its readers and its writers alike.
+fn lock_kind(row: &Row) -> &str {
+    row.kind.split(':').next().unwrap_or_default()
+}
+
 impl LockTable<'_> {
     fn push_titles<'o>(&self, out: &'o mut Vec<u8>) -> &'o mut Vec<u8> {
         self.fields.iter().map(|&field| title(field)).fold(out, |out, (title, width)| out.right(title, width).text(" "))
@@ -61,8 +66,13 @@ impl LockTable<'_> {
             self.push_titles(out.right("Name", WIDTH).text(" ")).text("\n\n");
         }
         for row in rows {
-            let name = if row.name.is_empty() { format!("{:x}", row.address) } else { printable(&row.name).into_owned() };
-            let name = if name.chars().count() > WIDTH { name.chars().take(WIDTH - 3).chain("...".chars()).collect() } else { name };
+            let name =
+                if row.name.is_empty() { format!("{:x}", row.address) } else { printable(&row.name).into_owned() };
+            let name = if name.chars().count() > WIDTH {
+                name.chars().take(WIDTH - 3).chain("...".chars()).collect()
+            } else {
+                name
+            };
             self.push_figures(out.right(name, WIDTH).text(" "), row).text("\n");
         }
     }
@@ -85,7 +95,9 @@ impl LockTable<'_> {
             match self.subject {
                 Subject::Caller => out.right(row.kind, 10).text("   ").name(self.code(row.callers.first())),
                 Subject::Thread => out.decimal_right(row.tid, 10).text("   ").name(&row.name),
-                Subject::Lock => out.hex_zeros(row.address, 16).text("   ").name(&row.name).text(format!(" ({})", row.kind)),
+                Subject::Lock => {
+                    out.hex_zeros(row.address, 16).text("   ").name(&row.name).text(format!(" ({})", lock_kind(row)))
+                }
                 Subject::Cgroup => out.name(&row.name),
             };
             for place in row.callers.iter().filter(|_| self.stacks) {
@@ -114,11 +126,14 @@ impl LockTable<'_> {
             match self.subject {
                 Subject::Caller => cells.extend([row.kind.to_owned(), name(&self.code(row.callers.first()))]),
                 Subject::Thread => cells.extend([row.tid.to_string(), name(&row.name)]),
-                Subject::Lock => cells.extend([format!("{:x}", row.address), name(&row.name), row.kind.to_owned()]),
+                Subject::Lock => {
+                    cells.extend([format!("{:x}", row.address), name(&row.name), lock_kind(row).to_owned()])
+                }
                 Subject::Cgroup => cells.push(name(&row.name)),
             }
             if self.stacks && self.subject == Subject::Caller {
-                let frames = row.callers.iter().map(|place| format!("{:#x} {}", place.offset, name(&self.code(Some(place)))));
+                let frames =
+                    row.callers.iter().map(|place| format!("{:#x} {}", place.offset, name(&self.code(Some(place)))));
                 cells.push(frames.collect::<Vec<_>>().join(": "));
             }
             out.text(cells.join(&gap)).text("\n");
@@ -128,9 +143,14 @@ impl LockTable<'_> {
     /// Appends the list of `lock info`.
     pub fn push_list(&self, out: &mut Vec<u8>, rows: &[Row]) {
         let is_threads = self.subject == Subject::Thread;
+        out.text(if out.is_empty() { "" } else { "\n" });
         out.text(if is_threads { " Thread ID: comm\n" } else { "Address of instance: name of class\n" });
         for row in rows {
-            if is_threads { out.decimal_right(row.tid, 10) } else { out.text(" ").hex_prefixed(row.address) };
+            if is_threads {
+                out.decimal_right(row.tid, 10)
+            } else {
+                out.text(" ").hex_prefixed(row.address)
+            };
             out.text(": ").name(&row.name).text("\n");
         }
     }

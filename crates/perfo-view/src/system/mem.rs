@@ -39,7 +39,11 @@ impl AccessList {
             out.text(perfo_data::text::page_size(sample.data_page_size)).text(gap);
         }
         out.decimal(sample.weight).text(gap).text("0x").hex(sample.data_src).text(gap);
-        let name = format!("{}:{}", view.timeline.module(place.module).long_name, symbol.as_ref().map_or("???", |symbol| symbol.name()));
+        let name = format!(
+            "{}:{}",
+            view.timeline.module(place.module).long_name,
+            symbol.as_ref().map_or("???", |symbol| symbol.name())
+        );
         match self.separator.as_deref().filter(|separator| !separator.is_empty()) {
             Some(separator) => out.text(printable(&name).replace(separator, ".")),
             None => out.name(name),

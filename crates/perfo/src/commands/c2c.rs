@@ -6,11 +6,12 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{ArgAction, Parser, ValueEnum};
 use perfo_analysis::system::c2c::{Contention, Grouping, Query, Sharing, line_size};
-use perfo_data::SampleType;
+
 use perfo_view::system::c2c::{NodeDetail, Report};
 
 use super::memory_record::C2cRecord;
 use super::preset::{self, Source};
+use super::report::histogram::has_stacks;
 use crate::reading::SymbolArgs;
 use crate::{Context, browsing, options};
 
@@ -87,7 +88,7 @@ impl ReportArgs {
         let mut input = self.source.open(context, &self.symbols)?;
         let header = input.session.header();
         let is_arm = matches!(header.features.arch.as_deref(), Some("aarch64" | "arm64"));
-        let has_stacks = header.events.iter().any(|event| event.attr.sample_type.intersects(SampleType::CALLCHAIN | SampleType::STACK_USER));
+        let has_stacks = header.events.iter().any(|event| has_stacks(&event.attr));
         let query = Query {
             contention: match self.display.unwrap_or(if is_arm { Display::Peer } else { Display::Tot }) {
                 Display::Tot => Contention::Modified,

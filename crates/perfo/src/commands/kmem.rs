@@ -10,12 +10,18 @@ use perfo_analysis::system::kmem::slab::{self, Slabs};
 use perfo_view::system::kmem::{KmemTable, push_page_summary, push_slab_summary};
 
 use super::preset::{self, Source};
+use crate::Context;
 use crate::options::{self, Given};
 use crate::reading::SymbolArgs;
-use crate::Context;
 
-const SLAB: &[&str] =
-    &["kmem:kmalloc", "kmem:kmalloc_node", "kmem:kfree", "kmem:kmem_cache_alloc", "kmem:kmem_cache_alloc_node", "kmem:kmem_cache_free"];
+const SLAB: &[&str] = &[
+    "kmem:kmalloc",
+    "kmem:kmalloc_node",
+    "kmem:kfree",
+    "kmem:kmem_cache_alloc",
+    "kmem:kmem_cache_alloc_node",
+    "kmem:kmem_cache_free",
+];
 const PAGE: &[&str] = &["kmem:mm_page_alloc", "kmem:mm_page_free"];
 
 /// Record and analyse the kernel's allocations
@@ -100,7 +106,10 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
     }
 
     let (_, given): (Args, _) = options::parse_in_order(context, words)?;
-    let tables = [(args.caller > 0, true), (args.alloc > 0, false)].into_iter().filter(|(wanted, _)| *wanted).map(|(_, by_caller)| by_caller);
+    let tables = [(args.caller > 0, true), (args.alloc > 0, false)]
+        .into_iter()
+        .filter(|(wanted, _)| *wanted)
+        .map(|(_, by_caller)| by_caller);
     let limit = |by_caller| value_for(&given, "line", None, by_caller).and_then(|limit| limit.parse().ok());
     let mut input = args.source.open(context, &args.symbols)?;
     let filter = preset::filter(&mut input.session, args.time.as_deref(), None)?;
@@ -109,21 +118,32 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
     let pages = wants_pages.then(|| Pages::measure(&mut input.session, &filter)).transpose()?;
     input.conclude();
 
-    let table = |by_caller| KmemTable { by_caller, limit: limit(by_caller), timeline: (!args.raw_ip).then(|| input.session.timeline()) };
+    let table = |by_caller| KmemTable {
+        by_caller,
+        limit: limit(by_caller),
+        timeline: (!args.raw_ip).then(|| input.session.timeline()),
+    };
     let mut text = Vec::new();
     if let Some(mut slabs) = slabs {
         for by_caller in tables.clone() {
             let sort = value_for(&given, "sort", Some("slab"), by_caller);
             let rows = if by_caller { &mut slabs.by_caller } else { &mut slabs.by_pointer };
-            preset::sort_by_keys(rows, &preset::chosen("sort key", sort.as_deref().unwrap_or("frag,hit,bytes"), slab::KEYS)?);
+            preset::sort_by_keys(
+                rows,
+                &preset::chosen("sort key", sort.as_deref().unwrap_or("frag,hit,bytes"), slab::KEYS)?,
+            );
             table(by_caller).push_slabs(&mut text, rows);
         }
         push_slab_summary(&mut text, &slabs);
     }
     if let Some(pages) = pages {
         for by_caller in tables {
-            let (sort, mut rows) = (value_for(&given, "sort", Some("page"), by_caller), pages.rows(by_caller, args.live));
-            preset::sort_by_keys(&mut rows, &preset::chosen("sort key", sort.as_deref().unwrap_or("bytes,hit"), page::KEYS)?);
+            let (sort, mut rows) =
+                (value_for(&given, "sort", Some("page"), by_caller), pages.rows(by_caller, args.live));
+            preset::sort_by_keys(
+                &mut rows,
+                &preset::chosen("sort key", sort.as_deref().unwrap_or("bytes,hit"), page::KEYS)?,
+            );
             table(by_caller).push_pages(&mut text, &rows, args.live);
         }
         push_page_summary(&mut text, &pages);

@@ -17,8 +17,12 @@ use crate::Context;
 use crate::reading::{Input, SymbolArgs};
 
 /// The runs of tasks are no work, and only `top` has a use for them.
-const CLASSES: &[(&str, Option<Class>)] =
-    &[("irq", Some(Class::Interrupt)), ("softirq", Some(Class::SoftInterrupt)), ("workqueue", Some(Class::Queued)), ("sched", None)];
+const CLASSES: &[(&str, Option<Class>)] = &[
+    ("irq", Some(Class::Interrupt)),
+    ("softirq", Some(Class::SoftInterrupt)),
+    ("workqueue", Some(Class::Queued)),
+    ("sched", None),
+];
 
 /// Record and analyse interrupts, soft interrupts and work queues
 #[derive(Parser)]
@@ -99,9 +103,17 @@ struct ChoiceArgs {
 
 pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
     let (args, rest) = preset::parse_until(context, words, |args: &Args| matches!(args.action, Action::Record))?;
-    let default = if matches!(args.action, Action::Record | Action::Top { .. }) { "irq,softirq,workqueue,sched" } else { "irq,softirq,workqueue" };
+    let default = if matches!(args.action, Action::Record | Action::Top { .. }) {
+        "irq,softirq,workqueue,sched"
+    } else {
+        "irq,softirq,workqueue"
+    };
     let classes = preset::chosen("kind of work", args.kwork.as_deref().unwrap_or(default), CLASSES)?;
-    let tracepoints: Vec<_> = classes.iter().flat_map(|class| class.map_or(&["sched:sched_switch"][..], Class::tracepoints)).copied().collect();
+    let tracepoints: Vec<_> = classes
+        .iter()
+        .flat_map(|class| class.map_or(&["sched:sched_switch"][..], Class::tracepoints))
+        .copied()
+        .collect();
     let open = |choice: &ChoiceArgs| -> Result<(Input, Choice)> {
         let mut input = match choice.use_bpf {
             true => preset::measure(context, &tracepoints, &["-a"], &[], &choice.symbols)?,
@@ -127,7 +139,11 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
             let works = sums(choice, sort, RUN_KEYS)?;
             view::push_table(&mut text, &works.all, false);
             if *with_summary {
-                view::push_summary(&mut text, &works.all, works.span.map_or(0, |(first, last)| last.saturating_sub(first)));
+                view::push_summary(
+                    &mut text,
+                    &works.all,
+                    works.span.map_or(0, |(first, last)| last.saturating_sub(first)),
+                );
             }
             text.text("\n");
         }
@@ -138,7 +154,7 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
         Action::Top { sort, choice } => {
             let (keys, (mut input, choice)) = (preset::chosen("sort key", sort, usage::KEYS)?, open(choice)?);
             let mut usage = Usage::measure(&mut input.session, &choice)?;
-            input.conclude();
+            input.warn_of_losses();
             preset::sort_by_keys(&mut usage.tasks, &keys);
             view::push_usage(&mut text, &usage);
         }

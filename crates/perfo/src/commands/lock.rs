@@ -137,10 +137,13 @@ struct ContentionArgs {
 }
 
 pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
-    let (args, rest) = preset::parse_until(context, words, |args: &Args| matches!(args.action, Action::Record | Action::Script))?;
+    let (args, rest) =
+        preset::parse_until(context, words, |args: &Args| matches!(args.action, Action::Record | Action::Script))?;
     let mut text = Vec::new();
     match &args.action {
-        Action::Record if preset::available(LOCKDEP)?.len() == LOCKDEP.len() => return preset::record(context, LOCKDEP, &[], rest),
+        Action::Record if preset::available(LOCKDEP)?.len() == LOCKDEP.len() => {
+            return preset::record(context, LOCKDEP, &[], rest);
+        }
         Action::Record => return preset::record(context, CONTENTION, KERNEL_STACKS, rest),
         _ if args.dump_raw_trace => return args.source.hand_to(context, "report", &["-D".into()]),
         Action::Script => return args.source.hand_to(context, "script", rest),
@@ -150,7 +153,8 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
             let subject = if table.threads { Subject::Thread } else { Subject::Lock };
             let mut input = args.source.open(context, &args.symbols)?;
             let rows = lock::measure(&mut input.session, &Query { subject, ..Query::default() })?;
-            let rows = table.best(if *combine_locks && !table.threads { lock::merge_namesakes(rows) } else { rows }, fields.0);
+            let rows =
+                table.best(if *combine_locks && !table.threads { lock::merge_namesakes(rows) } else { rows }, fields.0);
             args.table(&input, &fields.1, subject).push_report(&mut text, &rows);
         }
         Action::Info { threads, map } => {
@@ -158,7 +162,9 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
             for (_, subject) in subjects.into_iter().filter(|(is_wanted, _)| *is_wanted) {
                 let mut input = args.source.open(context, &args.symbols)?;
                 let mut rows = lock::measure(&mut input.session, &Query { subject, ..Query::default() })?;
-                rows.sort_by_key(|row| (subject == Subject::Lock).then(|| (row.name.clone(), row.address)).ok_or(row.tid));
+                rows.sort_by_key(|row| {
+                    (subject == Subject::Lock).then(|| (row.name.clone(), row.address)).ok_or(row.tid)
+                });
                 args.table(&input, &[], subject).push_list(&mut text, &rows);
             }
         }
@@ -186,7 +192,8 @@ impl Args {
         let mut input = if args.use_bpf {
             let targets = [("-C", &args.cpu), ("-p", &args.pid), ("-t", &args.tid)];
             let mut settings = KERNEL_STACKS.to_vec();
-            settings.extend(targets.into_iter().filter_map(|(option, value)| Some([option, value.as_deref()?])).flatten());
+            settings
+                .extend(targets.into_iter().filter_map(|(option, value)| Some([option, value.as_deref()?])).flatten());
             settings.extend(args.all_cpus.then_some("-a").into_iter().chain(needs_cgroups.then_some("--all-cgroups")));
             preset::measure(context, CONTENTION, &settings, &args.command, &self.symbols)?
         } else {
@@ -198,7 +205,8 @@ impl Args {
             "the recording has no control groups; record with --all-cgroups, or measure now with -b"
         );
         let rows = args.table.best(lock::measure(&mut input.session, &query)?, key);
-        let table = LockTable { separator: args.field_separator.as_deref(), ..self.table(&input, &fields, query.subject) };
+        let table =
+            LockTable { separator: args.field_separator.as_deref(), ..self.table(&input, &fields, query.subject) };
         table.push_contention(text, &rows);
         Ok(())
     }
@@ -224,18 +232,29 @@ impl TableArgs {
 
 impl ContentionArgs {
     fn query(&self) -> Result<Query> {
-        let subjects = [(self.table.threads, Subject::Thread), (self.lock_addr, Subject::Lock), (self.lock_cgroup, Subject::Cgroup)];
+        let subjects = [
+            (self.table.threads, Subject::Thread),
+            (self.lock_addr, Subject::Lock),
+            (self.lock_cgroup, Subject::Cgroup),
+        ];
         let mut kinds = Vec::new();
         for given in &self.type_filter {
             let name = given.replace("percpu-rwmem", "pcpu-sem").replace("rt-mutex", "rtmutex");
             let fitting = KINDS.iter().filter(|(known, _)| *known == name || known.split(':').next() == Some(&name));
             if fitting.clone().next().is_none() {
-                return Err(options::usage(options::unknown("kind of lock", given, KINDS.iter().map(|(known, _)| *known))));
+                return Err(options::usage(options::unknown(
+                    "kind of lock",
+                    given,
+                    KINDS.iter().map(|(known, _)| *known),
+                )));
             }
             kinds.extend(fitting.map(|(_, flags)| flags));
         }
         Ok(Query {
-            subject: subjects.into_iter().find(|(is_chosen, _)| *is_chosen).map_or(Subject::Caller, |(_, subject)| subject),
+            subject: subjects
+                .into_iter()
+                .find(|(is_chosen, _)| *is_chosen)
+                .map_or(Subject::Caller, |(_, subject)| subject),
             stack_skip: self.stack_skip,
             max_stack: self.max_stack,
             kinds,

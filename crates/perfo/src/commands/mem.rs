@@ -82,12 +82,17 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
         Action::Report { dump_raw_samples, field_separator, words } => {
             common.extend(args.force.then(|| "-f".into()));
             if dump_raw_samples {
-                let list = AccessList { separator: field_separator, physical: args.phys_data, page_sizes: args.data_page_size };
+                let list = AccessList {
+                    separator: field_separator,
+                    physical: args.phys_data,
+                    page_sizes: args.data_page_size,
+                };
                 return dump(context, &options::parse(context, &[common, words].concat())?, &list);
             }
             common.extend((0..args.verbose).map(|_| "-v".into()));
             common.extend(["--mem-mode", "-n"].map(OsString::from));
-            let names_fields = |word: &OsString| [&b"-F"[..], b"--fi"].iter().any(|start| word.as_encoded_bytes().starts_with(start));
+            let names_fields =
+                |word: &OsString| [&b"-F"[..], b"--fi"].iter().any(|start| word.as_encoded_bytes().starts_with(start));
             if let Some(keys) = sort_keys(accesses).filter(|_| !words.iter().any(names_fields)) {
                 common.push(format!("--sort={keys}").into());
             }
@@ -118,7 +123,9 @@ fn dump(context: &Context, args: &DumpArgs, list: &AccessList) -> Result<ExitCod
         |lines, slice| {
             lines.clear();
             slice.for_each(|item| match item {
-                Item::Sample(view) if filter.admits_time_and_cpu(&view.sample.id) => list.push(lines, view, args.hide_unresolved),
+                Item::Sample(view) if filter.admits_time_and_cpu(&view.sample.id) => {
+                    list.push(lines, view, args.hide_unresolved)
+                }
                 _ => {}
             });
         },

@@ -74,32 +74,40 @@ pub(super) fn available<'a>(tracepoints: &[&'a str]) -> Result<Vec<&'a str>> {
 
 /// Writes the whole result of an analysis.
 pub(super) fn print(context: &Context, text: &[u8]) -> Result<()> {
-let mut out = context.paged_stdout()?;
-out.write_all(text)?;
-Ok(out.finish()?)
+    let mut out = context.paged_stdout()?;
+    out.write_all(text)?;
+    Ok(out.finish()?)
 }
 
 /// The NUMA node of each processor of a recording.
 pub(super) fn nodes(header: &Header) -> HashMap<i32, u32> {
-let mut nodes = HashMap::new();
-for node in &header.features.numa_nodes {
-nodes.extend(node.cpus.parse::<CpuSet>().iter().flat_map(CpuSet::iter).map(|cpu| (cpu.cast_signed(), node.node)));
-}
-nodes
+    let mut nodes = HashMap::new();
+    for node in &header.features.numa_nodes {
+        nodes.extend(
+            node.cpus.parse::<CpuSet>().iter().flat_map(CpuSet::iter).map(|cpu| (cpu.cast_signed(), node.node)),
+        );
+    }
+    nodes
 }
 
 /// Records now, until `command` ends or the user interrupts, into a file that is gone once it is open.
-pub(super) fn measure(context: &Context, tracepoints: &[&str], settings: &[&str], command: &[OsString], symbols: &SymbolArgs) -> Result<Input> {
-let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
-let path = folder.path().join("perf.data");
-let mut words = record_words(tracepoints, settings, None)?;
-words.extend(["-q".into(), "-N".into(), "-o".into(), path.clone().into(), "--".into()]);
-if command.is_empty() {
-context.notes.note("measuring; Ctrl-C shows the result");
-}
-super::record::record(context, &[&words, command].concat())?;
-let options = Options { search: symbols.search(context, false)?, ..Options::default() };
-Ok(Input::new("the measurement".to_owned(), Reader::open(&path)?, &context.notes, options))
+pub(super) fn measure(
+    context: &Context,
+    tracepoints: &[&str],
+    settings: &[&str],
+    command: &[OsString],
+    symbols: &SymbolArgs,
+) -> Result<Input> {
+    let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
+    let path = folder.path().join("perf.data");
+    let mut words = record_words(tracepoints, settings, None)?;
+    words.extend(["-q".into(), "-N".into(), "-o".into(), path.clone().into(), "--".into()]);
+    if command.is_empty() {
+        context.notes.note("measuring; Ctrl-C shows the result");
+    }
+    super::record::record(context, &[&words, command].concat())?;
+    let options = Options { search: symbols.search(context, false)?, ..Options::default() };
+    Ok(Input::new("the measurement".to_owned(), Reader::open(&path)?, &context.notes, options))
 }
 
 /// Records every occurrence of those of `tracepoints` that this kernel has.
@@ -114,18 +122,14 @@ pub(super) fn record(
 
 /// The options of `record` for that, with `after_each` after each event.
 pub(super) fn record_words(tracepoints: &[&str], settings: &[&str], after_each: Option<&str>) -> Result<Vec<OsString>> {
-let events = available(tracepoints)?;
+    let events = available(tracepoints)?;
     ensure!(!events.is_empty(), "this kernel has none of the tracepoints that are needed: {}", tracepoints.join(", "));
     let events = events.into_iter().flat_map(|event| ["-e", event].into_iter().chain(after_each));
-Ok(["-R", "-c", "1"].iter().chain(settings).copied().chain(events).map(OsString::from).collect())
+    Ok(["-R", "-c", "1"].iter().chain(settings).copied().chain(events).map(OsString::from).collect())
 }
 
 /// The choice of `--time` and of a list of processors.
-pub(super) fn filter(
-    session: &mut Session,
-    time: Option<&str>,
-    cpus: Option<&CpuSet>,
-) -> Result<SampleFilter> {
+pub(super) fn filter(session: &mut Session, time: Option<&str>, cpus: Option<&CpuSet>) -> Result<SampleFilter> {
     let whole = if time.is_some_and(|text| text.contains('%')) { session.sample_times()? } else { None };
     let times = time.map(|text| TimeRanges::parse(text, whole)).transpose().map_err(options::usage)?;
     let cpus = cpus.iter().flat_map(|cpus| cpus.iter()).map(u32::cast_signed).collect();

@@ -92,14 +92,15 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
         let settings = [Some("-a"), callchain.then_some("-g")].into_iter().flatten().collect::<Vec<_>>();
         // The recorder's own writes would each cause another.
         let preset = preset::record_words(&events, &settings, io_only.then_some("--exclude-perf"))?;
-return preset::run_command(context, "record", preset, words);
+        return preset::run_command(context, "record", preset, words);
     }
 
     let mut input = args.source.open(context, &args.symbols)?;
     let chart = Chart::read(&mut input.session)?;
-    input.conclude();
+    input.warn_of_losses();
     let places = input.session.header().features.cpu_topology.iter().flat_map(|topology| &topology.places);
-    let mut cpus: Vec<_> = places.zip(0..).map(|(place, cpu)| (place.socket, place.core, cpu)).filter(|_| args.topology).collect();
+    let mut cpus: Vec<_> =
+        places.zip(0..).map(|(place, cpu)| (place.socket, place.core, cpu)).filter(|_| args.topology).collect();
     cpus.sort_unstable();
     let style = ChartStyle {
         width: args.width,
@@ -113,7 +114,8 @@ return preset::run_command(context, "record", preset, words);
         merge_distance: args.io_merge_dist,
     };
     let path = args.output.display();
-    fs::write(&args.output, style.draw(&chart, input.session.timeline())).with_context(|| format!("cannot write {path}"))?;
+    fs::write(&args.output, style.draw(&chart, input.session.timeline()))
+        .with_context(|| format!("cannot write {path}"))?;
     let seconds = chart.time.end.saturating_sub(chart.time.start) as f64 / 1e9;
     context.notes.line(format_args!("Written {seconds:.1} seconds of trace to {path}."));
     Ok(ExitCode::SUCCESS)

@@ -15,10 +15,10 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context as _, bail};
 pub(crate) use describing::{HeaderArgs, dump_unordered};
+pub(crate) use guests::GuestArgs;
 use perfo_data::{Damage, Reader};
 use perfo_timeline::{Options, Session};
 pub(crate) use profile::ProfileArgs;
-pub(crate) use guests::GuestArgs;
 pub(crate) use selection::{SelectionArgs, SwitchArgs, names};
 pub(crate) use symbols::{SymbolArgs, debuginfod};
 
@@ -112,8 +112,8 @@ impl Input {
         }
     }
 
-    /// Likewise, and says what else keeps a profile from being complete.
-    pub(crate) fn conclude(&self) {
+    /// Likewise, and tells of samples that were lost: all that matters to a result that names no code.
+    pub(crate) fn warn_of_losses(&self) {
         self.warn_of_damage();
         let (summary, name) = (self.session.summary(), &self.name);
         let lost = summary.lost_records.max(summary.lost_samples);
@@ -123,6 +123,12 @@ impl Input {
                 "{name}: {share:.1}% of the samples were lost; record with a larger -m or a lower rate"
             ));
         }
+    }
+
+    /// Likewise, and says what else keeps a profile from being complete.
+    pub(crate) fn conclude(&self) {
+        self.warn_of_losses();
+        let (summary, name) = (self.session.summary(), &self.name);
         if let Some(problem) = self.session.timeline().vmlinux_problem() {
             self.notes.warn(format_args!("--vmlinux is not used: {problem}"));
         }

@@ -38,8 +38,8 @@ pub(crate) struct SymbolArgs {
     #[arg(long)]
     demangle_kernel: bool,
 
-#[command(flatten)]
-guests: super::GuestArgs,
+    #[command(flatten)]
+    guests: super::GuestArgs,
 }
 
 impl SymbolArgs {
@@ -75,8 +75,8 @@ impl SymbolArgs {
             demangle: self.demangle.unwrap_or(true),
             demangle_kernel: self.demangle_kernel,
             force,
-guests: self.guests.guests()?,
-})
+            guests: self.guests.guests()?,
+        })
     }
 }
 

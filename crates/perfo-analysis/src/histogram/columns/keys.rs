@@ -102,15 +102,15 @@ pub(super) fn all(header: &Header) -> Vec<Key> {
     let only_in = |mode| move |key| Key { mode: Some(mode), ..key };
     let branches = of_branches().into_iter().map(only_in(Mode::Branches));
     let memory = of_memory().into_iter().chain(super::memory::keys(header)).map(only_in(Mode::Memory));
-of_any_sample(header).into_iter().chain(branches).chain(memory).collect()
+    of_any_sample(header).into_iter().chain(branches).chain(memory).collect()
 }
 
 fn of_any_sample(header: &Header) -> Vec<Key> {
-// Each architecture has its own meaning for the third weight.
-let (local_stage, stage) = match header.features.arch.as_deref() {
-Some("x86_64") => ("Local Retire Latency", "Retire Latency"),
-_ => ("Local Pipeline Stage Cycle", "Pipeline Stage Cycle"),
-};
+    // Each architecture has its own meaning for the third weight.
+    let (local_stage, stage) = match header.features.arch.as_deref() {
+        Some("x86_64") => ("Local Retire Latency", "Retire Latency"),
+        _ => ("Local Pipeline Stage Cycle", "Pipeline Stage Cycle"),
+    };
     use Source::{Number, Sample, Text};
     let code = |facet| Source::Address(Subject::Code, facet);
     let weight = || Number(|seen| seen.sample.weight, largest_first);

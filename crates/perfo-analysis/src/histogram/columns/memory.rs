@@ -9,7 +9,12 @@ use crate::histogram::{Label, Query, Value};
 use crate::system::c2c::{Owner, line_size};
 
 /// A key that shows the bits of `MASK`, as `spell` names them.
-fn part<const MASK: u64>(name: &'static str, header: &'static str, width: usize, spell: fn(u64, &Query) -> Label) -> Key {
+fn part<const MASK: u64>(
+    name: &'static str,
+    header: &'static str,
+    width: usize,
+    spell: fn(u64, &Query) -> Label,
+) -> Key {
     Key::new(name, header, Source::Number(|seen| seen.sample.data_src & MASK, spell)).wide(width)
 }
 
@@ -18,7 +23,12 @@ const fn bits(first: u32, count: u32) -> u64 {
 }
 
 pub(super) fn keys(header: &Header) -> Vec<Key> {
-let cache_line = match line_size(&header.features) { ..=32 => cache_line::<32>, 128 => cache_line::<128>, 256.. => cache_line::<256>, _ => cache_line::<64> };
+    let cache_line = match line_size(&header.features) {
+        ..=32 => cache_line::<32>,
+        128 => cache_line::<128>,
+        256.. => cache_line::<256>,
+        _ => cache_line::<64>,
+    };
     const LEVEL: u64 = bits(5, 14) | bits(33, 5) | bits(43, 3);
     const SNOOP: u64 = bits(19, 5) | bits(38, 2);
     vec![
@@ -32,7 +42,8 @@ let cache_line = match line_size(&header.features) { ..=32 => cache_line::<32>, 
 }
 
 fn cache_line<const SIZE: u64>(seen: &Observation<'_>) -> Value {
-    let (owner, place, is_mapped) = Owner::of(seen.sample, &seen.timeline.task(seen.sample.id.pid, seen.sample.id.tid, seen.moment));
+    let (owner, place, is_mapped) =
+        Owner::of(seen.sample, &seen.timeline.task(seen.sample.id.pid, seen.sample.id.tid, seen.moment));
     let (level, owner) = match owner {
         Owner::Shared(module) => (b's', module.0),
         Owner::Process(pid) => (if is_mapped { b'.' } else { b'X' }, pid.cast_unsigned()),
@@ -67,7 +78,10 @@ macro_rules! part_of {
             header: $title,
             group: $group,
             width: 7,
-            measure: Measure { name: concat!($group, " ", $title), of: |$seen| if $applies { $seen.period } else { 0 } },
+            measure: Measure {
+                name: concat!($group, " ", $title),
+                of: |$seen| if $applies { $seen.period } else { 0 },
+            },
             with_callees: false,
             form: Form::Part(PERIOD),
         }
@@ -85,31 +99,43 @@ const MEMORY: &[Metric] = breakdown!("Memory", level,
 
 /// The fields that stand for several figures each.
 pub(super) const BREAKDOWNS: &[(&str, &[Metric])] = &[
-    ("op", breakdown!("Mem Op", |seen| source(seen).kind(),
-        "Load" => Some(Operation::Load),
-        "Store" => Some(Operation::Store),
-        "Pfetch" => Some(Operation::Prefetch),
-        "Exec" => Some(Operation::Execute),
-    )),
-    ("cache", breakdown!("Cache", level,
-        "L1" => Some(MemoryLevel::L1),
-        "L2" => Some(MemoryLevel::L2),
-        "L3" => Some(MemoryLevel::L3),
-        "L4" => Some(MemoryLevel::L4),
-        "L1-buf" => Some(MemoryLevel::FillBuffer),
-        "L2-buf" => Some(MemoryLevel::L2Buffer),
-    )),
+    (
+        "op",
+        breakdown!("Mem Op", |seen| source(seen).kind(),
+            "Load" => Some(Operation::Load),
+            "Store" => Some(Operation::Store),
+            "Pfetch" => Some(Operation::Prefetch),
+            "Exec" => Some(Operation::Execute),
+        ),
+    ),
+    (
+        "cache",
+        breakdown!("Cache", level,
+            "L1" => Some(MemoryLevel::L1),
+            "L2" => Some(MemoryLevel::L2),
+            "L3" => Some(MemoryLevel::L3),
+            "L4" => Some(MemoryLevel::L4),
+            "L1-buf" => Some(MemoryLevel::FillBuffer),
+            "L2-buf" => Some(MemoryLevel::L2Buffer),
+        ),
+    ),
     ("memory", MEMORY),
     ("mem", MEMORY),
-    ("snoop", breakdown!("Snoop", snoop,
-        "Hit" => Some(Snoop::Hit),
-        "HitM" => Some(Snoop::Modified),
-        "Miss" => Some(Snoop::Miss),
-    )),
-    ("dtlb", breakdown!("D-TLB", |seen| source(seen).translation(),
-        "L1-Hit" => Some(Translation::L1Hit),
-        "L2-Hit" => Some(Translation::L2Hit),
-        "L?-Hit" => Some(Translation::Hit),
-        "Miss" => Some(Translation::Miss),
-    )),
+    (
+        "snoop",
+        breakdown!("Snoop", snoop,
+            "Hit" => Some(Snoop::Hit),
+            "HitM" => Some(Snoop::Modified),
+            "Miss" => Some(Snoop::Miss),
+        ),
+    ),
+    (
+        "dtlb",
+        breakdown!("D-TLB", |seen| source(seen).translation(),
+            "L1-Hit" => Some(Translation::L1Hit),
+            "L2-Hit" => Some(Translation::L2Hit),
+            "L?-Hit" => Some(Translation::Hit),
+            "Miss" => Some(Translation::Miss),
+        ),
+    ),
 ];

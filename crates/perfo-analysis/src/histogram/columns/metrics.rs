@@ -23,8 +23,8 @@ pub(in crate::histogram) enum Form {
     /// The sum, as a share of the event's total of another measure.
     Share(Measure),
     /// The same, as one of several figures that add up to the row's share.
-Part(Measure),
-/// The sum itself.
+    Part(Measure),
+    /// The sum itself.
     Sum,
     /// The sum, divided by the row's sum of another measure.
     Mean(Measure),
@@ -65,8 +65,8 @@ pub struct Metric {
     /// Its heading.
     pub header: &'static str,
     /// What stands above it and its neighbours, if they divide a share among them; else empty.
-pub group: &'static str,
-/// The width of one figure.
+    pub group: &'static str,
+    /// The width of one figure.
     pub width: usize,
     pub(in crate::histogram) measure: Measure,
     /// The sum includes callees.

@@ -126,7 +126,8 @@ impl Columns {
             None if only_fields => String::new(),
             None => defaults.sort.to_owned(),
         };
-        let mut parser = Parser { columns: Self::default(), table: keys::all(header), mode: defaults.mode, header, level: 0 };
+        let mut parser =
+            Parser { columns: Self::default(), table: keys::all(header), mode: defaults.mode, header, level: 0 };
 
         let mut sorted = parser.list(&sort, false)?;
         for name in &defaults.appended {
@@ -229,11 +230,15 @@ impl Parser<'_> {
             return Err(ColumnError::LeftOut(lower, feature));
         }
         let is_key = self.table.iter().any(|key| exact(&key.name));
-if let Some((_, parts)) = memory::BREAKDOWNS.iter().find(|(known, _)| exact(known) && (figures_first || !is_key)) {
-if self.mode != Mode::Memory { return Err(ColumnError::Needs(lower, "--mem-mode")); }
-return Ok(parts.iter().map(|part| self.columns.add_metric(part)).collect());
-}
-if let Some(column) = self.builtin(&exact, figures_first)? {
+        if let Some((_, parts)) =
+            memory::BREAKDOWNS.iter().find(|(known, _)| exact(known) && (figures_first || !is_key))
+        {
+            if self.mode != Mode::Memory {
+                return Err(ColumnError::Needs(lower, "--mem-mode"));
+            }
+            return Ok(parts.iter().map(|part| self.columns.add_metric(part)).collect());
+        }
+        if let Some(column) = self.builtin(&exact, figures_first)? {
             return Ok(vec![column]);
         }
         // A tracepoint's field goes before a key that merely starts the same way.

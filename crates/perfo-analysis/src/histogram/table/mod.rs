@@ -187,11 +187,11 @@ impl<'p> Table<'p> {
     }
 
     /// Whether any sample adds to a metric.
-pub fn has_any(&self, metric: usize) -> bool {
-self.totals.iter().any(|totals| totals[self.profile.columns().slots[metric].0] > 0)
-}
+    pub fn has_any(&self, metric: usize) -> bool {
+        self.totals.iter().any(|totals| totals[self.profile.columns().slots[metric].0] > 0)
+    }
 
-/// What `row` shows for a key.
+    /// What `row` shows for a key.
     #[inline]
     pub fn label(&self, row: Row, key: usize) -> &'p Label {
         &self.entry(row, key).0
@@ -278,7 +278,7 @@ fn figure(columns: &Columns, metric: usize, sums: &[u64], totals: &[u64]) -> Fig
     match columns.metrics[metric].form {
         Form::Share(_) => Figure::Share(ratio(100.0, totals[divisor])),
         Form::Part(_) => Figure::Rate(ratio(100.0, totals[divisor])),
-Form::Sum => Figure::Count(sums[measure]),
+        Form::Sum => Figure::Count(sums[measure]),
         Form::Mean(_) => Figure::Mean(ratio(1.0, sums[divisor])),
         Form::Rate(_) => Figure::Rate(ratio(100.0, sums[divisor])),
         Form::WholeMean(_) => Figure::Count(sums[measure].checked_div(sums[divisor]).unwrap_or(0)),

@@ -142,7 +142,8 @@ impl Class {
         self.set(Count::Stores, true).set(Count::StoresWithoutLevel, level.is_none());
         self.set(Count::UncachedStores, level == Some(MemoryLevel::Uncached) && source.hit());
         let is_first_level = level == Some(MemoryLevel::L1);
-        self.set(Count::StoreHits, is_first_level && source.hit()).set(Count::StoreMisses, is_first_level && source.missed())
+        self.set(Count::StoreHits, is_first_level && source.hit())
+            .set(Count::StoreMisses, is_first_level && source.missed())
     }
 
     #[inline]
@@ -192,7 +193,8 @@ impl Counts {
 
     /// The loads that a cache or ordinary memory answered.
     pub fn served_loads(&self) -> u64 {
-        self.last_level_misses() + self.sum(&[Count::FillBuffer, Count::L1, Count::L2, Count::LastLevel, Count::LocalModified])
+        self.last_level_misses()
+            + self.sum(&[Count::FillBuffer, Count::L1, Count::L2, Count::LastLevel, Count::LocalModified])
     }
 
     /// Those loads, and the stores to ordinary memory.

@@ -38,7 +38,9 @@ impl Writer {
 pub fn readers(lines: &[Line], timeline: &Timeline) -> Vec<Reader> {
     let mut loads = BTreeMap::<Place, (u64, BTreeSet<usize>)>::new();
     let mut stores = vec![BTreeMap::<Place, u64>::new(); lines.len()];
-    for (index, site) in lines.iter().enumerate().flat_map(|(index, line)| line.sites.iter().map(move |site| (index, site))) {
+    for (index, site) in
+        lines.iter().enumerate().flat_map(|(index, line)| line.sites.iter().map(move |site| (index, site)))
+    {
         let Some(symbol) = timeline.symbol(site.who.code.place) else { continue };
         let function = Place { offset: symbol.start, ..site.who.code.place };
         if site.counts[Count::Loads] > 0 {

@@ -135,7 +135,8 @@ impl Line {
         query: &Query,
         memory: Option<&MemoryTopology>,
     ) -> Self {
-        let (Grouping { pid: by_pid, tid: by_tid, code: by_code, module: by_module }, mask) = (query.grouping, query.line_size - 1);
+        let (Grouping { pid: by_pid, tid: by_tid, code: by_code, module: by_module }, mask) =
+            (query.grouping, query.line_size - 1);
         let (mut address, mut physical, mut sites) = (None, Physical::default(), HashMap::default());
         for (access, stack) in accesses {
             let Access { pid, tid, code, moment, .. } = *access;
@@ -143,7 +144,13 @@ impl Line {
             physical.add(access.physical, memory);
             let module = if by_code || by_module { code.place.module } else { ModuleId::UNKNOWN };
             let offset = access.address & mask;
-            let key = (offset, pid * i32::from(by_pid), tid * i32::from(by_tid), module, code.place.offset * u64::from(by_code));
+            let key = (
+                offset,
+                pid * i32::from(by_pid),
+                tid * i32::from(by_tid),
+                module,
+                code.place.offset * u64::from(by_code),
+            );
             let site = sites.entry(key).or_insert_with(|| Site {
                 offset,
                 who: Who { pid, tid, code, moment },

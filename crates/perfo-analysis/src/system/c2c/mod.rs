@@ -69,7 +69,7 @@ impl Owner {
     pub(crate) fn of(sample: &Sample<'_>, task: &Task<'_>) -> (Self, u64, bool) {
         const MAP_SHARED: u32 = 1;
         let address = sample.addr;
-match task.maps.find(address) {
+        match task.maps.find(address) {
             Some(map) if map.flags & MAP_SHARED != 0 => (Self::Shared(map.module), map.offset_of(address), true),
             Some(_) => (Self::Process(sample.id.pid), address, true),
             None if address >> 63 == 0 => (Self::Process(sample.id.pid), address, false),
@@ -122,7 +122,8 @@ impl Part {
             self.contended.insert(line);
         }
         let stack = if query.stacks { self.intern_stack(view) } else { u32::MAX };
-        let (pid, tid, cpu, latency) = (sample.id.pid, sample.id.tid, sample.id.cpu, sample.weight.try_into().unwrap_or(u32::MAX));
+        let (pid, tid, cpu, latency) =
+            (sample.id.pid, sample.id.tid, sample.id.cpu, sample.weight.try_into().unwrap_or(u32::MAX));
         let (address, physical, moment) = (sample.addr, sample.phys_addr, view.moment);
         self.accesses.push(Access { line, address, physical, moment, code, pid, tid, cpu, latency, class, stack });
     }
@@ -144,7 +145,8 @@ impl Sharing {
     /// Reads a recording of memory accesses.
     pub fn find(session: &mut Session, query: &Query) -> Result<Self, Error> {
         let needed = SampleType::ADDR | SampleType::DATA_SRC;
-        let has_accesses: Vec<_> = session.header().events.iter().map(|event| event.attr.sample_type.contains(needed)).collect();
+        let has_accesses: Vec<_> =
+            session.header().events.iter().map(|event| event.attr.sample_type.contains(needed)).collect();
         if !has_accesses.contains(&true) {
             return Err(Error::NoEvents { events: "memory accesses", command: "c2c record" });
         }
@@ -156,7 +158,8 @@ impl Sharing {
         })?;
 
         let mut sharing = Self::default();
-        let mut by_line: HashMap<_, Vec<_>> = parts.iter().flat_map(|part| &part.contended).map(|line| (*line, Vec::new())).collect();
+        let mut by_line: HashMap<_, Vec<_>> =
+            parts.iter().flat_map(|part| &part.contended).map(|line| (*line, Vec::new())).collect();
         for part in &parts {
             sharing.total += &part.total;
             for access in &part.accesses {
@@ -168,7 +171,8 @@ impl Sharing {
         let memory = session.header().features.memory_topology.as_ref();
         let sum = |(key, mut accesses): (LineKey, Vec<(Moment, &Access, &Part)>)| {
             accesses.sort_by_key(|(moment, ..)| *moment);
-            let with_stacks = accesses.iter().map(|(_, access, part)| (*access, part.stacks.get(access.stack as usize)));
+            let with_stacks =
+                accesses.iter().map(|(_, access, part)| (*access, part.stacks.get(access.stack as usize)));
             Line::sum(key.0, with_stacks, query, memory)
         };
         sharing.lines = by_line.into_iter().collect::<Vec<_>>().into_par_iter().map(sum).collect();
@@ -187,8 +191,8 @@ impl Sharing {
 
 /// The bytes in a cache line of the recorded machine.
 pub fn line_size(features: &Features) -> u64 {
-let first_level = || features.caches.as_ref()?.caches.first().map(|cache| cache.line_size);
-features.cache_line_size.or_else(first_level).filter(|size| size.is_power_of_two()).map_or(64, u64::from)
+    let first_level = || features.caches.as_ref()?.caches.first().map(|cache| cache.line_size);
+    features.cache_line_size.or_else(first_level).filter(|size| size.is_power_of_two()).map_or(64, u64::from)
 }
 
 /// The node whose memory holds a physical address.

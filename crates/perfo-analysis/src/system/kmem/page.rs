@@ -12,8 +12,15 @@ use crate::system::tracepoints::printed_between;
 use crate::system::{Error, Traced, Tracepoints, follow};
 
 /// Functions with one of these in their name are the allocator itself.
-const ALLOCATOR: [&str; 7] =
-    ["alloc_page", "alloc_frozen_page", "get_free_page", "get_zeroed_page", "folio_alloc", "alloc_folio", "perf_trace_"];
+const ALLOCATOR: [&str; 7] = [
+    "alloc_page",
+    "alloc_frozen_page",
+    "get_free_page",
+    "get_zeroed_page",
+    "folio_alloc",
+    "alloc_folio",
+    "perf_trace_",
+];
 
 /// What sets one sort of allocation apart.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -112,7 +119,9 @@ impl Pages {
             let fields = table.get(view.event)?.as_ref().filter(|_| filter.admits_time_and_cpu(&view.sample.id))?;
             let raw = view.sample.raw;
             let (page, order) = (fields.page.u64(raw)?, fields.order.u64(raw)?.min(31) as u32);
-            let Some((migrate_type, flags, printer)) = &fields.request else { return Some(Event::Free { page, order }) };
+            let Some((migrate_type, flags, printer)) = &fields.request else {
+                return Some(Event::Free { page, order });
+            };
             let flags = names.entry(flags.u64(raw)?).or_insert_with_key(|flags| {
                 printed_between(printer, raw, "gfp_flags=", " ").unwrap_or_else(|| format!("{flags:#x}")).into()
             });
@@ -120,10 +129,15 @@ impl Pages {
             Some(Event::Allocate(Request { page, caller: None, order, migrate_type, flags: flags.clone() }))
         };
         let mut pages = Self::default();
-        follow(session, |event| matches!(event, Event::Allocate(_)), decode, |traced| {
-            pages.add(&traced, tracepoints.page_size());
-            Ok::<_, Error>(())
-        })?;
+        follow(
+            session,
+            |event| matches!(event, Event::Allocate(_)),
+            decode,
+            |traced| {
+                pages.add(&traced, tracepoints.page_size());
+                Ok::<_, Error>(())
+            },
+        )?;
         Ok(pages)
     }
 
@@ -136,7 +150,9 @@ impl Pages {
                     return self.failed.add(bytes);
                 }
                 let is_allocator = |place: &Place| {
-                    at.timeline.symbol(*place).is_some_and(|symbol| ALLOCATOR.iter().any(|part| symbol.name().contains(part)))
+                    at.timeline
+                        .symbol(*place)
+                        .is_some_and(|symbol| ALLOCATOR.iter().any(|part| symbol.name().contains(part)))
                 };
                 let caller = at.stack.iter().map(|frame| frame.place).find(|place| !is_allocator(place));
                 let request = Request { caller, ..request.clone() };
@@ -155,9 +171,16 @@ impl Pages {
     /// A row for each page, or for each caller; of every allocation, or of those that were not freed.
     pub fn rows(&self, by_caller: bool, only_live: bool) -> Vec<Row> {
         let mut rows = BTreeMap::<Request, Amount>::new();
-        let live = self.live.values().map(|(request, bytes)| (request, Amount { count: 1, bytes: *bytes })).filter(|_| only_live);
-        for (request, more) in live.chain(self.all.iter().map(|(request, amount)| (request, *amount)).filter(|_| !only_live)) {
-            let sum = rows.entry(Request { page: if by_caller { 0 } else { request.page }, ..request.clone() }).or_default();
+        let live = self
+            .live
+            .values()
+            .map(|(request, bytes)| (request, Amount { count: 1, bytes: *bytes }))
+            .filter(|_| only_live);
+        for (request, more) in
+            live.chain(self.all.iter().map(|(request, amount)| (request, *amount)).filter(|_| !only_live))
+        {
+            let sum =
+                rows.entry(Request { page: if by_caller { 0 } else { request.page }, ..request.clone() }).or_default();
             (sum.count, sum.bytes) = (sum.count + more.count, sum.bytes.saturating_add(more.bytes));
         }
         rows.into_iter().collect()

@@ -67,7 +67,12 @@ pub struct Slabs {
 }
 
 /// What an allocation has besides its address.
-struct Fields { caller: Field, requested: Field, allocated: Field, node: Option<Field> }
+struct Fields {
+    caller: Field,
+    requested: Field,
+    allocated: Field,
+    node: Option<Field>,
+}
 
 enum Event {
     Allocate { pointer: u64, caller: u64, requested: u64, allocated: u64, node: Option<u32> },
@@ -85,14 +90,19 @@ struct State {
 
 impl Slabs {
     /// Measures the allocations in the times of `filter`. `nodes` has the node of each processor.
-    pub fn measure(session: &mut Session, filter: &SampleFilter, nodes: &std::collections::HashMap<i32, u32>) -> Result<Self, Error> {
+    pub fn measure(
+        session: &mut Session,
+        filter: &SampleFilter,
+        nodes: &std::collections::HashMap<i32, u32>,
+    ) -> Result<Self, Error> {
         let table = Tracepoints::new(session.header())?.table(|name, point| {
             let fields = match name.trim_end_matches("_node") {
                 "kmem:kmalloc" | "kmem:kmem_cache_alloc" => Some(Fields {
                     caller: point.field("call_site")?,
                     requested: point.field("bytes_req")?,
                     allocated: point.field("bytes_alloc")?,
-                    node: point.optional("node"), }),
+                    node: point.optional("node"),
+                }),
                 "kmem:kfree" | "kmem:kmem_cache_free" => None,
                 _ => return Ok(None),
             };
@@ -105,15 +115,28 @@ impl Slabs {
             let Item::Sample(view) = item else { return None };
             let (raw, (pointer, fields)) = (view.sample.raw, table.get(view.event)?.as_ref()?);
             let pointer = pointer.u64(raw).filter(|_| filter.admits_time_and_cpu(&view.sample.id))?;
-            let Some(Fields { caller, requested, allocated, node }) = fields else { return Some(Event::Free { pointer }) };
+            let Some(Fields { caller, requested, allocated, node }) = fields else {
+                return Some(Event::Free { pointer });
+            };
             let node = node.as_ref().and_then(|node| u32::try_from(node.i64(raw)?).ok());
-            Some(Event::Allocate { pointer, caller: caller.u64(raw)?, requested: requested.u64(raw)?, allocated: allocated.u64(raw)?, node })
+            Some(Event::Allocate {
+                pointer,
+                caller: caller.u64(raw)?,
+                requested: requested.u64(raw)?,
+                allocated: allocated.u64(raw)?,
+                node,
+            })
         };
         let mut state = State::default();
-        follow(session, |_| false, decode, |traced| {
-            state.add(&traced, nodes.get(&traced.cpu).copied().unwrap_or(0));
-            Ok::<_, Error>(())
-        })?;
+        follow(
+            session,
+            |_| false,
+            decode,
+            |traced| {
+                state.add(&traced, nodes.get(&traced.cpu).copied().unwrap_or(0));
+                Ok::<_, Error>(())
+            },
+        )?;
         let in_order = |rows: HashMap<u64, Row>| {
             let mut rows: Vec<_> = rows.into_iter().collect();
             rows.sort_unstable_by_key(|(key, _)| *key);
@@ -127,7 +150,13 @@ impl State {
     fn add(&mut self, at: &Traced<'_, Event>, own_node: u32) {
         match *at.what {
             Event::Allocate { pointer, caller, requested, allocated, node } => {
-                let row = Row { pointer, caller: kernel_place(at.timeline, at.moment, caller), requested, allocated, ..Row::default() };
+                let row = Row {
+                    pointer,
+                    caller: kernel_place(at.timeline, at.moment, caller),
+                    requested,
+                    allocated,
+                    ..Row::default()
+                };
                 self.by_pointer.entry(pointer).or_default().add(&row);
                 self.by_caller.entry(row.caller.offset).or_default().add(&row);
                 self.live.insert(pointer, (allocated, at.cpu));
@@ -135,7 +164,9 @@ impl State {
                 self.sums.on_other_node += u64::from(node.is_some_and(|node| node != own_node));
             }
             Event::Free { pointer } => {
-                let Some(((size, cpu), row)) = self.live.remove(&pointer).zip(self.by_pointer.get_mut(&pointer)) else { return };
+                let Some(((size, cpu), row)) = self.live.remove(&pointer).zip(self.by_pointer.get_mut(&pointer)) else {
+                    return;
+                };
                 self.sums.freed = self.sums.freed.saturating_add(size);
                 if cpu != at.cpu {
                     row.freed_elsewhere += 1;

@@ -38,7 +38,11 @@ impl Class {
         match self {
             Self::Interrupt => &["irq:irq_handler_entry", "irq:irq_handler_exit"],
             Self::SoftInterrupt => &["irq:softirq_raise", "irq:softirq_entry", "irq:softirq_exit"],
-            Self::Queued => &["workqueue:workqueue_activate_work", "workqueue:workqueue_execute_start", "workqueue:workqueue_execute_end"],
+            Self::Queued => &[
+                "workqueue:workqueue_activate_work",
+                "workqueue:workqueue_execute_start",
+                "workqueue:workqueue_execute_end",
+            ],
         }
     }
 }
@@ -46,9 +50,12 @@ impl Class {
 impl Decoder {
     pub(super) fn new(tracepoints: &Tracepoints, classes: &[Class]) -> Result<Self, Error> {
         let table = tracepoints.table(|name, point| {
-            let from_end = |class: &Class| Some((*class, class.tracepoints().iter().rev().position(|known| *known == name)?));
+            let from_end =
+                |class: &Class| Some((*class, class.tracepoints().iter().rev().position(|known| *known == name)?));
             let Some((class, from_end)) = classes.iter().find_map(from_end) else { return Ok(None) };
-            let phase = [Phase::End, Phase::Start { name: CompactString::default(), function: 0 }, Phase::Asked][from_end].clone();
+            let phase = [Phase::End, Phase::Start { name: CompactString::default(), function: 0 }, Phase::Asked]
+                [from_end]
+                .clone();
             let id = point.field(match class {
                 Class::Interrupt => "irq",
                 Class::SoftInterrupt => "vec",
@@ -70,7 +77,9 @@ impl Decoder {
         let (raw, fields) = (view.sample.raw, self.0.get(view.event)?.as_ref()?);
         let mut phase = fields.phase.clone();
         if let Phase::Start { name, function } = &mut phase {
-            *name = CompactString::from_utf8_lossy(fields.name.as_ref().and_then(|name| name.text(raw)).unwrap_or_default());
+            *name = CompactString::from_utf8_lossy(
+                fields.name.as_ref().and_then(|name| name.text(raw)).unwrap_or_default(),
+            );
             *function = fields.function.as_ref().and_then(|function| function.u64(raw)).unwrap_or(0);
         }
         Some(Event { class: fields.class, id: fields.id.u64(raw)?, phase })

@@ -12,7 +12,8 @@ use perfo_timeline::{Frame, SampleFilter, Session, Timeline};
 
 use super::{Durations, Error, Traced, Tracepoints, follow, kernel_place};
 
-const SOFT_INTERRUPTS: [&str; 10] = ["HI", "TIMER", "NET_TX", "NET_RX", "BLOCK", "IRQ_POLL", "TASKLET", "SCHED", "HRTIMER", "RCU"];
+const SOFT_INTERRUPTS: [&str; 10] =
+    ["HI", "TIMER", "NET_TX", "NET_RX", "BLOCK", "IRQ_POLL", "TASKLET", "SCHED", "HRTIMER", "RCU"];
 
 /// A kind of work.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -151,7 +152,9 @@ impl Works {
                 let (work, start, delay) = self.running.remove(&key)?;
                 let work = &mut self.all[work];
                 let place = perfo_data::SampleId { time: at.time, cpu: work.cpu, ..Default::default() };
-                if !choice.filter.admits_time_and_cpu(&place) || choice.name.as_ref().is_some_and(|name| work.name != name) {
+                if !choice.filter.admits_time_and_cpu(&place)
+                    || choice.name.as_ref().is_some_and(|name| work.name != name)
+                {
                     return None;
                 }
                 work.runs.add(start..at.time);

@@ -42,8 +42,11 @@ pub struct TaskTime {
 pub type Order = fn(&TaskTime, &TaskTime) -> Ordering;
 
 /// The sort keys.
-pub const KEYS: &[(&str, Order)] =
-    &[("rate", |a, b| a.runtime.cmp(&b.runtime)), ("runtime", |a, b| a.runtime.cmp(&b.runtime)), ("tid", |a, b| a.tid.cmp(&b.tid))];
+pub const KEYS: &[(&str, Order)] = &[
+    ("rate", |a, b| a.runtime.cmp(&b.runtime)),
+    ("runtime", |a, b| a.runtime.cmp(&b.runtime)),
+    ("tid", |a, b| a.tid.cmp(&b.tid)),
+];
 
 /// The division of a recording's time.
 #[derive(Clone, Debug, Default)]
@@ -63,7 +66,10 @@ impl Usage {
     /// Measures the runs that end in the times and on the processors of `choice`. Its name is that of a task.
     pub fn measure(session: &mut Session, choice: &Choice) -> Result<Self, Error> {
         let tracepoints = Tracepoints::new(session.header())?;
-        let (of_work, of_tasks) = (Decoder::new(&tracepoints, &[Class::Interrupt, Class::SoftInterrupt])?, sched::Decoder::new(&tracepoints)?);
+        let (of_work, of_tasks) = (
+            Decoder::new(&tracepoints, &[Class::Interrupt, Class::SoftInterrupt])?,
+            sched::Decoder::new(&tracepoints)?,
+        );
         if !of_tasks.has_switches() {
             return Err(Error::NoEvents { events: "sched:sched_switch events", command: "kwork record" });
         }
@@ -72,7 +78,9 @@ impl Usage {
         follow(
             session,
             |_| false,
-            |item, letters| of_tasks.decode(item, letters).map(Either::Sched).or_else(|| of_work.decode(item).map(Either::Work)),
+            |item, letters| {
+                of_tasks.decode(item, letters).map(Either::Sched).or_else(|| of_work.decode(item).map(Either::Work))
+            },
             |at| {
                 match at.what {
                     Either::Work(event) => {
@@ -84,7 +92,8 @@ impl Usage {
                         if let Some(Change::Switch { run, .. }) = scheduler.step(event, &at).map(|step| step.change) {
                             let processor = usage.processors.entry(at.cpu).or_default();
                             let is_chosen = choice.filter.admits_time_and_cpu(&at.id());
-                            let own = processor.switch(if is_chosen { run.length() } else { 0 }, scheduler[run.task].is_idle());
+                            let own = processor
+                                .switch(if is_chosen { run.length() } else { 0 }, scheduler[run.task].is_idle());
                             let runtime = slot(&mut runtimes, run.task);
                             *runtime = runtime.saturating_add(own);
                         }
@@ -113,7 +122,8 @@ impl Processor {
             self.handlers.push((end, length));
         } else {
             let within = self.handlers.drain(..).filter(|(ended, _)| *ended > start);
-            self.pending.1 = self.pending.1.saturating_add(within.fold(length, |own, (_, handler)| own.saturating_sub(handler)));
+            self.pending.1 =
+                self.pending.1.saturating_add(within.fold(length, |own, (_, handler)| own.saturating_sub(handler)));
         }
     }
 
@@ -124,7 +134,12 @@ impl Processor {
         let soft = soft.min(length - hard);
         let own = length - hard - soft;
         self.handlers.clear();
-        for (sum, more) in [(&mut self.total, length), (&mut self.interrupts, hard), (&mut self.soft_interrupts, soft), (&mut self.idle, own * u64::from(is_idle))] {
+        for (sum, more) in [
+            (&mut self.total, length),
+            (&mut self.interrupts, hard),
+            (&mut self.soft_interrupts, soft),
+            (&mut self.idle, own * u64::from(is_idle)),
+        ] {
             *sum = sum.saturating_add(more);
         }
         own

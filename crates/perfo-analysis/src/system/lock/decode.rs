@@ -31,7 +31,9 @@ impl Decoder {
                 ("lock:lock_acquire", true) => Role::Acquire { name: point.field("name")? },
                 ("lock:lock_contended", true) => Role::Wait { flags: None },
                 ("lock:contention_begin", false) => Role::Wait { flags: Some(point.field("flags")?) },
-                ("lock:lock_acquired", true) | ("lock:contention_end", false) => Role::Got { counts_as_acquired: !has_lockdep },
+                ("lock:lock_acquired", true) | ("lock:contention_end", false) => {
+                    Role::Got { counts_as_acquired: !has_lockdep }
+                }
                 _ => return Ok(None),
             };
             Ok(Some((point.field(if has_lockdep { "lockdep_addr" } else { "lock_addr" })?, role)))
@@ -48,9 +50,11 @@ impl Decoder {
         let address = address.u64(raw)?;
         Some(match role {
             Role::Acquire { name } => Event::Acquire { address, name: CompactString::from_utf8_lossy(name.text(raw)?) },
-            Role::Wait { flags } => {
-                Event::Wait { address, kind: flags.as_ref().and_then(|flags| flags.u64(raw)), cgroup: view.sample.cgroup }
-            }
+            Role::Wait { flags } => Event::Wait {
+                address,
+                kind: flags.as_ref().and_then(|flags| flags.u64(raw)),
+                cgroup: view.sample.cgroup,
+            },
             &Role::Got { counts_as_acquired } => Event::Got { address, counts_as_acquired },
         })
     }

@@ -146,7 +146,14 @@ pub fn merge_namesakes(mut rows: Vec<Row>) -> Vec<Row> {
 pub fn measure(session: &mut Session, query: &Query) -> Result<Vec<Row>, Error> {
     let decoder = Decoder::new(&Tracepoints::new(session.header())?)?;
     let needs_stacks = query.subject == Subject::Caller || !query.functions.is_empty();
-    let mut locks = Locks { query, rows: Vec::new(), index: HashMap::default(), waiting: HashMap::default(), names: HashMap::default(), code: None };
+    let mut locks = Locks {
+        query,
+        rows: Vec::new(),
+        index: HashMap::default(),
+        waiting: HashMap::default(),
+        names: HashMap::default(),
+        code: None,
+    };
     follow(
         session,
         |event| needs_stacks && matches!(event, Event::Wait { .. }),
@@ -202,13 +209,16 @@ impl Locks<'_> {
     fn row(&mut self, at: &Traced<'_, Event>, address: u64, kind: Option<u64>, cgroup: u64) -> Option<usize> {
         let (query, timeline) = (self.query, at.timeline);
         let lock = self.names.entry(address).or_insert_with(|| name_of(address, timeline, at.moment));
-        let is_lock = |given: &String| given == lock || u64::from_str_radix(given.trim_start_matches("0x"), 16) == Ok(address);
+        let is_lock =
+            |given: &String| given == lock || u64::from_str_radix(given.trim_start_matches("0x"), 16) == Ok(address);
         let path = timeline.cgroup(cgroup).unwrap_or("unknown");
         let mut functions = at.stack.iter().filter_map(|frame| timeline.symbol(frame.place));
         let is_admitted = (query.kinds.is_empty() || kind.is_some_and(|kind| query.kinds.contains(&kind)))
             && (query.locks.is_empty() || query.locks.iter().any(is_lock))
-            && (query.cgroups.is_empty() || query.cgroups.iter().any(|given| given.trim_matches('/') == path.trim_matches('/')))
-            && (query.functions.is_empty() || functions.any(|symbol| query.functions.iter().any(|part| symbol.name().contains(part))));
+            && (query.cgroups.is_empty()
+                || query.cgroups.iter().any(|given| given.trim_matches('/') == path.trim_matches('/')))
+            && (query.functions.is_empty()
+                || functions.any(|symbol| query.functions.iter().any(|part| symbol.name().contains(part))));
         if !is_admitted {
             return None;
         }
@@ -230,7 +240,14 @@ impl Locks<'_> {
                     Subject::Lock | Subject::Caller => lock.clone(),
                 };
                 let kind = KINDS.iter().find(|(_, flags)| Some(*flags) == kind).map_or("unknown", |(name, _)| name);
-                self.rows.push(Row { name, tid: at.tid, address, kind, callers: new.key().1.clone(), ..Row::default() });
+                self.rows.push(Row {
+                    name,
+                    tid: at.tid,
+                    address,
+                    kind,
+                    callers: new.key().1.clone(),
+                    ..Row::default()
+                });
                 *new.insert(self.rows.len() - 1)
             }
         })

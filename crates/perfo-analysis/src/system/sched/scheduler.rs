@@ -224,16 +224,16 @@ impl Scheduler {
     }
 
     /// The task that was running at `at`.
-pub(in crate::system) fn current<T>(&mut self, at: &Traced<'_, T>) -> TaskId {
-self.task(&at.timeline.task(at.pid, at.tid, at.moment).thread, b"", at)
-}
+    pub(in crate::system) fn current<T>(&mut self, at: &Traced<'_, T>) -> TaskId {
+        self.task(&at.timeline.task(at.pid, at.tid, at.moment).thread, b"", at)
+    }
 
-/// Each processor whose task is known, that task, and since when it has run.
-pub(in crate::system) fn running(&self) -> impl Iterator<Item = (i32, TaskId, u64)> {
-self.running.iter().filter_map(|(cpu, running)| running.map(|(task, since)| (*cpu, task, since)))
-}
+    /// Each processor whose task is known, that task, and since when it has run.
+    pub(in crate::system) fn running(&self) -> impl Iterator<Item = (i32, TaskId, u64)> {
+        self.running.iter().filter_map(|(cpu, running)| running.map(|(task, since)| (*cpu, task, since)))
+    }
 
-/// Ends the run of `id` on a processor whose previous switch was `before`.
+    /// Ends the run of `id` on a processor whose previous switch was `before`.
     fn leave(&mut self, id: TaskId, before: Option<Option<(TaskId, u64)>>, end: u64, state: u8, priority: i32) -> Run {
         let task = &mut self.tasks[id];
         // The previous switch began this run only if it was to this task. In a recording of some processes it often

@@ -102,17 +102,28 @@ impl Chart {
         let decode = |item: &Item<'_, '_, '_>, letters: &mut _| {
             of_tasks.decode(item, letters).map(Event::Sched).or_else(|| {
                 let Item::Sample(view) = item else { return None };
-                let Some((is_idle, cpu, state)) = of_power.get(view.event)? else { return of_calls.decode(view).map(Event::Call) };
-                Some(Event::Power { is_idle: *is_idle, cpu: cpu.u64(view.sample.raw)? as i32, state: state.u64(view.sample.raw)? as u32 })
+                let Some((is_idle, cpu, state)) = of_power.get(view.event)? else {
+                    return of_calls.decode(view).map(Event::Call);
+                };
+                Some(Event::Power {
+                    is_idle: *is_idle,
+                    cpu: cpu.u64(view.sample.raw)? as i32,
+                    state: state.u64(view.sample.raw)? as u32,
+                })
             })
         };
-        let (mut chart, mut scheduler, mut calls) = (Self::default(), Scheduler::default(), transfers::Calls::default());
+        let (mut chart, mut scheduler, mut calls) =
+            (Self::default(), Scheduler::default(), transfers::Calls::default());
         let is_switch = |event: &Event| matches!(event, Event::Sched(sched::Event::Switch { .. }));
         follow(session, is_switch, decode, |at: Traced<'_, Event>| {
             chart.time = if chart.time.start == 0 { at.time } else { chart.time.start }..at.time;
             match at.what {
-                Event::Sched(event) => scheduler.step(event, &at).into_iter().for_each(|step| chart.add_step(&step, &scheduler)),
-                &Event::Power { is_idle, cpu, state } => chart.power.entry(cpu).or_default().change(at.time, is_idle, state),
+                Event::Sched(event) => {
+                    scheduler.step(event, &at).into_iter().for_each(|step| chart.add_step(&step, &scheduler))
+                }
+                &Event::Power { is_idle, cpu, state } => {
+                    chart.power.entry(cpu).or_default().change(at.time, is_idle, state)
+                }
                 Event::Call(event) => {
                     if let Some(transfer) = calls.add(event, &at) {
                         slot(&mut chart.lives, scheduler.current(&at)).transfers.push(transfer);

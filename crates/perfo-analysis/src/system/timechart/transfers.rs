@@ -69,7 +69,8 @@ impl Decoder {
             Some((CALLS.iter().find(|(_, calls)| calls.contains(&call))?.0, phase == "exit"))
         };
         let table = tracepoints.table(|name, point| {
-            Ok(describe(name).map(|(direction, is_exit)| (direction, is_exit, point.optional(if is_exit { "ret" } else { "fd" }))))
+            Ok(describe(name)
+                .map(|(direction, is_exit)| (direction, is_exit, point.optional(if is_exit { "ret" } else { "fd" }))))
         });
         table.map(Self)
     }
@@ -80,7 +81,11 @@ impl Decoder {
 
     pub(super) fn decode(&self, view: &SampleView<'_, '_>) -> Option<Event> {
         let (direction, is_exit, field) = self.0.get(view.event)?.as_ref()?;
-        Some(Event { direction: *direction, is_exit: *is_exit, value: field.as_ref().and_then(|field| field.i64(view.sample.raw)) })
+        Some(Event {
+            direction: *direction,
+            is_exit: *is_exit,
+            value: field.as_ref().and_then(|field| field.i64(view.sample.raw)),
+        })
     }
 }
 
@@ -93,7 +98,10 @@ impl Calls {
     pub(super) fn add<T>(&mut self, event: &Event, at: &Traced<'_, T>) -> Option<Transfer> {
         let Event { direction, is_exit, value } = *event;
         if !is_exit {
-            self.0.insert(at.tid, Transfer { time: at.time..at.time, direction, fd: value.map(|fd| fd as i32), result: 0 });
+            self.0.insert(
+                at.tid,
+                Transfer { time: at.time..at.time, direction, fd: value.map(|fd| fd as i32), result: 0 },
+            );
             return None;
         }
         let call = self.0.remove(&at.tid).filter(|call| call.direction == direction)?;

@@ -87,8 +87,20 @@ impl DataSource {
     pub fn place(self) -> Option<(MemoryLevel, bool)> {
         use MemoryLevel::*;
         const NUMBERED: [Option<MemoryLevel>; 14] = [
-            Some(L1), Some(L2), Some(L3), Some(L4), Some(L2Buffer), Some(MemorySide), None, Some(Uncached), Some(Cxl),
-            Some(Io), Some(AnyCache), Some(FillBuffer), Some(Ram), Some(Persistent),
+            Some(L1),
+            Some(L2),
+            Some(L3),
+            Some(L4),
+            Some(L2Buffer),
+            Some(MemorySide),
+            None,
+            Some(Uncached),
+            Some(Cxl),
+            Some(Io),
+            Some(AnyCache),
+            Some(FillBuffer),
+            Some(Ram),
+            Some(Persistent),
         ];
         const OLD: [MemoryLevel; 11] = [L1, FillBuffer, L2, L3, Ram, Ram, Ram, AnyCache, AnyCache, Io, Uncached];
         const OLD_REMOTE: u32 = 13;

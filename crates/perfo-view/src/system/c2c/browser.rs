@@ -31,7 +31,13 @@ struct List {
 
 impl List {
     /// Shows the rows until a key comes that is not about moving in them.
-    fn next_key(&mut self, screen: &mut Screen, title: &str, headings: &[String], rows: &[String]) -> io::Result<Input> {
+    fn next_key(
+        &mut self,
+        screen: &mut Screen,
+        title: &str,
+        headings: &[String],
+        rows: &[String],
+    ) -> io::Result<Input> {
         loop {
             let height = screen.body_height(headings.len());
             let shifted = |text: &String| Line::raw(text.chars().skip(self.shift).collect::<String>());
@@ -80,7 +86,8 @@ impl Report<'_> {
         let (Some(line), mut list) = (self.sharing.lines.get(index), List::default()) else { return Ok(()) };
         loop {
             let Grid { headings, rows } = self.site_grid(std::slice::from_ref(line));
-            let with_stacks = rows.into_iter().zip(&line.sites).flat_map(|(row, site)| [row].into_iter().chain(self.stacks(site)));
+            let with_stacks =
+                rows.into_iter().zip(&line.sites).flat_map(|(row, site)| [row].into_iter().chain(self.stacks(site)));
             let rows: Vec<_> = with_stacks.collect();
             match list.next_key(screen, &format!("Cacheline {:#x}", line.address), &headings[..2], &rows)? {
                 Input::Letter('n') => self.node_detail = self.node_detail.next(),
@@ -115,8 +122,12 @@ impl Report<'_> {
         };
         let mut rows = Vec::new();
         for (first, reader) in readers.iter().enumerate() {
-            let (path, stores) = ((first, None, None), reader.writers.iter().map(|writer| writer.stores()).sum::<u64>());
-            rows.push((path, format!("{:7.2}% {stores:8}  {}", percent(reader.cycles, all_cycles), label(path, reader.function))));
+            let (path, stores) =
+                ((first, None, None), reader.writers.iter().map(|writer| writer.stores()).sum::<u64>());
+            rows.push((
+                path,
+                format!("{:7.2}% {stores:8}  {}", percent(reader.cycles, all_cycles), label(path, reader.function)),
+            ));
             for (second, writer) in reader.writers.iter().enumerate().filter(|_| open.contains(&path)) {
                 let path = (first, Some(second), None);
                 rows.push((path, format!("{:17}    {}", writer.stores(), label(path, writer.function))));

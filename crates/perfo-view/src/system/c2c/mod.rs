@@ -102,7 +102,11 @@ impl Report<'_> {
         sites.push_headings(out);
         let (mut rows, rule) = (sites.rows.iter(), format!("  {}\n", "-".repeat(70)));
         for (index, line) in self.sharing.lines.iter().enumerate() {
-            out.text(if index == 0 { "" } else { "\n" }).text(&rule).text(self.line_sums(index, line)).text("\n").text(&rule);
+            out.text(if index == 0 { "" } else { "\n" })
+                .text(&rule)
+                .text(self.line_sums(index, line))
+                .text("\n")
+                .text(&rule);
             for (site, row) in line.sites.iter().zip(&mut rows) {
                 out.text("  ").text(row).text("\n");
                 self.stacks(site).iter().for_each(|stack| _ = out.text("  ").text(stack).text("\n"));

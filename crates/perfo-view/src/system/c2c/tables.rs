@@ -16,7 +16,7 @@ const SYMBOL_WIDTH: usize = 30;
 const LEAST_STACK: f64 = 0.5;
 
 struct Column {
-    /// What stands above the title. A banner that ends in a dash spans the columns after it that have none.
+    /// What stands above the title; a dash if the banner of the column before spans this one too.
     banner: &'static str,
     title: &'static str,
     width: usize,
@@ -25,7 +25,13 @@ struct Column {
 }
 
 impl Column {
-    fn new<T: Sync>(banner: &'static str, title: &'static str, least: usize, rows: &[T], cell: impl Fn(&T) -> String + Sync) -> Self {
+    fn new<T: Sync>(
+        banner: &'static str,
+        title: &'static str,
+        least: usize,
+        rows: &[T],
+        cell: impl Fn(&T) -> String + Sync,
+    ) -> Self {
         let cells: Vec<_> = rows.par_iter().with_min_len(256).map(&cell).collect();
         let width = cells.iter().map(|cell| cell.chars().count()).fold(least.max(title.len()), usize::max);
         Self { banner, title, width, is_left: false, cells }
@@ -46,13 +52,18 @@ pub(super) struct Grid {
 
 impl Grid {
     fn new(columns: &[Column]) -> Self {
-        let line = |text: &dyn Fn(&Column) -> String| columns.iter().map(text).collect::<Vec<_>>().join("  ").trim_end().to_owned();
+        let line = |text: &dyn Fn(&Column) -> String| {
+            columns.iter().map(text).collect::<Vec<_>>().join("  ").trim_end().to_owned()
+        };
         let mut banners = Vec::new();
         for group in columns.chunk_by(|_, next| next.banner == "-") {
             let width = group.iter().map(|column| column.width + 2).sum::<usize>() - 2;
             banners.push(match group {
                 [only] => format!("{:>width$}", only.banner),
-                _ => format!("{:-^width$}", format!(" {} ", group[0].banner)),
+                _ => format!(
+                    "{:->width$}",
+                    format!(" {} {}", group[0].banner, "-".repeat(width.saturating_sub(group[0].banner.len() + 2) / 2))
+                ),
             });
         }
         let row = |row: usize| {
@@ -61,7 +72,11 @@ impl Grid {
             })
         };
         let titles = line(&|Column { title, width, .. }| format!("{title:>width$}"));
-        let rows = (0..columns.first().map_or(0, |first| first.cells.len())).into_par_iter().with_min_len(256).map(row).collect();
+        let rows = (0..columns.first().map_or(0, |first| first.cells.len()))
+            .into_par_iter()
+            .with_min_len(256)
+            .map(row)
+            .collect();
         Self { headings: [banners.join("  "), titles, line(&|column| ".".repeat(column.width))], rows }
     }
 
@@ -102,7 +117,9 @@ impl Report<'_> {
         let column = |banner, title, width, cell: &(dyn Fn(&Line) -> String + Sync)| {
             Column::new(banner, title, width, &lines, |(_, line)| cell(line))
         };
-        let sum = |banner, title, width, parts: &[C]| column(banner, title, width, &|line| line.counts.sum(parts).to_string());
+        let sum = |banner, title, width, parts: &[C]| {
+            column(banner, title, width, &|line| line.counts.sum(parts).to_string())
+        };
         let (contention, [remote, local]) = (self.query.contention, self.kinds());
         let (banner, title) = match contention {
             Contention::Modified => ("Tot", "Hitm"),
@@ -110,7 +127,8 @@ impl Report<'_> {
             Contention::RemoteModified => ("Rmt", "Hitm"),
             Contention::Peer => ("Peer", "Snoop"),
         };
-        let titles = if self.is_peer() { ["Load Peer", "Local", "Remote"] } else { ["Load Hitm", "LclHitm", "RmtHitm"] };
+        let titles =
+            if self.is_peer() { ["Load Peer", "Local", "Remote"] } else { ["Load Hitm", "LclHitm", "RmtHitm"] };
         let all = self.sharing.total.contention(contention);
         let name = if self.double_lines { "Double-Cacheline" } else { "Cacheline" };
         Grid::new(&[
@@ -154,7 +172,9 @@ impl Report<'_> {
             Column::new(banner, title, width, &sites, |(_, site)| cell(site))
         };
         let share = |banner, title, count: C| {
-            Column::new(banner, title, 7, &sites, |(line, site)| format!("{:.2}%", percent(site.counts[count], line.counts[count])))
+            Column::new(banner, title, 7, &sites, |(line, site)| {
+                format!("{:.2}%", percent(site.counts[count], line.counts[count]))
+            })
         };
         let cycles = |banner, title, count: C| column(banner, title, 8, &|site| format!("{:.0}", site.latency(count)));
         let (grouping, [remote, local]) = (self.query.grouping, self.kinds());
@@ -175,7 +195,9 @@ impl Report<'_> {
         ];
         columns.extend(grouping.pid.then(|| column("", "Pid", 7, &|site| site.who.pid.to_string())));
         columns.extend(grouping.tid.then(|| column("", "Tid", 0, &|site| self.thread(site)).left()));
-        columns.extend(grouping.code.then(|| column("", "Code address", 18, &|site| format!("{:#x}", site.who.code.address))));
+        columns.extend(
+            grouping.code.then(|| column("", "Code address", 18, &|site| format!("{:#x}", site.who.code.address))),
+        );
         columns.extend([
             cycles("cycles", titles[3], remote),
             cycles("-", titles[4], local),
@@ -186,7 +208,9 @@ impl Report<'_> {
         columns.extend(grouping.code.then(|| column("", "Symbol", 0, &|site| self.symbol(site)).left()));
         let module = |site: &Site| printable(&self.timeline.module(site.who.code.place.module).short_name).into_owned();
         columns.extend((grouping.code || grouping.module).then(|| column("Shared", "Object", 0, &module).left()));
-        columns.extend((grouping.code && self.source).then(|| column("", "Source:Line", 0, &|site| self.source_line(site)).left()));
+        columns.extend(
+            (grouping.code && self.source).then(|| column("", "Source:Line", 0, &|site| self.source_line(site)).left()),
+        );
         let title = match self.node_detail {
             NodeDetail::Numbers => "Node",
             NodeDetail::Shares => titles[5],
@@ -230,7 +254,11 @@ impl Report<'_> {
         let place = site.who.code.place;
         let source = self.timeline.module(place.module).source_frames(place).into_iter().next();
         let text = source.and_then(|source| Some(format!("{}:{}", source.file?.rsplit('/').next()?, source.line)));
-        let in_symbol = || self.timeline.symbol(place).map(|symbol| format!("{}+{}", symbol.name(), place.offset.wrapping_sub(symbol.start)));
+        let in_symbol = || {
+            self.timeline
+                .symbol(place)
+                .map(|symbol| format!("{}+{}", symbol.name(), place.offset.wrapping_sub(symbol.start)))
+        };
         printable(&text.or_else(in_symbol).unwrap_or_else(|| "??:0".to_owned())).into_owned()
     }
 
@@ -241,12 +269,18 @@ impl Report<'_> {
             node.0.extend(u64::try_from(*cpu));
             (node.1, node.2) = (node.1 + contended, node.2 + stores);
         }
-        let share = |part, whole| if whole == 0 { "   n/a".to_owned() } else { format!("{:5.1}%", percent(part, whole)) };
+        let share =
+            |part, whole| if whole == 0 { "   n/a".to_owned() } else { format!("{:5.1}%", percent(part, whole)) };
         let (all_contended, all_stores) = (site.counts.contention(self.query.contention), site.counts[C::Stores]);
         let text = |(node, (cpus, contended, stores)): (u32, (BTreeSet<u64>, u64, u64))| match self.node_detail {
             NodeDetail::Numbers => format!("{node:2}"),
             NodeDetail::Shares => {
-                format!("{node:2}{{{:2} {} {}}}", cpus.len(), share(contended, all_contended), share(stores, all_stores))
+                format!(
+                    "{node:2}{{{:2} {} {}}}",
+                    cpus.len(),
+                    share(contended, all_contended),
+                    share(stores, all_stores)
+                )
             }
             NodeDetail::Processors => format!("{node:2}{{{}}}", ranges(cpus.into_iter())),
         };

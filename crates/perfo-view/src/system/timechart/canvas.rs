@@ -51,7 +51,8 @@ impl Canvas {
     }
 
     fn x(&self, time: u64) -> f64 {
-        let share = time.saturating_sub(self.time.start) as f64 / self.time.end.saturating_sub(self.time.start).max(1) as f64;
+        let share =
+            time.saturating_sub(self.time.start) as f64 / self.time.end.saturating_sub(self.time.start).max(1) as f64;
         LABELS + share.min(1.0) * (self.width - LABELS - 10.0)
     }
 
@@ -72,9 +73,20 @@ impl Canvas {
     }
 
     /// Draws a bar in the latest row, with `text` on it if that fits, and `title` for the pointer.
-    pub(super) fn bar(&mut self, time: &Range<u64>, class: &str, (top, height): Part, text: &str, title: impl FnOnce() -> String) {
+    pub(super) fn bar(
+        &mut self,
+        time: &Range<u64>,
+        class: &str,
+        (top, height): Part,
+        text: &str,
+        title: impl FnOnce() -> String,
+    ) {
         let (left, right) = (self.x(time.start), self.x(time.end));
-        let Some((end, is_used)) = COLORS.iter().position(|(known, _)| *known == class).map(|index| &mut self.drawn[index]) else { return };
+        let Some((end, is_used)) =
+            COLORS.iter().position(|(known, _)| *known == class).map(|index| &mut self.drawn[index])
+        else {
+            return;
+        };
         if right - left < FINEST && right < *end {
             return;
         }
@@ -83,7 +95,13 @@ impl Canvas {
         _ = write!(self.body, r#"<rect class="{class}" x="{left:.2}" y="{y}" width="{width:.2}" height="{height}">"#);
         _ = writeln!(self.body, "<title>{}</title></rect>", escape(&title()));
         if !text.is_empty() && text.len() as f64 * LETTER < width {
-            _ = writeln!(self.body, r#"<text x="{:.2}" y="{}">{}</text>"#, left + 2.0, y + height / 2.0 + 3.5, escape(text));
+            _ = writeln!(
+                self.body,
+                r#"<text x="{:.2}" y="{}">{}</text>"#,
+                left + 2.0,
+                y + height / 2.0 + 3.5,
+                escape(text)
+            );
         }
     }
 
@@ -92,7 +110,12 @@ impl Canvas {
         let (x, middle) = (self.x(time), |row| Self::y(row) + ROW / 2.0);
         let arrow = ((x / FINEST) as i64, from, to);
         if std::mem::replace(&mut self.latest_arrow, arrow) != arrow {
-            _ = writeln!(self.body, r#"<path class="wakeup" d="M{x:.2} {}V{}"/>"#, from.map_or(Self::y(to), middle), middle(to));
+            _ = writeln!(
+                self.body,
+                r#"<path class="wakeup" d="M{x:.2} {}V{}"/>"#,
+                from.map_or(Self::y(to), middle),
+                middle(to)
+            );
         }
     }
 
@@ -107,7 +130,11 @@ impl Canvas {
         svg += "</style>\n<rect width=\"100%\" height=\"100%\" fill=\"white\"/>\n";
         let used = COLORS.iter().zip(self.drawn).filter(|(_, (_, is_used))| *is_used);
         for (x, ((class, _), _)) in (4..).step_by(84).zip(used) {
-            _ = writeln!(svg, r#"<rect class="{class}" x="{x}" y="6" width="10" height="10"/><text x="{}" y="15">{class}</text>"#, x + 14);
+            _ = writeln!(
+                svg,
+                r#"<rect class="{class}" x="{x}" y="6" width="10" height="10"/><text x="{}" y="15">{class}</text>"#,
+                x + 14
+            );
         }
         svg += &self.body;
         // A round step that leaves at least 80 pixels between marks.
@@ -116,7 +143,10 @@ impl Canvas {
         let step = steps.find(|&step| step as f64 >= least).unwrap_or(u64::MAX);
         for offset in (0..=self.time.end.saturating_sub(self.time.start)).step_by(step as usize) {
             let (x, (number, unit)) = (self.x(self.time.start + offset), super::scaled(offset, 1));
-            _ = writeln!(svg, r#"<path class="grid" d="M{x:.2} 38V{height}"/><text x="{x:.2}" y="35">{number} {unit}</text>"#);
+            _ = writeln!(
+                svg,
+                r#"<path class="grid" d="M{x:.2} 38V{height}"/><text x="{x:.2}" y="35">{number} {unit}</text>"#
+            );
         }
         svg + "</svg>\n"
     }

@@ -56,7 +56,9 @@ fn label(life: &Life) -> String {
 }
 
 fn runs(life: &Life) -> impl Iterator<Item = (&Stretch, i32)> {
-    life.stretches.iter().filter_map(|stretch| if let State::Running(cpu) = stretch.state { Some((stretch, cpu)) } else { None })
+    life.stretches
+        .iter()
+        .filter_map(|stretch| if let State::Running(cpu) = stretch.state { Some((stretch, cpu)) } else { None })
 }
 
 impl ChartStyle {
@@ -104,7 +106,9 @@ impl ChartStyle {
             times.fold(0_u64, |sum, time| sum.saturating_add(time.end.saturating_sub(time.start)))
         };
         let is_named = |life: &Life| {
-            self.only.iter().any(|given| life.task.name == given || [life.task.tid, life.task.pid].map(Ok).contains(&given.parse()))
+            self.only
+                .iter()
+                .any(|given| life.task.name == given || [life.task.tid, life.task.pid].map(Ok).contains(&given.parse()))
         };
         let mut lives: Vec<_> = chart.lives.iter().enumerate().map(|(id, life)| (busy(life), id, life)).collect();
         lives.retain(|(busy, _, life)| *busy > 0 && self.tasks > 0 && (self.only.is_empty() || is_named(life)));
@@ -134,7 +138,11 @@ impl ChartStyle {
             let mut callers = Vec::new();
             push_callers(&mut callers, stretch.stack.iter().copied(), usize::MAX, timeline);
             let until = if callers.is_empty() { "" } else { ", until" };
-            format!("{what} for {}{until}{}", length(stretch.time.end.saturating_sub(stretch.time.start)), String::from_utf8_lossy(&callers))
+            format!(
+                "{what} for {}{until}{}",
+                length(stretch.time.end.saturating_sub(stretch.time.start)),
+                String::from_utf8_lossy(&callers)
+            )
         });
     }
 
@@ -155,15 +163,23 @@ impl ChartStyle {
                 Direction::Sync => ("sync", canvas::WHOLE, "sync"),
                 Direction::Poll => ("poll", canvas::WHOLE, "poll"),
             };
-            canvas.bar(&(first.time.start..end_of(last)), if first.result < 0 { "error" } else { class }, part, "", || {
-                let fd = first.fd.map(|fd| format!(" of fd {fd}")).unwrap_or_default();
-                let outcome = match first.direction {
-                    _ if first.result < 0 => format!(": error {}", first.result.unsigned_abs()),
-                    Direction::Sync | Direction::Poll => String::new(),
-                    _ => format!(": {} bytes", calls.iter().fold(0_i64, |sum, call| sum.saturating_add(call.result))),
-                };
-                format!("{} x {what}{fd}{outcome}", calls.len())
-            });
+            canvas.bar(
+                &(first.time.start..end_of(last)),
+                if first.result < 0 { "error" } else { class },
+                part,
+                "",
+                || {
+                    let fd = first.fd.map(|fd| format!(" of fd {fd}")).unwrap_or_default();
+                    let outcome = match first.direction {
+                        _ if first.result < 0 => format!(": error {}", first.result.unsigned_abs()),
+                        Direction::Sync | Direction::Poll => String::new(),
+                        _ => {
+                            format!(": {} bytes", calls.iter().fold(0_i64, |sum, call| sum.saturating_add(call.result)))
+                        }
+                    };
+                    format!("{} x {what}{fd}{outcome}", calls.len())
+                },
+            );
         }
     }
 }

@@ -70,24 +70,36 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
         _ => true,
     };
     let (mut args, rest) = preset::parse_until(context, words, hands_over)?;
-    let (file, side) = match (args.host, args.guest.unwrap_or(true)) {
-        (true, true) => ("perf.data.kvm", "both"),
-        (true, false) => ("perf.data.host", "host"),
-        (false, true) => ("perf.data.guest", "guest"),
+    let (file, side, event) = match (args.host, args.guest.unwrap_or(true)) {
+        (true, true) => ("perf.data.kvm", "both", None),
+        (true, false) => ("perf.data.host", "host", Some("cycles:H")),
+        (false, true) => ("perf.data.guest", "guest", Some("cycles:G")),
         (false, false) => return Err(options::usage("--no-guest leaves nothing without --host")),
     };
     let output = args.output.as_deref().unwrap_or(file);
     args.source.input.input.get_or_insert_with(|| file.into());
     let guests = || args.guests.words().into_iter().chain(["--machines", side].map(OsString::from));
     match &args.action {
-        Action::Record => { args.guests.guests()?; preset::run_command(context, "record", ["-o", output, "--machines", side].map(OsString::from), rest) }
+        Action::Record => {
+            args.guests.guests()?;
+            let (_, given): (super::record::Args, _) = options::parse_in_order(context, rest)?;
+            let event = event.filter(|_| given.iter().all(|option| option.id != "event"));
+            let preset = ["-o", output].into_iter().chain(event.into_iter().flat_map(|event| ["-e", event]));
+            preset::run_command(context, "record", preset.map(OsString::from), rest)
+        }
         Action::Top => preset::run_command(context, "top", guests(), rest),
         Action::Diff => preset::run_command(context, "diff", guests(), rest),
-        Action::Report => args.source.hand_to(context, "report", &guests().chain(rest.iter().cloned()).collect::<Vec<_>>()),
+        Action::Report => {
+            args.source.hand_to(context, "report", &guests().chain(rest.iter().cloned()).collect::<Vec<_>>())
+        }
         Action::BuildidList => args.source.hand_to(context, "buildid-list", rest),
         Action::Stat { action: None, words } => preset::run_command(context, "stat", [], words),
         Action::Stat { action: Some(StatAction::Record), .. } => stat::record(context, output, rest),
-        Action::Stat { action: Some(StatAction::Report(table)), .. } => stat::report(context, &args.source, table).map(|()| ExitCode::SUCCESS),
-        Action::Stat { action: Some(StatAction::Live(live)), .. } => stat::live(context, live).map(|()| ExitCode::SUCCESS),
+        Action::Stat { action: Some(StatAction::Report(table)), .. } => {
+            stat::report(context, &args.source, table).map(|()| ExitCode::SUCCESS)
+        }
+        Action::Stat { action: Some(StatAction::Live(live)), .. } => {
+            stat::live(context, live).map(|()| ExitCode::SUCCESS)
+        }
     }
 }

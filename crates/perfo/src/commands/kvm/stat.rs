@@ -17,12 +17,12 @@ use perfo_timeline::Options;
 use perfo_view::system::kvm::push_table;
 use perfo_view::text::printable;
 
+use crate::Context;
 use crate::commands::preset::{self, Source};
 use crate::commands::record::target_options::selections;
 use crate::commands::record::values;
 use crate::options::{self, Given};
 use crate::reading::SymbolArgs;
-use crate::Context;
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Event {
@@ -97,14 +97,18 @@ pub(super) fn record(context: &Context, output: &str, words: &[OsString]) -> Res
 pub(super) fn report(context: &Context, source: &Source, args: &TableArgs) -> Result<()> {
     let ((query, keys), mut tally) = (args.query()?, Tally::default());
     let mut input = source.open(context, &SymbolArgs::default())?;
-    follow_guests(&mut input.session, &query, |event| { tally.add(event); anyhow::Ok(()) })?;
-    input.conclude();
+    follow_guests(&mut input.session, &query, |event| {
+        tally.add(event);
+        anyhow::Ok(())
+    })?;
+    input.warn_of_losses();
     preset::print(context, &table(tally, &query, &keys))
 }
 
 pub(super) fn live(context: &Context, args: &LiveArgs) -> Result<()> {
     let (query, keys) = args.table.query()?;
-    let events: Vec<_> = tracepoints()?.into_iter().map(|name| Given { id: "event".into(), value: Some(name.into()) }).collect();
+    let events: Vec<_> =
+        tracepoints()?.into_iter().map(|name| Given { id: "event".into(), value: Some(name.into()) }).collect();
     let recorder = Recorder::open(Settings {
         events: selections(&events, &Catalog::new())?,
         sampling: Sampling { rate: Some(Rate::Period(1)), ..Sampling::default() },
@@ -113,7 +117,8 @@ pub(super) fn live(context: &Context, args: &LiveArgs) -> Result<()> {
         ring_bytes: args.mmap_pages,
         ..Settings::default()
     })?;
-    let (mut session, live) = recorder.into_session(Options { threads: 1, forget_the_past: true, ..Options::default() })?;
+    let (mut session, live) =
+        recorder.into_session(Options { threads: 1, forget_the_past: true, ..Options::default() })?;
 
     let (tally, mut out) = (Mutex::new(Tally::default()), context.stdout()?);
     let locked = || tally.lock().unwrap_or_else(PoisonError::into_inner);
@@ -121,9 +126,12 @@ pub(super) fn live(context: &Context, args: &LiveArgs) -> Result<()> {
         let micros = event.end.saturating_sub(event.start) / 1000;
         if args.duration.is_some_and(|least| micros > least) && !["hlt", "wfx"].contains(&&*event.name.to_lowercase()) {
             let (vcpu, name) = (event.vcpu.unwrap_or(0), printable(&**event.name));
-            context.notes.line(format_args!("{} VM {}, vcpu {vcpu}: {name} event took {micros}usec", event.end, event.pid));
+            context
+                .notes
+                .line(format_args!("{} VM {}, vcpu {vcpu}: {name} event took {micros}usec", event.end, event.pid));
         }
-        locked().add(event); anyhow::Ok(())
+        locked().add(event);
+        anyhow::Ok(())
     };
     let shown = thread::scope(|scope| {
         let (running, ended) = mpsc::channel::<()>();
@@ -132,7 +140,8 @@ pub(super) fn live(context: &Context, args: &LiveArgs) -> Result<()> {
             follow_guests(session, &query, count)
         });
         let mut show = || loop {
-            let is_last = ended.recv_timeout(Duration::from_secs(args.display.into())) != Err(RecvTimeoutError::Timeout);
+            let is_last =
+                ended.recv_timeout(Duration::from_secs(args.display.into())) != Err(RecvTimeoutError::Timeout);
             out.write_all(if out.is_terminal() { b"\x1b[H\x1b[2J" } else { b"" })?;
             let text = table(std::mem::take(&mut locked()), &query, &keys);
             out.write_all(&text).and_then(|()| out.flush())?;

@@ -43,9 +43,6 @@ pub(super) struct SampleOptions {
     /// Sample only user space
     #[arg(long)]
     all_user: bool,
-/// Whether to sample KVM guests, their host or both; `kvm` sets it
-#[arg(long, hide = true, value_parser = ["both", "host", "guest"])]
-machines: Option<String>,
     /// Record data addresses, with --sample-mem-info and --data-mmap
     #[arg(short, long)]
     data: bool,
@@ -170,8 +167,6 @@ impl SampleOptions {
             flags: chosen([
                 (self.all_kernel, F::EXCLUDE_USER),
                 (self.all_user, F::EXCLUDE_KERNEL),
-(self.machines.as_deref() == Some("guest"), F::EXCLUDE_HOST),
-(self.machines.as_deref() == Some("host"), F::EXCLUDE_GUEST),
                 (self.kernel_callchains, F::EXCLUDE_CALLCHAIN_USER),
                 (self.user_callchains, F::EXCLUDE_CALLCHAIN_KERNEL),
                 (self.stat, F::INHERIT_STAT),

@@ -329,7 +329,7 @@ pub(super) fn has_switches(header: &Header) -> bool {
 }
 
 /// Whether samples of this event have a call stack, in any form.
-pub(super) fn has_stacks(attr: &Attr) -> bool {
+pub(crate) fn has_stacks(attr: &Attr) -> bool {
     attr.sample_type.intersects(SampleType::CALLCHAIN | SampleType::STACK_USER) || has_call_stack_branches(attr)
 }
 

@@ -131,7 +131,7 @@ fn latency(context: &Context, source: &Source, args: &LatencyArgs) -> Result<()>
     let mut input = source.open(context, &SymbolArgs::default())?;
     let filter = preset::filter(&mut input.session, args.time.as_deref(), args.cpu.as_ref())?;
     let mut latencies = Latencies::measure(&mut input.session, &filter, args.pids, scale)?;
-    input.conclude();
+    input.warn_of_losses();
     if latencies.rows.is_empty() {
         context.notes.note("no task was seen both to become ready and to get a CPU; `sched record` records every CPU");
     }
@@ -163,6 +163,6 @@ fn map(context: &Context, source: &Source, args: MapArgs) -> Result<()> {
     })?;
     out.write_all(&lines)?;
     out.finish()?;
-    input.conclude();
+    input.warn_of_losses();
     Ok(())
 }

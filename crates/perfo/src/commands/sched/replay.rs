@@ -19,7 +19,7 @@ const STACK_SIZE: usize = 64 << 10;
 pub(super) fn run(context: &Context, source: &Source, repeat: u64) -> Result<()> {
     let mut input = source.open(context, &SymbolArgs::default())?;
     let scripts = scripts(&mut input.session)?;
-    input.conclude();
+    input.warn_of_losses();
 
     let mut out = context.stdout()?;
     let count = |is_it: fn(&&Action) -> bool| scripts.iter().flat_map(|script| &script.actions).filter(is_it).count();

@@ -9,6 +9,7 @@ use perfo_kernel::CpuSet;
 use perfo_view::system::sched::{HistoryLayout, write_summary};
 
 use crate::commands::preset::{self, Source};
+use crate::commands::report::histogram::has_stacks;
 use crate::reading::SymbolArgs;
 use crate::{Context, options};
 
@@ -100,7 +101,8 @@ pub(super) fn run(context: &Context, source: &Source, args: &Args) -> Result<()>
     if !args.summary {
         layout.push_header(&mut lines);
     }
-    let with_stacks = args.call_graph.unwrap_or(true) && (!args.summary || args.idle_hist);
+    let has_stacks = input.session.header().events.iter().any(|event| has_stacks(&event.attr));
+    let with_stacks = has_stacks && args.call_graph.unwrap_or(true) && (!args.summary || args.idle_hist);
     let tasks = Scheduler::follow(&mut input.session, with_stacks, |step, tasks| {
         if let Some(change) = history.add(step, tasks).filter(|_| !args.summary) {
             layout.push(&mut lines, change, step, tasks);
@@ -113,6 +115,10 @@ pub(super) fn run(context: &Context, source: &Source, args: &Args) -> Result<()>
     }
     out.write_all(&lines)?;
     out.finish()?;
-    input.conclude();
+    if with_stacks {
+        input.conclude()
+    } else {
+        input.warn_of_losses()
+    }
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! KVM guests: their exits, and samples of their kernels.
 
-use perfo_data::{Builder, CpuMode, SampleType};
+use perfo_data::write::Builder;
+use perfo_data::{CpuMode, SampleType};
 
 use super::Raw::N;
 use super::{KERNEL, Trace, rows};
@@ -9,7 +10,11 @@ use crate::support::Sandbox;
 #[test]
 fn exits_have_the_names_that_each_architecture_gives_them() {
     let x86 = ("kvm:kvm_exit", "exit_reason isa", r#""vcpu 0 reason %s rip 0", REC->exit_reason ? "CPUID" : "HLT""#);
-    let arm = ("kvm:kvm_exit", "esr_ec ret", r#""TRAP: HSR_EC: 0x%04x (%s), PC: 0", REC->esr_ec, REC->esr_ec ? "HVC64" : "WFx""#);
+    let arm = (
+        "kvm:kvm_exit",
+        "esr_ec ret",
+        r#""TRAP: HSR_EC: 0x%04x (%s), PC: 0", REC->esr_ec, REC->esr_ec ? "HVC64" : "WFx""#,
+    );
     let power = ("kvm_hv:kvm_guest_exit", "trap pc", r#""VCPU 0: trap=%s pc=0", REC->trap ? "SYSCALL" : "EXTERNAL""#);
     for (exit, [common, rare]) in [(x86, ["CPUID", "HLT"]), (arm, ["HVC64", "WFx"]), (power, ["SYSCALL", "EXTERNAL"])] {
         let mut trace = Trace::new(&[exit, ("kvm:kvm_entry", "vcpu_id", r#""""#), ("kvm:kvm_pio", "rw port", r#""""#)]);
@@ -23,8 +28,14 @@ fn exits_have_the_names_that_each_architecture_gives_them() {
             let rows = rows(&sandbox.ok(&format!("kvm -i perf.data stat report {options}")), "+-");
             rows.iter().map(|row| row.split(' ').take(5).collect::<Vec<_>>().join(" ")).collect()
         };
-        assert_eq!(starts(""), [format!("{common} 2 66.67% 66.67% 2000.00us"), format!("{rare} 1 33.33% 33.33% 2000.00us")]);
-        assert_eq!(starts("--event ioport"), ["0x10:POUT 2 66.67% 66.67% 1000.00us", "0x10:PIN 1 33.33% 33.33% 1000.00us"]);
+        assert_eq!(
+            starts(""),
+            [format!("{common} 2 66.67% 66.67% 2000.00us"), format!("{rare} 1 33.33% 33.33% 2000.00us")]
+        );
+        assert_eq!(
+            starts("--event ioport"),
+            ["0x10:POUT 2 66.67% 66.67% 1000.00us", "0x10:PIN 1 33.33% 33.33% 1000.00us"]
+        );
         assert!(starts("--vcpu 1").is_empty());
     }
 }
@@ -33,7 +44,11 @@ fn exits_have_the_names_that_each_architecture_gives_them() {
 fn guests_are_named_from_their_own_symbols_and_never_from_the_hosts() {
     const MODULE: u64 = 0xffff_ffff_c000_0000;
     let (sandbox, mut recording) = (Sandbox::new(), Builder::new(SampleType::empty()));
-    recording.task(70, 70).comm("qemu").mmap(KERNEL..KERNEL + 0x1000, KERNEL, "[kernel.kallsyms]_text").sample(&[KERNEL + 0x110]);
+    recording
+        .task(70, 70)
+        .comm("qemu")
+        .mmap(KERNEL..KERNEL + 0x1000, KERNEL, "[kernel.kallsyms]_text")
+        .sample(&[KERNEL + 0x110]);
     for address in [KERNEL + 0x110, KERNEL + 0x110, MODULE + 4] {
         recording.sample_with(&[address], |sample| sample.misc = CpuMode::GuestKernel as u16);
     }

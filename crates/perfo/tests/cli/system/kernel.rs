@@ -4,7 +4,8 @@ use super::Raw::{N, T};
 use super::{KERNEL, Trace, rows};
 use crate::support::Sandbox;
 
-const SYMBOLS: [&str; 7] = ["_text", "__lock_text_start", "__lock_text_end", "taker", "alloc_pages", "worker", "big_lock"];
+const SYMBOLS: [&str; 7] =
+    ["_text", "__lock_text_start", "__lock_text_end", "taker", "alloc_pages", "worker", "big_lock"];
 
 fn address_of(symbol: &str) -> u64 {
     KERNEL + 0x100 * SYMBOLS.iter().position(|known| *known == symbol).unwrap() as u64
@@ -18,7 +19,10 @@ fn with_symbols(trace: &Trace) -> Sandbox {
 
 #[test]
 fn a_wait_is_charged_once_to_the_caller_of_the_locking_code() {
-    let mut trace = Trace::new(&[("lock:contention_begin", "lock_addr flags", r#""""#), ("lock:contention_end", "lock_addr", r#""""#)]);
+    let mut trace = Trace::new(&[
+        ("lock:contention_begin", "lock_addr flags", r#""""#),
+        ("lock:contention_end", "lock_addr", r#""""#),
+    ]);
     let (lock, stack) = (N(address_of("big_lock")), [address_of("__lock_text_start") + 4, address_of("taker") + 8]);
     trace.at(0, 0, 5).emit_from("begin", &[lock, N(33)], &stack);
     trace.at(1, 0, 5).emit_from("begin", &[lock, N(32)], &stack);
@@ -42,7 +46,10 @@ fn allocations_are_matched_with_their_frees() {
         ("kmem:mm_page_free", "pfn order", r#""""#),
     ]);
     let (caller, stack) = (N(address_of("taker") + 16), ["alloc_pages", "worker"].map(|name| address_of(name) + 4));
-    trace.at(0, 0, 5).emit("kmalloc", &[caller, N(0x1000), N(48), N(64)]).emit("kmalloc", &[caller, N(0x2000), N(48), N(64)]);
+    trace
+        .at(0, 0, 5)
+        .emit("kmalloc", &[caller, N(0x1000), N(48), N(64)])
+        .emit("kmalloc", &[caller, N(0x2000), N(48), N(64)]);
     trace.at(1, 1, 5).emit("kfree", &[N(0x1000)]).emit("kfree", &[N(0x1000)]);
     trace.at(2, 0, 5).emit_from("page_alloc", &[N(8), N(1), N(0), N(1)], &stack);
     trace.emit_from("page_alloc", &[N(16), N(1), N(0), N(1)], &stack).emit("page_free", &[N(8), N(1)]);
@@ -64,12 +71,16 @@ fn work_is_timed_from_being_queued_on_any_cpu() {
         ("workqueue:workqueue_execute_start", "work function", r#""""#),
         ("workqueue:workqueue_execute_end", "work", r#""""#),
     ]);
-    trace.at(0, 0, 0).emit("entry", &[N(9), T("disk")]).emit("activate_work", &[N(64)]);
+    trace.at(0, 0, 0).emit("entry", &[N(9), T("disk")]);
+    trace.at(0, 0, 0).emit("activate_work", &[N(64)]);
     trace.at(1, 0, 0).emit("exit", &[N(9)]);
     trace.at(3, 1, 5).emit("start", &[N(64), N(address_of("worker"))]);
     trace.at(7, 1, 5).emit("end", &[N(64)]);
     let sandbox = with_symbols(&trace);
     let expected = ["1.000000 1.001000 [0000] disk:9 1.000", "1.003000 1.007000 [0001] (w)worker 4.000 3.000"];
     assert_eq!(rows(&sandbox.ok("kwork timehist --kallsyms kallsyms"), "[000"), expected);
-    assert_eq!(rows(&sandbox.ok("kwork -k irq report"), " ms "), ["disk:9 0000 1.000 ms 1 1.000 ms 1.000000 s 1.001000 s"]);
+    assert_eq!(
+        rows(&sandbox.ok("kwork -k irq report"), " ms "),
+        ["disk:9 0000 1.000 ms 1 1.000 ms 1.000000 s 1.001000 s"]
+    );
 }

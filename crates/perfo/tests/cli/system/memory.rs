@@ -1,6 +1,7 @@
 //! Memory accesses, with false sharing planted at a known line.
 
-use perfo_data::{Builder, SampleType};
+use perfo_data::SampleType;
+use perfo_data::write::Builder;
 
 use super::rows;
 use crate::support::Sandbox;
@@ -12,9 +13,14 @@ const LOAD_OF_MODIFIED: u64 = 1 << 1 | 1 << 6 | 1 << 11 | 1 << 23;
 const STORE_TO_L1: u64 = 1 << 2 | 1 << 6 | 1 << 8;
 
 fn planted() -> Sandbox {
-    let (sandbox, mut recording) = (Sandbox::new(), Builder::new(SampleType::ADDR | SampleType::DATA_SRC | SampleType::WEIGHT));
+    let (sandbox, mut recording) =
+        (Sandbox::new(), Builder::new(SampleType::ADDR | SampleType::DATA_SRC | SampleType::WEIGHT));
     for pid in [10, 20] {
-        recording.task(pid, pid).comm("app").mmap(0x1000..0x2000, 0, "/none/app").mmap(0x7000_0000..0x7001_0000, 0, "/none/data");
+        recording.task(pid, pid).comm("app").mmap(0x1000..0x2000, 0, "/none/app").mmap(
+            0x7000_0000..0x7001_0000,
+            0,
+            "/none/data",
+        );
     }
     for round in 0..30 {
         for (pid, tid, code, addr, data_src, weight) in [
@@ -24,8 +30,10 @@ fn planted() -> Sandbox {
             // The same address in another process is another line.
             (20, 20, 0x1020, LINE + 8, STORE_TO_L1, 1),
         ] {
-            recording.at(100 + round).task(pid, tid).on_cpu(tid % 2);
-            recording.sample_with(&[code], |sample| (sample.addr, sample.data_src, sample.weight) = (addr, data_src, weight));
+            recording.at(super::MS + round).task(pid, tid).on_cpu(tid % 2);
+            recording.sample_with(&[code], |sample| {
+                (sample.addr, sample.data_src, sample.weight) = (addr, data_src, weight)
+            });
         }
     }
     recording.save(&sandbox.path("perf.data")).unwrap();
@@ -46,7 +54,13 @@ fn mem_weighs_accesses_by_their_latency() {
     let sandbox = planted();
     let report = |options: &str| rows(&sandbox.ok(&format!("mem report --stdio -q {options}")), "%");
     assert_eq!(report("-s mem,snoop"), ["90.00% 30 L3 hit HitM", "10.00% 90 L1 hit N/A"]);
-    assert_eq!(report("-s dcacheline"), ["91.00% 60 [.] 0x0000000070000040", "8.00% 30 [.] 0x0000000070001040", "1.00% 30 [.] 0x0000000070000040"]);
+    assert_eq!(
+        report("-s dcacheline"),
+        ["91.00% 60 [.] 0x0000000070000040", "8.00% 30 [.] 0x0000000070001040", "1.00% 30 [.] 0x0000000070000040"]
+    );
     assert_eq!(report("-F op,cache"), ["98.0% 2.0% 10.0% 90.0%"]);
-    assert_eq!(rows(&sandbox.ok("mem report -D -x,"), "10,11,0x1010")[0], "10,11,0x1010,0x70000040,90,0x800842,/none/app:???");
+    assert_eq!(
+        rows(&sandbox.ok("mem report -D -x,"), "10,11,0x1010")[0],
+        "10,11,0x1010,0x70000040,90,0x800842,/none/app:???"
+    );
 }

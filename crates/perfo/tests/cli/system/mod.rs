@@ -5,7 +5,8 @@ mod kernel;
 mod memory;
 mod sched;
 
-use perfo_data::{Attr, Builder, SampleType};
+use perfo_data::write::Builder;
+use perfo_data::{Attr, SampleType};
 use perfo_tracepoint::{Abi, Format, TracingData};
 
 use crate::support::Sandbox;
@@ -56,7 +57,7 @@ impl Trace {
     }
 
     fn emit(&mut self, name: &str, fields: &[Raw<'_>]) -> &mut Self {
-        self.emit_from(name, fields, &[KERNEL])
+        self.emit_from(name, fields, &[])
     }
 
     fn emit_from(&mut self, name: &str, fields: &[Raw<'_>], stack: &[u64]) -> &mut Self {

@@ -11,7 +11,11 @@ const NAMES: [&str; 3] = ["swapper/0", "one", "<t&o>"];
 
 fn trace() -> Trace {
     Trace::new(&[
-        ("sched:sched_switch", "prev_comm prev_pid prev_prio prev_state next_comm next_pid", r#""prev_state=%s ==>", REC->prev_state ? "S" : "R""#),
+        (
+            "sched:sched_switch",
+            "prev_comm prev_pid prev_prio prev_state next_comm next_pid",
+            r#""prev_state=%s ==>", REC->prev_state ? "S" : "R""#,
+        ),
         ("sched:sched_waking", "comm pid", r#""""#),
         ("sched:sched_stat_runtime", "pid runtime", r#""""#),
     ])
@@ -40,14 +44,23 @@ fn two_tasks() -> Trace {
 #[test]
 fn delays_and_run_times_are_those_of_the_events() {
     let sandbox = two_tasks().saved();
-    assert_eq!(rows(&sandbox.ok("sched latency"), "o>:"), ["<t&o>:2 8.000 ms 2 2.500 ms 3.000 ms 1.007000 s 1.010000 s"]);
+    assert_eq!(
+        rows(&sandbox.ok("sched latency"), "o>:"),
+        ["<t&o>:2 8.000 ms 2 2.500 ms 3.000 ms 1.007000 s 1.010000 s"]
+    );
     assert_eq!(
         rows(&sandbox.ok("sched timehist --state"), "o>[2]"),
         ["1.015000 [0000] <t&o>[2] 0.000 3.000 5.000 R", "1.020000 [0000] <t&o>[2] 2.000 2.000 3.000 S"]
     );
     assert_eq!(rows(&sandbox.ok("sched timehist -s"), "one[1]"), ["one[1] -1 2 12.000 2.000 6.000 10.000 66.67 0"]);
-    assert_eq!(rows(&sandbox.ok("sched timehist --time 1.002,1.006"), "one["), ["1.006000 [0000] one[1] 0.000 0.000 4.000"]);
-    assert_eq!(rows(&sandbox.ok("sched map"), "=>")[..2], ["*A0 1.000000 secs A0 => one:1", "*B0 1.010000 secs B0 => <t&o>:2"]);
+    assert_eq!(
+        rows(&sandbox.ok("sched timehist --time 1.002,1.006"), "one["),
+        ["1.006000 [0000] one[1] 0.000 0.000 4.000"]
+    );
+    assert_eq!(
+        rows(&sandbox.ok("sched map"), "=>")[..2],
+        ["*A0 1.000000 secs A0 => one:1", "*B0 1.010000 secs B0 => <t&o>:2"]
+    );
     assert!(sandbox.fails("sched latency -s avrg").contains("avrg"));
 }
 
