@@ -60,6 +60,8 @@ impl Grid {
             let width = group.iter().map(|column| column.width + 2).sum::<usize>() - 2;
             banners.push(match group {
                 [only] => format!("{:>width$}", only.banner),
+                // As in perf, an odd dash goes after a pair of columns and before more.
+                [first, _] => format!("{:-^width$}", format!(" {} ", first.banner)),
                 _ => format!(
                     "{:->width$}",
                     format!(" {} {}", group[0].banner, "-".repeat(width.saturating_sub(group[0].banner.len() + 2) / 2))
