@@ -21,7 +21,7 @@ const NO_GUESTS: &str = "a guest's recording cannot be merged into its host's";
 /// Rewrite a recording, adding build-ids, callchains or JIT code
 #[derive(Parser)]
 #[command(args(["itrace", "strip", "vm-time-correlation"].map(|name| options::left_out(name, NO_TRACE))))]
-#[command(args(["guest-data", "guestmount"].map(|name| options::left_out(name, NO_GUESTS))))]
+#[command(arg(options::left_out("guest-data", NO_GUESTS)))]
 #[command(arg(options::left_out("aslr", "addresses are not remapped")))]
 #[command(arg(options::no_effect("unwind-style").action(ArgAction::Set)))]
 #[command(mut_arg("input", |input| input.help("The recording [default: standard input]")))]

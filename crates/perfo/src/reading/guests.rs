@@ -22,7 +22,7 @@ pub(crate) struct GuestArgs {
     guestvmlinux: Option<PathBuf>,
 
     /// Find the root of each guest below DIR, under the id of the process that runs it
-    #[arg(long = "guest-roots", id = "guest_roots", value_name = "DIR", hide_short_help = true)]
+    #[arg(long, value_name = "DIR", hide_short_help = true)]
     guestmount: Option<PathBuf>,
 
     /// The guests run code of the process that runs them, as KVM's test programs do
@@ -36,7 +36,7 @@ pub(crate) struct GuestArgs {
 
 impl GuestArgs {
     fn paths(&self) -> impl Iterator<Item = (&'static str, &PathBuf)> {
-        let options = ["--guestkallsyms", "--guestmodules", "--guestvmlinux", "--guest-roots"];
+        let options = ["--guestkallsyms", "--guestmodules", "--guestvmlinux", "--guestmount"];
         let paths = [&self.guestkallsyms, &self.guestmodules, &self.guestvmlinux, &self.guestmount];
         options.into_iter().zip(paths).filter_map(|(option, path)| Some((option, path.as_ref()?)))
     }

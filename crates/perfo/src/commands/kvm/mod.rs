@@ -14,7 +14,6 @@ use crate::{Context, options};
 
 /// Profile KVM guests from their host
 #[derive(Parser)]
-#[command(mut_arg("guest_roots", |arg| arg.long("guestmount")))]
 pub(super) struct Args {
     #[command(flatten)]
     source: Source,
