@@ -108,7 +108,9 @@ impl Run<'_> {
     }
 
     fn begin_volume(&mut self) -> Result<Volume, Error> {
-        let volume = Volume::create(self.output, self.recorder.header(), self.recorder.is_in_order());
+        // A reader that is told of rounds does not wait for what comes at the end.
+        let has_rounds = self.recorder.is_in_order() && !self.recorder.describes_at_end();
+        let volume = Volume::create(self.output, self.recorder.header(), has_rounds);
         let mut volume = volume.during(self.action())?;
         let description = self.recorder.describe();
         if !self.recorder.describes_at_end() {
@@ -148,7 +150,7 @@ impl Run<'_> {
                 flushed = (Instant::now(), volume.size());
             }
             let is_ripe = match self.output.rotation {
-                Some(Rotation::Size(bytes)) => volume.size() >= bytes,
+                Some(Rotation::Size(bytes)) => volume.size() - volume.description_size >= bytes,
                 Some(Rotation::Age(age)) => began.elapsed() >= age,
                 _ => false,
             };

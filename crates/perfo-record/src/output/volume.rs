@@ -21,13 +21,15 @@ pub(super) struct Volume {
     features: Features,
     /// The size before any record.
     preamble: u64,
-    is_in_order: bool,
     is_stream: bool,
+    /// The part of its size that describes the rest.
+    pub(super) description_size: u64,
+    has_rounds: bool,
 }
 
 impl Volume {
     /// Creates it under a temporary name, and writes its header.
-    pub(super) fn create(output: &Output, header: &Header, is_in_order: bool) -> io::Result<Self> {
+    pub(super) fn create(output: &Output, header: &Header, has_rounds: bool) -> io::Result<Self> {
         let mut features = header.features.clone();
         features.command_line = output.command_line.clone();
         features.version = Some(output.version.clone());
@@ -62,13 +64,15 @@ impl Volume {
             }
         }
         let is_stream = staged.as_ref().is_none_or(|staged| staged.is_stream);
-        Ok(Self { is_stream, staged, preamble: main.size(), main, parts, features, is_in_order })
+        Ok(Self { is_stream, staged, preamble: main.size(), description_size: 0, main, parts, features, has_rounds })
     }
 
     /// Adds records that describe the rest. Those that come first stay uncompressed, as perf's own do.
     pub(super) fn describe(&mut self, records: &[u8]) -> io::Result<()> {
         self.main.write(records)?;
-        self.main.flush()
+        self.main.flush()?;
+        self.description_size = self.size();
+        Ok(())
     }
 
     /// Compresses the rounds that follow.
@@ -92,7 +96,7 @@ impl Volume {
                 .collect();
         }
         round.iter().try_for_each(|records| self.main.write(records))?;
-        if self.is_in_order && round.iter().any(|records| !records.is_empty()) {
+        if self.has_rounds && round.iter().any(|records| !records.is_empty()) {
             let mut marker = Vec::new();
             push_record(&mut marker, RecordKind::FINISHED_ROUND, 0, &[]);
             self.main.write(&marker)?;

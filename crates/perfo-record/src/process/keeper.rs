@@ -106,7 +106,8 @@ impl Keeper {
         } else if !seen.is_hit {
             let place = map.start..map.start.saturating_add(map.length);
             for piece in place.start >> PIECE_BITS..=place.end >> PIECE_BITS {
-                self.unhit.entry(piece).or_default().push((place.clone(), index));
+                let (mappings, new) = (self.unhit.entry(piece).or_default(), (place.clone(), index));
+                mappings.extend((!mappings.contains(&new)).then_some(new));
             }
         }
         self.seen[index].entry.build_id

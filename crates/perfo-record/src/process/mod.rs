@@ -54,6 +54,8 @@ pub(crate) struct Processor {
     window: Window,
     /// The parent of each recorded process that has not ended, as far as its birth was seen.
     parents: HashMap<i32, i32>,
+    /// The size at which to look for those whose end was seen before their birth, on another ring.
+    most_parents: usize,
     /// The latest time in the rounds so far. After one more, nothing up to it is missing.
     horizon: u64,
     kept: Vec<u8>,
@@ -86,6 +88,7 @@ impl Processor {
             keeper: Keeper::new(keeping),
             window: Window::new(window),
             parents: HashMap::default(),
+            most_parents: 0,
             horizon: 0,
             kept: Vec::new(),
             tally: Tally { samples: counts.clone(), filtered: counts, ..Tally::default() },
@@ -94,6 +97,10 @@ impl Processor {
 
     /// Turns what the lanes collected into what is to be recorded, which may be the round before.
     pub(crate) fn process(&mut self, round: &mut [Vec<u8>]) {
+        if self.parents.len() > self.most_parents.max(4096) {
+            self.parents.retain(|pid, _| Task::of_thread(pid.cast_unsigned()).is_some());
+            self.most_parents = 2 * self.parents.len();
+        }
         let horizon = self.horizon;
         round.iter_mut().for_each(|part| self.observe(part));
         if let Some((waits, part)) = self.waits.as_mut().zip(round.first_mut()) {

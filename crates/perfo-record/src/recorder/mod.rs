@@ -213,7 +213,7 @@ impl Recorder {
             Due::Round(snapshot) => {
                 self.opened.drain.collect(&mut self.round, snapshot)?;
                 self.processor.process(&mut self.round);
-                if std::mem::take(&mut self.processor.tally.is_triggered) && self.due.is_empty() && !self.has_ended {
+                if std::mem::take(&mut self.processor.tally.is_triggered) && self.due.is_empty() {
                     self.take_snapshot();
                 }
             }
@@ -310,8 +310,10 @@ impl Recorder {
 
     /// Has everything up to now given, and then [`Step::Snapshot`].
     pub(crate) fn take_snapshot(&mut self) {
-        self.settle();
-        self.due.push_back(Due::Snapshot);
+        if !self.has_ended {
+            self.settle();
+            self.due.push_back(Due::Snapshot);
+        }
     }
 
     /// Each stage of processing may run a round behind.

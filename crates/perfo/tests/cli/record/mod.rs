@@ -6,6 +6,7 @@ mod options;
 mod permissions;
 mod safety;
 mod stacks;
+mod system;
 mod waiting;
 
 use std::path::Path;
