@@ -108,7 +108,7 @@ impl EventSet {
             let opener = Opener { target, tasks: &tasks, cpus: &cpus, online: &online, cgroups: &cgroups, unsupported };
             let mut events = Vec::new();
             for group in groups {
-                opener.open_group(group, &mut events)?;
+                opener.open_group(group, false, &mut events)?;
             }
             // A thread born meanwhile may or may not have inherited counters, and nothing says which.
             let latest = if target.pids.is_empty() { Vec::new() } else { target.tasks().unwrap_or_default() };
@@ -161,17 +161,19 @@ struct Opener<'a> {
 type Place = (Option<u32>, Option<Task>);
 
 impl Opener<'_> {
-    fn open_group(&self, group: &[Request], events: &mut Vec<OpenEvent>) -> Result<(), Error> {
+    /// In a weak group that `is_split`, only the members that cannot count on their own join the leader.
+    fn open_group(&self, group: &[Request], is_split: bool, events: &mut Vec<OpenEvent>) -> Result<(), Error> {
         let first = events.len();
         let mut leader: Option<usize> = None;
         for request in group {
             let mut request = request.clone();
-            let opened = self.open_event(&mut request, leader.map(|leader| &events[leader].counters[..]));
+            let stands_alone = is_split && leader.is_some() && !request.spec.needs_leader();
+            let opened = self.open_event(&mut request, leader.filter(|_| !stands_alone).map(|leader| &events[leader].counters[..]));
             let (counters, refusal) = match opened {
                 Ok(counters) => (counters, None),
-                Err(_) if leader.is_some() && group.iter().any(|member| member.spec.modifiers.weak) => {
+                Err(_) if !is_split && leader.is_some() && group.iter().any(|member| member.spec.modifiers.weak) => {
                     events.truncate(first);
-                    return group.iter().try_for_each(|member| self.open_group(std::slice::from_ref(member), events));
+                    return self.open_group(group, true, events);
                 }
                 Err(cause) if cause.is_unsupported() && self.unsupported == OnUnsupported::Skip => {
                     (Vec::new(), Some(cause))
@@ -179,7 +181,7 @@ impl Opener<'_> {
                 Err(cause) => return Err(Error::Refused { event: request.spec.name, cause }),
             };
             let own = events.len();
-            let leader = if counters.is_empty() { own } else { *leader.get_or_insert(own) };
+            let leader = if counters.is_empty() || stands_alone { own } else { *leader.get_or_insert(own) };
             events.push(OpenEvent { request, leader, counters, refusal });
         }
         Ok(())
