@@ -168,7 +168,8 @@ impl Opener<'_> {
         for request in group {
             let mut request = request.clone();
             let stands_alone = is_split && leader.is_some() && !request.spec.needs_leader();
-            let opened = self.open_event(&mut request, leader.filter(|_| !stands_alone).map(|leader| &events[leader].counters[..]));
+            let opened = self
+                .open_event(&mut request, leader.filter(|_| !stands_alone).map(|leader| &events[leader].counters[..]));
             let (counters, refusal) = match opened {
                 Ok(counters) => (counters, None),
                 Err(_) if !is_split && leader.is_some() && group.iter().any(|member| member.spec.modifiers.weak) => {

@@ -5,6 +5,7 @@ use std::io;
 use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use rustix::fs::{Access, AtFlags};
 use tempfile::{TempDir, TempPath};
 
 /// The first file of a recording that is a directory.
@@ -94,7 +95,8 @@ fn beside<T>(
     create: impl FnOnce(&mut tempfile::Builder<'_, '_>, &Path) -> io::Result<T>,
 ) -> io::Result<T> {
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    // Without the temporary name that the library adds to it.
+    // The library's errors name the temporary file, which means nothing to the user.
+    rustix::fs::accessat(rustix::fs::CWD, folder, Access::WRITE_OK, AtFlags::EACCESS)?;
     create(tempfile::Builder::new().prefix(".perf-new-"), folder).map_err(|error| error.kind().into())
 }
 

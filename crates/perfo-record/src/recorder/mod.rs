@@ -213,7 +213,7 @@ impl Recorder {
             Due::Round(snapshot) => {
                 self.opened.drain.collect(&mut self.round, snapshot)?;
                 self.processor.process(&mut self.round);
-                if std::mem::take(&mut self.processor.tally.is_triggered) && self.due.is_empty() {
+                if self.due.is_empty() && std::mem::take(&mut self.processor.tally.is_triggered) {
                     self.take_snapshot();
                 }
             }

@@ -226,11 +226,13 @@ impl Planner<'_> {
     }
 
     fn for_waits(&self, waiting: Waiting) -> Result<Vec<Planned>, Error> {
+        let chosen = self.sampling.call_graph.filter(|method| matches!(method, CallGraph::Unwind { .. }));
+        let method = chosen.unwrap_or(CallGraph::Unwind { bytes: None });
         let event = |name: &str, config, flags, purpose, is_hidden| {
             let attr = Attr { kind: Attr::SOFTWARE, config, sample_period: 1, flags, ..Attr::default() };
             let mut event = self.plain(EventSpec { name: name.into(), attr, ..EventSpec::default() }, self.start);
             event.attr().sample_type |= S::PERIOD | S::REGS_USER;
-            self.add_call_graph(event.attr(), CallGraph::Unwind { bytes: None }, true)?;
+            self.add_call_graph(event.attr(), method, true)?;
             Ok::<_, Error>(Planned { purpose, is_hidden, unwinds: Some(0), ..event })
         };
         let flags = F::CONTEXT_SWITCH | F::EXCLUDE_KERNEL | F::EXCLUDE_HV;
