@@ -11,5 +11,7 @@ mod session;
 
 pub use filter::{FilterError, PlaceFilter, SampleFilter, TimeRanges};
 pub use model::{Mapping, Maps, Module, ModuleId, ModuleKind, Moment, NameId, Place, Task, Thread, Timeline};
-pub use sample::{Frame, Item, RecordView, SampleView, Selection, Shortfall, StackUnwinder, Stitcher, Unwound};
+pub use sample::{
+    Frame, Item, Memo, RecordView, SampleView, Scope, Selection, Shortfall, StackUnwinder, Stitcher, Unwound,
+};
 pub use session::{Error, Options, Progress, Session, Slice, Summary};

@@ -122,6 +122,11 @@ impl Module {
         self.binary().map(|binary| binary.source_frames(place.code_offset())).unwrap_or_default()
     }
 
+    /// Whether it has debug information, without which nothing is known to be inlined.
+    pub fn has_debug_information(&self) -> bool {
+        self.binary().is_some_and(|binary| binary.debug_file().is_some())
+    }
+
     /// Only the names of the functions inlined at `place`, innermost first.
     pub fn inlined(&self, place: Place) -> Vec<Arc<str>> {
         self.binary().map(|binary| binary.inlined(place.code_offset())).unwrap_or_default()

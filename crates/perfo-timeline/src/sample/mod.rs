@@ -1,10 +1,12 @@
 //! Records as consumers see them: decoded, and tied to their task.
 
+mod memo;
 mod shortfall;
 mod stack;
 mod stitch;
 mod unwind;
 
+pub use memo::{Memo, Scope};
 use perfo_binary::Machines;
 use perfo_data::{Attr, CpuMode, Layout, RawRecord, Sample, SampleId, SampleType};
 use perfo_unwind::End;

@@ -1,11 +1,10 @@
-//! The text that follows an address, rendered once for each place in the code.
+//! The text that follows an address, rendered once for each function or, where it differs, each place.
 
-use std::collections::hash_map::Entry;
+use std::num::NonZeroU32;
 use std::ops::Range;
 
-use foldhash::HashMap;
 use perfo_binary::{SourceFrame, Symbol};
-use perfo_timeline::{Frame, Module, ModuleId, ModuleKind, Place, Timeline};
+use perfo_timeline::{Frame, Memo, Module, ModuleId, ModuleKind, Place, Scope, Timeline};
 
 use super::fields::Fields as F;
 use super::{Script, json};
@@ -46,33 +45,53 @@ pub(super) struct Function<'a> {
     pub(super) line: Option<String>,
 }
 
-#[derive(Clone)]
+/// A part of [`Texts::bytes`].
+#[derive(Clone, Copy)]
+struct Span(u32, u32);
+
+impl Span {
+    fn range(self) -> Range<usize> {
+        self.0 as usize..self.1 as usize
+    }
+}
+
+#[derive(Clone, Copy)]
 struct Rendered {
-    text: Range<usize>,
-    /// Indices into `inlined`.
-    inlined: Range<u32>,
+    text: Span,
+    /// In a text that serves a whole function: where the offset goes, and the function's start.
+    gap: Option<(NonZeroU32, u64)>,
+    /// A part of [`Texts::inlined`].
+    inlined: Span,
     ends_stack: bool,
+}
+
+#[derive(Default)]
+struct Texts {
+    bytes: Vec<u8>,
+    inlined: Vec<Span>,
+    /// The latest text whose gap was filled.
+    filled: Vec<u8>,
 }
 
 /// One thread's cache of descriptions.
 pub(super) struct Frames<'s> {
     script: &'s Script,
-    known: HashMap<(u64, u64), Rendered>,
-    text: Vec<u8>,
-    inlined: Vec<Range<usize>>,
+    known: Vec<(Look, Memo<Rendered>)>,
+    texts: Texts,
 }
 
 impl<'s> Frames<'s> {
     /// Data addresses hardly repeat, so the cache starts afresh at this size.
-    const MOST_BYTES: usize = 64 << 20;
+    const MOST_BYTES: usize = 32 << 20;
 
     pub(super) fn new(script: &'s Script) -> Self {
-        Self { script, known: HashMap::default(), text: Vec::new(), inlined: Vec::new() }
+        Self { script, known: Vec::new(), texts: Texts::default() }
     }
 
     /// Call between slices, to keep memory bounded.
     pub(super) fn trim(&mut self) {
-        if self.text.len() + self.known.len() * size_of::<((u64, u64), Rendered)>() > Self::MOST_BYTES {
+        let kept: usize = self.known.iter().map(|(_, memo)| memo.kept_count()).sum();
+        if self.texts.bytes.len() + 2 * kept * size_of::<Rendered>() > Self::MOST_BYTES {
             *self = Self::new(self.script);
         }
     }
@@ -80,86 +99,119 @@ impl<'s> Frames<'s> {
     /// The description of an address that stands alone.
     #[inline]
     pub(super) fn single(&mut self, frame: &Frame, look: Look, timeline: &Timeline) -> &[u8] {
-        let range = self.rendered(frame.place, look, timeline).text;
-        &self.text[range]
+        let rendered = self.rendered(frame, look, timeline);
+        self.texts.of(&rendered, frame.place)
     }
 
     /// Gives `line` the address and description of each function on `stack`, innermost first.
     #[inline]
     pub(super) fn stack(&mut self, stack: &[Frame], look: Look, timeline: &Timeline, mut line: impl FnMut(u64, &[u8])) {
         for frame in stack.iter().take(self.script.settings.max_stack.unwrap_or(usize::MAX)) {
-            let Rendered { text, inlined, ends_stack } = self.rendered(frame.place, look, timeline);
-            for index in inlined {
-                line(frame.address, &self.text[self.inlined[index as usize].clone()]);
+            let rendered = self.rendered(frame, look, timeline);
+            for text in &self.texts.inlined[rendered.inlined.range()] {
+                line(frame.address, &self.texts.bytes[text.range()]);
             }
-            line(frame.address, &self.text[text]);
-            if ends_stack {
+            line(frame.address, self.texts.of(&rendered, frame.place));
+            if rendered.ends_stack {
                 break;
             }
         }
     }
 
     #[inline]
-    fn rendered(&mut self, place: Place, look: Look, timeline: &Timeline) -> Rendered {
+    fn rendered(&mut self, frame: &Frame, look: Look, timeline: &Timeline) -> Rendered {
+        let index = self.known.iter().position(|(known, _)| *known == look).unwrap_or_else(|| {
+            self.known.push((look, Memo::default()));
+            self.known.len() - 1
+        });
         // What lies in no mapping reads the same at any address.
-        let offset = if place.module == ModuleId::UNKNOWN { 0 } else { place.offset };
-        let rest = u64::from(place.module.0) << 32 | u64::from(place.is_return) << 16 | u64::from(look.0);
-        match self.known.entry((offset, rest)) {
-            Entry::Occupied(known) => known.get().clone(),
-            Entry::Vacant(slot) => {
-                let module = timeline.module(place.module);
-                slot.insert(render(place, module, look, self.script, &mut self.text, &mut self.inlined)).clone()
-            }
-        }
+        let frame = if frame.place.module == ModuleId::UNKNOWN { &Frame::default() } else { frame };
+        self.known[index]
+            .1
+            .recent(frame)
+            .unwrap_or_else(|| self.find(index, frame, timeline.module(frame.place.module)))
+    }
+
+    fn find(&mut self, index: usize, frame: &Frame, module: &Module) -> Rendered {
+        let ((look, memo), settings) = (&mut self.known[index], &self.script.settings);
+        let (fields, in_stack) = (look.fields(), look.0 & Look::IN_STACK != 0);
+        let symbol = (in_stack || fields.contains(F::SYM)).then(|| module.symbol(frame.place)).flatten();
+        let has_inlined = in_stack && settings.inline && symbol.is_some() && module.has_debug_information();
+        let scope = if has_inlined || settings.json || fields.intersects(F::DSOFF | F::SRCLINE) {
+            Scope::Place
+        } else {
+            Scope::Function(symbol.map_or(u32::MAX, |symbol| symbol.index))
+        };
+        let subject =
+            Subject { place: frame.place, module, symbol, has_inlined, is_whole_function: scope != Scope::Place };
+        memo.kept(frame, scope, || self.texts.render(&subject, fields, self.script))
     }
 }
 
-#[cold]
-fn render(
+/// What is to be described.
+struct Subject<'a> {
     place: Place,
-    module: &Module,
-    look: Look,
-    script: &Script,
-    text: &mut Vec<u8>,
-    inlined: &mut Vec<Range<usize>>,
-) -> Rendered {
-    let settings = &script.settings;
-    let (fields, in_stack) = (look.fields(), look.0 & Look::IN_STACK != 0);
-    let symbol = (in_stack || fields.contains(F::SYM)).then(|| module.symbol(place)).flatten();
-    let names = if in_stack && settings.inline && symbol.is_some() { module.inlined(place) } else { Vec::new() };
-    let source = if fields.contains(F::SRCLINE) { module.source_frames(place) } else { Vec::new() };
-    let image = (settings.kernel_path && module.is_kernel()).then(|| module.binary()?.file()?.to_str()).flatten();
-    // perf has the path of a kernel module only from the table of build-ids.
-    let is_unlisted_module = matches!(module.kind, ModuleKind::KernelModule { .. })
-        && !script.listed_paths.contains(module.path().as_encoded_bytes());
-    let path = image.unwrap_or(if is_unlisted_module { &module.short_name } else { &module.long_name });
-    let is_mapped = place.module != ModuleId::UNKNOWN;
+    module: &'a Module,
+    symbol: Option<Symbol<'a>>,
+    has_inlined: bool,
+    is_whole_function: bool,
+}
 
-    let mut append = |name, depth: usize| {
-        let line = source.get(depth).and_then(|source| source_line(source, settings.full_source_path));
-        let function = Function {
-            name,
-            offset: symbol.map_or(0, |symbol| place.offset.wrapping_sub(symbol.start)),
-            is_inlined: depth < names.len(),
-            path,
-            file_offset: (is_mapped && !module.is_kernel()).then_some(place.offset),
-            line: line.or_else(|| (is_mapped && fields.contains(F::SRCLINE)).then(|| place_in_binary(place, module))),
+impl Texts {
+    #[inline]
+    fn of(&mut self, rendered: &Rendered, place: Place) -> &[u8] {
+        let Some((gap, start)) = rendered.gap else { return &self.bytes[rendered.text.range()] };
+        let (before, after) = (Span(rendered.text.0, gap.get()), Span(gap.get(), rendered.text.1));
+        self.filled.clear();
+        self.filled
+            .text(&self.bytes[before.range()])
+            .hex(place.offset.wrapping_sub(start))
+            .text(&self.bytes[after.range()])
+    }
+
+    fn render(&mut self, subject: &Subject<'_>, fields: F, script: &Script) -> Rendered {
+        let (&Subject { place, module, symbol, .. }, settings) = (subject, &script.settings);
+        let names = if subject.has_inlined { module.inlined(place) } else { Vec::new() };
+        let source = if fields.contains(F::SRCLINE) { module.source_frames(place) } else { Vec::new() };
+        let image = (settings.kernel_path && module.is_kernel()).then(|| module.binary()?.file()?.to_str()).flatten();
+        // perf has the path of a kernel module only from the table of build-ids.
+        let is_unlisted_module = matches!(module.kind, ModuleKind::KernelModule { .. })
+            && !script.listed_paths.contains(module.path().as_encoded_bytes());
+        let path = image.unwrap_or(if is_unlisted_module { &module.short_name } else { &module.long_name });
+        let is_mapped = place.module != ModuleId::UNKNOWN;
+
+        let (text, mut gap) = (&mut self.bytes, None);
+        let mut append = |name, depth: usize| {
+            let line = source.get(depth).and_then(|source| source_line(source, settings.full_source_path));
+            let function = Function {
+                name,
+                offset: symbol.map_or(0, |symbol| place.offset.wrapping_sub(symbol.start)),
+                is_inlined: depth < names.len(),
+                path,
+                file_offset: (is_mapped && !module.is_kernel()).then_some(place.offset),
+                line: line
+                    .or_else(|| (is_mapped && fields.contains(F::SRCLINE)).then(|| place_in_binary(place, module))),
+            };
+            let start = text.len() as u32;
+            if settings.json {
+                json::function(&function, fields, text);
+            } else {
+                describe(&function, fields, text, |text| match subject.is_whole_function {
+                    true => gap = NonZeroU32::new(text.len() as u32),
+                    false => _ = text.hex(function.offset),
+                });
+            }
+            Span(start, text.len() as u32)
         };
-        let start = text.len();
-        if settings.json {
-            json::function(&function, fields, text)
-        } else {
-            describe(&function, fields, text)
+        let first = self.inlined.len() as u32;
+        self.inlined.extend(names.iter().enumerate().map(|(depth, name)| append(Some(&**name), depth)));
+        let name = symbol.as_ref().map(Symbol::name);
+        Rendered {
+            text: append(name, names.len()),
+            gap: gap.zip(symbol.map(|symbol| symbol.start)),
+            inlined: Span(first, self.inlined.len() as u32),
+            ends_stack: name.is_some_and(|name| settings.stop_at.iter().any(|stop| stop == name)),
         }
-        start..text.len()
-    };
-    let first = inlined.len() as u32;
-    inlined.extend(names.iter().enumerate().map(|(depth, name)| append(Some(&**name), depth)));
-    let name = symbol.as_ref().map(Symbol::name);
-    Rendered {
-        text: append(name, names.len()),
-        inlined: first..inlined.len() as u32,
-        ends_stack: name.is_some_and(|name| settings.stop_at.iter().any(|stop| stop == name)),
     }
 }
 
@@ -174,11 +226,11 @@ fn place_in_binary(place: Place, module: &Module) -> String {
     format!("{}[{:x}]", module.short_name, address.unwrap_or(place.offset))
 }
 
-fn describe(function: &Function<'_>, fields: F, out: &mut Vec<u8>) {
+fn describe(function: &Function<'_>, fields: F, out: &mut Vec<u8>, offset: impl FnOnce(&mut Vec<u8>)) {
     if fields.contains(F::SYM) {
         out.text(" ").name(function.name.unwrap_or("[unknown]"));
         if fields.contains(F::SYMOFF) && function.name.is_some() {
-            out.text("+0x").hex(function.offset);
+            offset(out.text("+0x"));
         }
     }
     if fields.intersects(F::DSO | F::DSOFF) && !function.is_inlined {

@@ -5,12 +5,11 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use perfo_binary::{SourceFrame, Symbol};
 use perfo_data::CpuMode;
-use perfo_timeline::{Frame, ModuleId, Timeline};
+use perfo_timeline::{Frame, Memo, ModuleId, Scope, Timeline};
 
 use super::Shared;
 use super::cells::Step;
 use super::glossary::Glossary;
-use super::memo::{Memo, Scope};
 use crate::histogram::columns::keys::{Facet, Subject};
 use crate::histogram::profile::{CallIdentity, Values};
 use crate::histogram::{CallKey, Function, FunctionId, Value, short_name};
@@ -118,7 +117,7 @@ impl Resolved {
         let module = timeline.module(place.module);
         let symbol = module.symbol(place);
         let calls_need_source = query.call_graph.is_some_and(|graph| graph.key != CallKey::Function);
-        let may_be_inlined = || query.inline && module.binary().is_some_and(|binary| binary.debug_file().is_some());
+        let may_be_inlined = || query.inline && module.has_debug_information();
         let scope = match &symbol {
             // Frames without a symbol are shown by their address, which differs from process to process.
             None => Scope::Address,

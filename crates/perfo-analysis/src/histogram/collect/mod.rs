@@ -5,7 +5,6 @@ mod carry;
 pub(super) mod cells;
 mod code;
 pub(super) mod glossary;
-mod memo;
 mod observation;
 mod worker;
 

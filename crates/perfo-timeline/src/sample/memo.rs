@@ -5,7 +5,8 @@
 //! an answer that holds for a whole function is kept once.
 
 use foldhash::HashMap;
-use perfo_timeline::{Frame, Place};
+
+use crate::{Frame, Place};
 
 const RECENT_BITS: u32 = 13;
 
@@ -13,8 +14,8 @@ const RECENT_BITS: u32 = 13;
 type PlaceKey = (u64, u64);
 
 /// For which frames one answer holds.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Scope {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
     /// Those in the symbol with this index.
     Function(u32),
     /// Those at the same place.
@@ -23,7 +24,8 @@ pub(super) enum Scope {
     Address,
 }
 
-pub(super) struct Memo<V> {
+/// One thread's answers to one question about frames.
+pub struct Memo<V> {
     /// Each with the address for which it holds, if it does not for all.
     recent: Vec<Option<(PlaceKey, Option<u64>, V)>>,
     kept: HashMap<(PlaceKey, u64), V>,
@@ -36,8 +38,14 @@ impl<V> Default for Memo<V> {
 }
 
 impl<V: Copy> Memo<V> {
+    /// How many answers are kept.
+    pub fn kept_count(&self) -> usize {
+        self.kept.len()
+    }
+
+    /// The answer for `frame`, if it was asked for lately.
     #[inline]
-    pub(super) fn recent(&self, frame: &Frame) -> Option<V> {
+    pub fn recent(&self, frame: &Frame) -> Option<V> {
         let key = key_of(frame);
         let (known, address, value) = self.recent.get(slot(key))?.as_ref()?;
         (*known == key && address.is_none_or(|address| address == frame.address)).then_some(*value)
@@ -45,7 +53,7 @@ impl<V: Copy> Memo<V> {
 
     /// The answer that was kept for `scope`, or else what `find` gives. It becomes a recent one.
     #[inline]
-    pub(super) fn kept(&mut self, frame: &Frame, scope: Scope, find: impl FnOnce() -> V) -> V {
+    pub fn kept(&mut self, frame: &Frame, scope: Scope, find: impl FnOnce() -> V) -> V {
         let key = key_of(frame);
         let wide = match scope {
             Scope::Function(index) => ((index.into(), key.1 | 1 << 31 | 1), 0),
