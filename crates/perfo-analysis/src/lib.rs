@@ -11,3 +11,4 @@ pub mod profile;
 pub mod stat;
 pub mod system;
 pub mod trace;
+pub mod trace_text;

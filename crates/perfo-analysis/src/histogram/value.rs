@@ -12,7 +12,7 @@ use perfo_timeline::{ModuleId, NameId};
 pub struct FunctionId(pub(super) u32);
 
 /// A symbol, or a function inlined into one.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Function {
     /// Its name as it is shown.
     pub name: Arc<str>,
@@ -22,6 +22,13 @@ pub struct Function {
     pub start: u64,
     /// Whether it is only inlined into that symbol.
     pub inlined: bool,
+}
+
+impl std::hash::Hash for Function {
+    /// Names are long, and tell apart only the functions that are inlined into one symbol.
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        (self.module, self.start, self.inlined.then_some(&self.name)).hash(state);
+    }
 }
 
 /// The value of one sort key. Samples whose values are all equal share a row.

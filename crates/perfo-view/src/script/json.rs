@@ -6,7 +6,7 @@ use perfo_tracepoint::{FieldValue, Format, bpf_output};
 
 use super::fields::Fields as F;
 use super::frames::{Function, Look};
-use super::line::{Start, misc_letters, trace};
+use super::line::{Start, misc_letters};
 use super::{EventStyle, Worker};
 use crate::text::Append;
 
@@ -117,9 +117,7 @@ impl Worker<'_> {
             out.number(key, value);
         }
         if let Some((format, printer)) = style.tracepoint.as_ref().filter(|_| fields.contains(F::TRACE)) {
-            let mut text = Vec::new();
-            trace(printer, view, &mut text);
-            trace_fields(format, sample.raw, out.string("trace", text));
+            trace_fields(format, sample.raw, out.string("trace", self.trace_texts.of(printer, view)));
         }
         if fields.contains(F::IP) {
             out.pointer("ip", sample.ip).text(self.frames.single(&view.leaf(), Look::single(fields), timeline));

@@ -1,14 +1,14 @@
 //! A sample as perf's text.
 
-use perfo_data::{CpuMode, DataSource, RawRecord, RecordKind, Registers, SampleId, misc};
+use perfo_data::{DataSource, RawRecord, RecordKind, Registers, SampleId, misc};
 use perfo_timeline::SampleView;
-use perfo_tracepoint::{Printer, bpf_output};
+use perfo_tracepoint::bpf_output;
 
 use super::fields::Fields as F;
 use super::frames::Look;
 use super::{EventStyle, Worker};
 use crate::describe::local_time;
-use crate::text::{Append, page_size, printable};
+use crate::text::{Append, page_size};
 
 /// What the lines of samples and of other records both start with.
 pub(super) struct Start<'a> {
@@ -24,12 +24,12 @@ impl Worker<'_> {
     pub(super) fn start_line(&mut self, start: &Start<'_>, before_stack: bool, out: &mut Vec<u8>) {
         let (Start { fields, id, raw, name }, settings) = (start, &self.script.settings);
         if fields.contains(F::COMM) {
-            let name = printable(*name);
-            match (settings.narrow, before_stack) {
-                (true, _) => out.right(&name[..name.floor_char_boundary(8)], 8),
-                (_, true) => out.text(&*name),
-                _ => out.right(&*name, 16),
+            let (name, width) = match (settings.narrow, before_stack) {
+                (true, _) => (&name[..name.floor_char_boundary(8)], 8_usize),
+                (_, true) => (*name, 0),
+                _ => (*name, 16),
             };
+            out.repeated(b' ', width.saturating_sub(name.len())).name(name);
             out.push(b' ');
         }
         match (fields.contains(F::PID), fields.contains(F::TID)) {
@@ -80,7 +80,7 @@ impl Worker<'_> {
             out.repeated(b' ', 24);
         }
         if let Some((_, printer)) = style.tracepoint.as_ref().filter(|_| fields.contains(F::TRACE)) {
-            trace(printer, view, out);
+            out.text(self.trace_texts.of(printer, view));
         }
         self.memory_access(view, fields, out);
         if style.shows_stack {
@@ -166,17 +166,6 @@ impl Worker<'_> {
     pub(super) fn register_name(&self, number: u32) -> &'static str {
         self.script.register_names.get(number as usize).unwrap_or(&"unknown")
     }
-}
-
-/// Appends a tracepoint's own description of the sample.
-pub(super) fn trace(printer: &Printer, view: &SampleView<'_, '_>, out: &mut Vec<u8>) {
-    let mut name_function = |address, out: &mut Vec<u8>| {
-        let place = view.locate(CpuMode::Kernel, address).place;
-        let symbol = view.timeline.symbol(place)?;
-        out.name(symbol.name());
-        Some(place.offset.wrapping_sub(symbol.start))
-    };
-    printer.print(view.sample.raw, &mut name_function, out);
 }
 
 /// Whether perf names the `addr` of this event: it does for page faults, and for the target of a traced branch.

@@ -25,6 +25,7 @@ pub(crate) use gate::Keeper;
 pub(crate) use instructions::Code;
 use jiff::tz::TimeZone;
 pub(crate) use line::addr_has_symbol;
+use perfo_analysis::trace_text::TraceTexts;
 use perfo_data::{Header, Layout, Record, RecordKind, SampleId, SampleType};
 use perfo_timeline::{Frame, Item, RecordView, SampleView, Session, Slice, Stitcher, Thread};
 use perfo_tracepoint::{Format, Printer, TracingData};
@@ -133,6 +134,7 @@ struct Worker<'s> {
     frames: Frames<'s>,
     sources: Sources,
     code: Code,
+    trace_texts: TraceTexts,
     data_sources: HashMap<u64, String>,
     stack: Vec<Frame>,
     /// Lent to the thread whose turn it is.
@@ -219,6 +221,7 @@ impl<'s> Worker<'s> {
             frames: Frames::new(script),
             sources: Sources::default(),
             code: Code::default(),
+            trace_texts: TraceTexts::default(),
             data_sources: HashMap::default(),
             stack: Vec::new(),
             stitcher: None,

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use perfo_analysis::trace::captured_strings;
-use perfo_data::{Attr, CpuMode, Event};
+use perfo_analysis::trace_text::push_kernel_function;
+use perfo_data::{Attr, Event};
 use perfo_timeline::SampleView;
 use perfo_tracepoint::syscalls::{Arguments, Scene, Style, Syscall, Table};
 use perfo_tracepoint::text::push_quoted;
@@ -49,13 +50,7 @@ impl EventText {
             Body::Empty => {}
             Body::BpfOutput => bpf_output::print_line(raw, out),
             Body::PrintFmt(printer) => {
-                let mut symbols = |address, out: &mut Vec<u8>| {
-                    let place = view.locate(CpuMode::Kernel, address).place;
-                    let symbol = view.timeline.symbol(place)?;
-                    out.name(symbol.name());
-                    Some(place.offset.wrapping_sub(symbol.start))
-                };
-                printer.print(raw, &mut symbols, out);
+                printer.print(raw, &mut |address, out: &mut Vec<u8>| push_kernel_function(view, address, out), out);
             }
             Body::Call(syscall, fields, strings) => {
                 let values = std::array::from_fn(|at| fields.get(at).and_then(|field| field.u64(raw)).unwrap_or(0));

@@ -1,7 +1,6 @@
 //! One thread's share of a fold.
 
 use foldhash::HashMap;
-use perfo_data::CpuMode;
 use perfo_timeline::{Frame, SampleView, Stitcher};
 
 use super::branch_history::{self, HistorySums};
@@ -12,6 +11,7 @@ use crate::annotation::Hits;
 use crate::histogram::columns::keys::{Source, Subject};
 use crate::histogram::profile::{Part, Totals, Values};
 use crate::histogram::{Mode, Order, Query, Value};
+use crate::trace_text::TraceTexts;
 
 pub(super) struct Worker {
     cells: Cells,
@@ -32,6 +32,7 @@ pub(super) struct Worker {
     stack: Vec<u64>,
     text: String,
     trace: Vec<u8>,
+    trace_texts: TraceTexts,
 }
 
 /// What a stack adds to an observation.
@@ -62,6 +63,7 @@ impl Worker {
             stack: Vec::new(),
             text: String::new(),
             trace: Vec::new(),
+            trace_texts: TraceTexts::default(),
         }
     }
 
@@ -169,11 +171,22 @@ impl Worker {
                 append(seen, &mut self.text);
                 self.text.as_bytes()
             }
-            Source::Trace => describe(view, shared, &mut self.trace).unwrap_or(b"N/A"),
+            Source::Trace if shared.query.raw_trace => {
+                self.trace.clear();
+                shared
+                    .printers
+                    .get(view.event)
+                    .into_iter()
+                    .flatten()
+                    .for_each(|printer| printer.print_fields(raw, &mut self.trace));
+                &self.trace
+            }
+            Source::Trace => describe(view, shared, &mut self.trace_texts).unwrap_or(b"N/A"),
             Source::Field { event, .. } if *event != view.event => return Value::None,
             Source::Field { field, raw: is_raw, .. } => {
-                let described =
-                    (!is_raw && !shared.query.raw_trace).then(|| describe(view, shared, &mut self.trace)).flatten();
+                let described = (!is_raw && !shared.query.raw_trace)
+                    .then(|| describe(view, shared, &mut self.trace_texts))
+                    .flatten();
                 let value_of_field =
                     |word: &[u8]| Some(word.strip_prefix(field.name().as_bytes())?.strip_prefix(b"=")?.to_vec());
                 match described.and_then(|text| text.split(|&byte| byte == b' ').find_map(value_of_field)) {
@@ -242,19 +255,6 @@ impl Worker {
 }
 
 /// The text of a tracepoint's sample.
-fn describe<'b>(view: &SampleView<'_, '_>, shared: &Shared, buffer: &'b mut Vec<u8>) -> Option<&'b [u8]> {
-    let printer = shared.printers.get(view.event)?.as_ref()?;
-    let mut kernel_symbols = |address, out: &mut Vec<u8>| {
-        let place = view.locate(CpuMode::Kernel, address).place;
-        let symbol = view.timeline.symbol(place)?;
-        out.extend_from_slice(symbol.name().as_bytes());
-        Some(place.offset.wrapping_sub(symbol.start))
-    };
-    buffer.clear();
-    if shared.query.raw_trace {
-        printer.print_fields(view.sample.raw, buffer);
-    } else {
-        printer.print(view.sample.raw, &mut kernel_symbols, buffer);
-    }
-    Some(buffer)
+fn describe<'b>(view: &SampleView<'_, '_>, shared: &Shared, texts: &'b mut TraceTexts) -> Option<&'b [u8]> {
+    Some(texts.of(shared.printers.get(view.event)?.as_ref()?, view))
 }
