@@ -15,9 +15,12 @@ use crate::annotation::Throughput;
 pub(super) struct Labels {
     /// Its values stand in the spots, not in the contexts.
     pub(super) is_of_code: bool,
-    /// Each distinct value, in the order of the labels.
-    pub(super) entries: Vec<(Label, Value)>,
-    /// For each context or spot, the index of its entry.
+    /// Each distinct value, and its label.
+    values: Vec<Value>,
+    labels: Vec<Label>,
+    /// Their indexes, in the order of the labels.
+    order: Vec<u32>,
+    /// For each context or spot, the place of its label in that order.
     indexes: Vec<u32>,
 }
 
@@ -31,22 +34,36 @@ pub(super) struct Speller<'a> {
 
 impl Labels {
     /// Spells `values`: what each context, or each spot, has for `key`.
-    pub(super) fn new(key: &Key, values: impl Iterator<Item = Value>, speller: &Speller<'_>) -> Self {
-        let (values, mut indexes) = distinct(values);
-        let spell = |(index, &value): (usize, &Value)| (speller.spell(key, value), value, index);
-        let mut spelt: Vec<_> = values.par_iter().enumerate().with_min_len(2048).map(spell).collect();
+    pub(super) fn new(key: &Key, values: impl Iterator<Item = Value>, count: usize, speller: &Speller<'_>) -> Self {
+        let (values, mut indexes) = distinct(values, count);
+        let labels: Vec<_> = values.par_iter().with_min_len(2048).map(|&value| speller.spell(key, value)).collect();
+        let mut order: Vec<u32> = (0..values.len() as u32).collect();
         // Addresses are in order already, and this sort makes use of that.
-        spelt.par_sort_by(|left, right| {
-            left.0.cmp(&right.0).then_with(|| speller.origin(left.1).cmp(&speller.origin(right.1)))
+        order.par_sort_by(|&left, &right| {
+            let origin = |index: u32| speller.origin(values[index as usize]);
+            labels[left as usize].cmp(&labels[right as usize]).then_with(|| origin(left).cmp(&origin(right)))
         });
-        let mut places = vec![0; spelt.len()];
-        spelt.iter().zip(0..).for_each(|((_, _, index), place)| places[*index] = place);
+        let mut places = vec![0; order.len()];
+        order.iter().zip(0..).for_each(|(&index, place)| places[index as usize] = place);
         indexes.iter_mut().for_each(|index| *index = places[*index as usize]);
-        let entries = spelt.into_iter().map(|(label, value, _)| (label, value)).collect();
-        Self { is_of_code: key.code_facet().is_some(), entries, indexes }
+        Self { is_of_code: key.code_facet().is_some(), values, labels, order, indexes }
     }
 
-    /// The index of the entry of a cell or a caller.
+    /// How many distinct values there are.
+    pub(super) fn len(&self) -> usize {
+        self.values.len()
+    }
+
+    #[inline]
+    pub(super) fn label(&self, index: u32) -> &Label {
+        &self.labels[self.order[index as usize] as usize]
+    }
+
+    pub(super) fn value(&self, index: u32) -> Value {
+        self.values[self.order[index as usize] as usize]
+    }
+
+    /// The place in the order of the label of a cell or a caller.
     #[inline]
     pub(super) fn index(&self, context: u32, spot: u32) -> u32 {
         self.indexes[if self.is_of_code { spot } else { context } as usize]

@@ -175,6 +175,10 @@ impl Profile {
         }
     }
 
+    pub(super) fn cell_count(&self) -> usize {
+        self.cells.iter().map(Cells::len).sum()
+    }
+
     pub(super) fn cells(&self) -> impl Iterator<Item = Cell<'_>> {
         self.cells.iter().flat_map(Cells::iter)
     }
@@ -189,11 +193,12 @@ fn labels(glossaries: &[Glossary], speller: &Speller<'_>) -> Vec<Labels> {
             let values = glossaries
                 .iter()
                 .flat_map(|glossary| glossary.values.iter().skip(of_code(index)).step_by(of_code(keys.len())));
-            Labels::new(key, values.copied(), speller)
+            Labels::new(key, values.copied(), glossaries.iter().map(|glossary| glossary.spots as usize).sum(), speller)
         }
         None => Labels::new(
             key,
             (0..contexts.len() as u32).map(|context| contexts[context][1 + index - of_code(index)]),
+            contexts.len(),
             speller,
         ),
     };
@@ -202,7 +207,8 @@ fn labels(glossaries: &[Glossary], speller: &Speller<'_>) -> Vec<Labels> {
 
 /// Gives the cells of all threads common numbers, and returns the calls that those stand for.
 fn renumber(cells: &mut [Cells], glossaries: &[Glossary], query: &Query) -> Vec<CallIdentity> {
-    let (calls, numbers) = distinct(glossaries.iter().flat_map(|glossary| &glossary.calls).copied());
+    let count = glossaries.iter().map(|glossary| glossary.calls.len()).sum();
+    let (calls, numbers) = distinct(glossaries.iter().flat_map(|glossary| &glossary.calls).copied(), count);
     cells.par_iter_mut().enumerate().for_each(|(thread, cells)| {
         let first_spot: u32 = glossaries[..thread].iter().map(|glossary| glossary.spots).sum();
         let numbers = &numbers[glossaries[..thread].iter().map(|glossary| glossary.calls.len()).sum()..];

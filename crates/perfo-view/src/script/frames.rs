@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 use std::ops::Range;
 
 use perfo_binary::{SourceFrame, Symbol};
-use perfo_timeline::{Frame, Memo, Module, ModuleId, ModuleKind, Place, Scope, Timeline};
+use perfo_timeline::{Frame, Memo, Module, ModuleId, Place, Scope, Timeline};
 
 use super::fields::Fields as F;
 use super::{Script, json};
@@ -174,10 +174,7 @@ impl Texts {
         let names = if subject.has_inlined { module.inlined(place) } else { Vec::new() };
         let source = if fields.contains(F::SRCLINE) { module.source_frames(place) } else { Vec::new() };
         let image = (settings.kernel_path && module.is_kernel()).then(|| module.binary()?.file()?.to_str()).flatten();
-        // perf has the path of a kernel module only from the table of build-ids.
-        let is_unlisted_module = matches!(module.kind, ModuleKind::KernelModule { .. })
-            && !script.listed_paths.contains(module.path().as_encoded_bytes());
-        let path = image.unwrap_or(if is_unlisted_module { &module.short_name } else { &module.long_name });
+        let path = image.unwrap_or(&module.long_name);
         let is_mapped = place.module != ModuleId::UNKNOWN;
 
         let (text, mut gap) = (&mut self.bytes, None);

@@ -17,7 +17,7 @@ use std::sync::{Mutex, PoisonError};
 
 use fields::Fields;
 pub use fields::{FieldChoice, FieldError};
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use frames::Frames;
 pub(crate) use frames::source_line;
 pub use gate::Gate;
@@ -109,8 +109,6 @@ pub struct Script {
     settings: Settings,
     events: Vec<EventStyle>,
     layout: Layout,
-    /// The binaries in the recording's table of build-ids.
-    listed_paths: HashSet<Vec<u8>>,
     register_names: &'static [&'static str],
     /// What turns a sample's time into nanoseconds since 1970, and the local time zone.
     wall_clock: Option<(u64, TimeZone)>,
@@ -169,7 +167,6 @@ impl Script {
         Ok(Self {
             events: events.collect(),
             settings,
-            listed_paths: features.build_ids.iter().map(|entry| entry.path.clone()).collect(),
             layout: Layout::new(&header.events),
             register_names: perfo_data::register_names(features.arch.as_deref().unwrap_or_default()),
             wall_clock: reference.map(|it| (it.wall_clock.wrapping_sub(it.clock), TimeZone::system())),

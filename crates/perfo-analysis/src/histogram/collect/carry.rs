@@ -18,7 +18,7 @@ impl Collector {
     pub fn finish_after(self, before: &Profile, timeline: &Timeline) -> Profile {
         let (query, dictionary) = (self.shared.query, self.shared.dictionary);
         let mut copier = Copier { before, to: &dictionary, glossary: Glossary::default(), known: Default::default() };
-        let mut cells = Cells::new(query.columns.tallies.len());
+        let mut cells = Cells::new(query.columns.tallies.len(), 0);
         let mut totals: Vec<_> = before.totals().iter().map(faded_filtered_out).collect();
         let (mut fade, mut stack) = (Fade::default(), Vec::new());
         for cell in before.cells() {
@@ -83,8 +83,7 @@ impl Copier<'_> {
             Kind::Context => to.contexts.intern(&values(&from.contexts[number])[..], Values::from_slice),
             Kind::Spot => {
                 let of_code = before.labels.iter().filter(|labels| labels.is_of_code);
-                self.glossary
-                    .spot(values(&of_code.map(|labels| labels.entries[labels.index(0, number) as usize].1).collect()))
+                self.glossary.spot(values(&of_code.map(|labels| labels.value(labels.index(0, number))).collect()))
             }
             Kind::Call => {
                 let call = match before.calls[number as usize] {

@@ -45,11 +45,17 @@ pub(in crate::histogram) struct Cells {
     first_of_spot: Vec<(u32, u32)>,
     hasher: foldhash::fast::RandomState,
     tallies: usize,
+    count: usize,
 }
 
 impl Cells {
-    pub(super) fn new(tallies: usize) -> Self {
-        Self { tallies, ..Self::default() }
+    /// Room for `words` costs nothing until it is used, and spares the copies that growing makes.
+    pub(super) fn new(tallies: usize, words: usize) -> Self {
+        Self { tallies, words: Vec::with_capacity(words), ..Self::default() }
+    }
+
+    pub(in crate::histogram) fn len(&self) -> usize {
+        self.count
     }
 
     /// The sums of a cell, which start at zero.
@@ -59,6 +65,7 @@ impl Cells {
         let start =
             if stack.is_empty() { self.find_without_stack(head, context, spot) } else { self.find(head, stack) };
         if start == self.words.len() {
+            self.count += 1;
             self.words.push(stack.len() as u64);
             self.words.resize(start + 1 + self.tallies, 0);
             self.words.push(head);

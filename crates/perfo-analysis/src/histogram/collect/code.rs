@@ -29,8 +29,9 @@ pub(super) struct Site {
     pub(super) step: u64,
     /// Where the steps of the functions inlined there start and end in [`Resolved::inlined`].
     inlined: (u32, u32),
-    /// The number of its name, if that matches the parent pattern.
-    pub(super) as_parent: Option<u32>,
+    /// The number of its name, if it `is_parent`.
+    pub(super) name: u32,
+    pub(super) is_parent: bool,
     pub(super) has_symbol: bool,
     pub(super) hides_callees: bool,
 }
@@ -140,10 +141,12 @@ impl Resolved {
             let matching = |pattern: &Option<regex_lite::Regex>| {
                 pattern.as_ref().and_then(|pattern| Some(symbol.as_ref()?.name()).filter(|name| pattern.is_match(name)))
             };
+            let parent = matching(&query.parent).map(|name| shared.dictionary.text(name));
             Site {
                 step: shared.step(&code, timeline, &mut self.glossary),
                 inlined: (start, self.inlined.len() as u32),
-                as_parent: matching(&query.parent).map(|name| shared.dictionary.text(name)),
+                name: parent.unwrap_or(0),
+                is_parent: parent.is_some(),
                 has_symbol: symbol.is_some(),
                 hides_callees: matching(&query.ignore_callees).is_some(),
             }

@@ -45,10 +45,10 @@ struct Findings {
 }
 
 impl Worker {
-    pub(super) fn new(query: &Query, events: usize) -> Self {
+    pub(super) fn new(query: &Query, events: usize, room: usize) -> Self {
         let tallies = query.columns.tallies.len();
         Self {
-            cells: Cells::new(tallies),
+            cells: Cells::new(tallies, room),
             totals: vec![Totals::new(tallies); events],
             hits: Hits::default(),
             stitcher: None,
@@ -232,9 +232,9 @@ impl Worker {
         findings.stand_in = innermost.map(|index| self.frames[index]);
         let first = innermost.unwrap_or(0);
         if query.parent.is_some() {
-            let mut parents = self.sites[first..].iter().filter(|site| site.as_parent.is_some());
+            let mut parents = self.sites[first..].iter().filter(|site| site.is_parent);
             let parent = if query.order == Order::Callee { parents.next() } else { parents.next_back() };
-            findings.parent = parent.and_then(|site| site.as_parent).map(Value::Text);
+            findings.parent = parent.map(|site| Value::Text(site.name));
         }
 
         if query.children || query.call_graph.is_some() {

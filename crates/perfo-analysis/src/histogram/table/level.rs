@@ -97,18 +97,20 @@ impl Level {
             profile.labels[..keys].iter().partition(|labels| labels.is_of_code);
         let mut level = Self {
             keys,
-            entries: Vec::new(),
+            entries: Vec::with_capacity(profile.spots),
             links: Links::default(),
             context_classes: classes(&of_contexts, profile.events.len()),
             spot_classes: classes(&of_spots, profile.spots),
             first_rows: vec![(NONE, NONE); profile.spots],
             other_rows: HashMap::default(),
-            sums: Vec::new(),
+            sums: Vec::with_capacity(profile.spots * members * tallies.len()),
             stride: members * tallies.len(),
         };
         let with_callees: Vec<_> = (0..tallies.len()).filter(|&tally| tallies[tally].with_callees).collect();
         let wants_links = query.call_graph.is_some() && keys == profile.labels.len();
-        let (words, mut links) = (query.words_per_step(), Vec::new());
+        let links_of = |(_, cell): &(usize, Cell<'_>)| if query.children { 1 + cell.stack.len() } else { 1 };
+        let mut links = Vec::with_capacity(if wants_links { cells.iter().map(links_of).sum() } else { 0 });
+        let words = query.words_per_step();
 
         for (&(member, cell), number) in cells.iter().zip(0..) {
             let depth = if query.children { cell.stack.len() / words } else { 0 };
@@ -170,9 +172,9 @@ fn classes(keys: &[&Labels], count: usize) -> Vec<u32> {
     let indexes = |labels: &'_ Labels| (0..count as u32).map(|number| labels.index(number, number)).collect::<Vec<_>>();
     // Most labels of the key with the most of them occur with one label of each other key, and need no sorting.
     let mut keys = keys.to_vec();
-    keys.sort_by_key(|labels| std::cmp::Reverse(labels.entries.len()));
+    keys.sort_by_key(|labels| std::cmp::Reverse(labels.len()));
     let Some((first, others)) = keys.split_first() else { return vec![0; count] };
-    let (mut classes, mut used) = (indexes(first), first.entries.len());
+    let (mut classes, mut used) = (indexes(first), first.len());
     for labels in others {
         let (mut usual, mut unusual) = (vec![NONE; used], Vec::new());
         for (number, (&class, index)) in classes.iter().zip(indexes(labels)).enumerate() {
@@ -182,7 +184,7 @@ fn classes(keys: &[&Labels], count: usize) -> Vec<u32> {
                 _ => unusual.push((number, (class, index))),
             }
         }
-        let (pairs, new_classes) = distinct(unusual.iter().map(|(_, pair)| *pair));
+        let (pairs, new_classes) = distinct(unusual.iter().map(|(_, pair)| *pair), unusual.len());
         unusual.iter().zip(new_classes).for_each(|((number, _), class)| classes[*number] = used as u32 + class);
         used += pairs.len();
     }

@@ -98,7 +98,8 @@ impl Profile {
         let columns = self.columns();
         let member_of = |event: &usize| arrangement.events.iter().position(|member| member == event);
         let members: Vec<_> = self.events.iter().map(member_of).collect();
-        let cells: Vec<_> = self.cells().filter_map(|cell| Some((members[cell.context as usize]?, cell))).collect();
+        let mut cells = Vec::with_capacity(self.cell_count());
+        cells.extend(self.cells().filter_map(|cell| Some((members[cell.context as usize]?, cell))));
         let unseen = |&event: &usize| match arrangement.relative {
             true => vec![0; columns.tallies.len()],
             false => self.totals()[event].filtered_out.clone(),
@@ -194,12 +195,12 @@ impl<'p> Table<'p> {
     /// What `row` shows for a key.
     #[inline]
     pub fn label(&self, row: Row, key: usize) -> &'p Label {
-        &self.entry(row, key).0
+        self.profile.labels[key].label(self.label_index(row, key))
     }
 
     /// The value behind that label.
     pub fn value(&self, row: Row, key: usize) -> Value {
-        self.entry(row, key).1
+        self.profile.labels[key].value(self.label_index(row, key))
     }
 
     /// What `row` shows for a metric and a member.
@@ -265,9 +266,8 @@ impl<'p> Table<'p> {
     }
 
     #[inline]
-    fn entry(&self, row: Row, key: usize) -> &'p (Label, Value) {
-        let all = &self.profile.labels;
-        &all[key].entries[self.labels[row.index as usize * all.len() + key] as usize]
+    fn label_index(&self, row: Row, key: usize) -> u32 {
+        self.labels[row.index as usize * self.profile.labels.len() + key]
     }
 }
 
