@@ -15,6 +15,8 @@ const PIECE_SIZE: usize = 64 << 10;
 /// Where time runs backward another ring's records begin. A piece of this length ends there.
 const SHORTEST_RUN: usize = 8 << 10;
 
+const AUXTRACE_SIZE: usize = 40;
+
 /// The user frames of deferred callchains, in the recording's byte order, by thread and cookie.
 pub(crate) type DeferredChains = HashMap<(i32, u64), (Moment, Box<[u8]>)>;
 
@@ -101,7 +103,8 @@ impl Scanner {
             return;
         }
         let summary = &mut self.summary;
-        summary.has_hardware_trace |= matches!(record.kind, K::AUXTRACE | K::AUXTRACE_INFO);
+        // One fork of perf 3.3 gave this number to a record of text, which has another size.
+        summary.has_hardware_trace |= record.kind == K::AUXTRACE && record.body().len() == AUXTRACE_SIZE;
         if !matches!(record.kind, K::LOST | K::LOST_SAMPLES | K::CALLCHAIN_DEFERRED) {
             return;
         }
