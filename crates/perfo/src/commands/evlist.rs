@@ -43,7 +43,7 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> anyhow::Result<ExitC
     if !args.trace_fields && header.events.iter().any(|event| event.attr.kind == perfo_data::Attr::TRACEPOINT) {
         writeln!(out, "# Tip: use 'perf evlist --trace-fields' to show fields for tracepoint events")?;
     }
-    if !args.group && header.features.groups.iter().any(|group| group.members > 1) {
+    if !args.group && header.data.is_some() && header.features.groups.iter().any(|group| group.members > 1) {
         writeln!(out, "# Tip: use 'perf evlist -g' to show group information")?;
     }
     out.finish()?;

@@ -62,6 +62,8 @@ macro_rules! until {
 #[unsafe(no_mangle)]
 #[inline(never)]
 fn noploop(deadline: Instant) {
+    // Scripts look for the task by this name; under another it still does its job.
+    let _ = rustix::thread::set_name(c"perf-noploop");
     until!(deadline, step => black_box(step));
 }
 
