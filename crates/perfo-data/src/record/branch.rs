@@ -69,6 +69,11 @@ impl<'a> BranchStack<'a> {
         })
     }
 
+    /// The kernel's three words for each branch.
+    pub fn words(&self) -> Words<'a> {
+        self.entries
+    }
+
     /// How many branches there are.
     pub fn len(&self) -> usize {
         self.entries.len() / 3

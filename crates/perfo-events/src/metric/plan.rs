@@ -17,6 +17,24 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// A recording holds no metrics, so this finds those that the names of its events allow.
+    pub fn for_recorded<'a>(
+        catalog: &Catalog,
+        events: impl Iterator<Item = &'a mut EventSpec>,
+        options: PlanOptions,
+    ) -> Self {
+        let recognise = |spec: &'a mut EventSpec| {
+            let parsed = catalog.parse(&spec.name).into_iter().flatten().flat_map(|group| group.events).next();
+            if let Some(EventSpec { generic: generic @ Some(_), pmu, class, .. }) = parsed {
+                (spec.generic, spec.pmu, spec.class) = (generic, pmu, class);
+            }
+            &*spec
+        };
+        let mut plan = Self::default();
+        plan.derive(catalog, &events.map(recognise).collect::<Vec<_>>(), options, |_| true);
+        plan
+    }
+
     /// Adds the metrics and groups of metrics in `names`, which may have wildcards.
     pub fn add_named(&mut self, catalog: &Catalog, names: &[&str], options: PlanOptions) -> Result<(), MetricError> {
         let all = &catalog.tables().metrics;

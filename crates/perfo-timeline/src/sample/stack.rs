@@ -1,8 +1,8 @@
 //! The call stack of a sample, from whichever source it was recorded with.
 
-use perfo_data::{BranchSampleType, CpuMode, SampleType, Words, context};
+use perfo_data::{BranchSampleType, CpuMode, Record, SampleType, Words, context};
 
-use super::{Frame, SampleView};
+use super::{Frame, RecordView, SampleView};
 use crate::{Mapping, Maps};
 
 impl SampleView<'_, '_> {
@@ -16,6 +16,15 @@ impl SampleView<'_, '_> {
         } else if self.attr.sample_type.contains(SampleType::STACK_USER) {
             self.replace_user_frames_by_unwinding(frames);
         }
+    }
+
+    /// As [`Self::stack`], but where the kernel deferred the user frames, it returns their cookie instead.
+    pub fn undeferred_stack(&mut self, frames: &mut Vec<Frame>) -> Option<u64> {
+        self.stack(frames);
+        let mut from_end = self.sample.callchain.iter().rev();
+        let (Some(cookie), Some(context::USER_DEFERRED)) = (from_end.next(), from_end.next()) else { return None };
+        frames.retain(|frame| frame.mode != CpuMode::User);
+        Some(cookie)
     }
 
     fn replace_user_frames_by_unwinding(&mut self, frames: &mut Vec<Frame>) {
@@ -49,13 +58,7 @@ impl SampleView<'_, '_> {
                 && let Some(cookie) = entries.next()
                 && let Some((_, chain)) = self.deferred.get(&(self.sample.id.tid, cookie))
             {
-                // Its own markers are passed over, so that a crafted chain cannot defer to itself.
-                let chain = Words::new(chain, self.record.endian).iter().filter(|&address| address < context::FIRST);
-                for (depth, address) in chain.enumerate() {
-                    let mut frame = Frame::new(address, mode, side.find(address));
-                    frame.place.is_return = depth > 0;
-                    frames.push(frame);
-                }
+                push_deferred(Words::new(chain, self.record.endian), side.maps, frames);
             }
         }
     }
@@ -68,6 +71,26 @@ impl SampleView<'_, '_> {
             None => frames.extend(branches.iter().next().map(|latest| self.locate(CpuMode::User, latest.to))),
         }
         frames.extend(branches.iter().map(|call| self.locate(CpuMode::User, call.from)));
+    }
+}
+
+impl RecordView<'_, '_> {
+    /// If it holds deferred user frames, replaces `frames` with them and returns their cookie.
+    pub fn deferred_stack(&self, frames: &mut Vec<Frame>) -> Option<u64> {
+        let Ok(Record::DeferredCallchain { cookie, callchain }) = Record::parse(&self.record) else { return None };
+        frames.clear();
+        push_deferred(callchain, self.timeline.task(self.id.pid, self.id.tid, self.moment).maps, frames);
+        Some(cookie)
+    }
+}
+
+fn push_deferred(chain: Words<'_>, maps: &Maps, frames: &mut Vec<Frame>) {
+    let mut side = Side::new(CpuMode::User, maps);
+    // Its own markers are passed over, so that a crafted chain cannot defer to itself.
+    for (depth, address) in chain.iter().filter(|&address| address < context::FIRST).enumerate() {
+        let mut frame = Frame::new(address, CpuMode::User, side.find(address));
+        frame.place.is_return = depth > 0;
+        frames.push(frame);
     }
 }
 

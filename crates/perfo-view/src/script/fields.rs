@@ -2,6 +2,8 @@
 
 use perfo_data::{Attr, Header, SampleType as S};
 
+use super::counters::BranchCounters;
+
 bitflags::bitflags! {
     /// A set of fields.
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -60,7 +62,6 @@ use Fields as F;
 impl Fields {
     /// Those that walk the code between branches.
     pub(super) const BLOCKS: Self = Self::BRSTACKINSN.union(Self::BRSTACKINSNLEN).union(Self::BRSTACKDISASM);
-    const LEFT_OUT: Self = Self::METRIC.union(Self::BRCNTR);
     const LOCATION: Self = Self::IP.union(Self::SYM).union(Self::SYMOFF).union(Self::DSO);
 
     fn label(self) -> String {
@@ -69,7 +70,7 @@ impl Fields {
 }
 
 /// Fields that a sample must have been recorded with: any of which sample types, and the option of `record`.
-const RECORDED: [(Fields, S, &str); 15] = [
+const RECORDED: [(Fields, S, &str); 16] = [
     (F::PID.union(F::TID), S::TID, "perf's default sample fields"),
     (F::TIME.union(F::TOD), S::TIME, "-T"),
     (F::CPU, S::CPU, "--sample-cpu"),
@@ -85,10 +86,11 @@ const RECORDED: [(Fields, S, &str); 15] = [
     (F::CODE_PAGE_SIZE, S::CODE_PAGE_SIZE, "--code-page-size"),
     (F::CGROUP, S::CGROUP, "--all-cgroups"),
     (F::BLOCKS, S::BRANCH_STACK, "-b"),
+    (F::METRIC, S::READ, "-e '{EVENT,...}:S'"),
 ];
 
 /// Fields that only add to one of some others.
-const DEPENDENT: [(Fields, Fields); 2] = [(F::SYMOFF, F::SYM), (F::SRCLINE, F::IP)];
+const DEPENDENT: [(Fields, Fields); 3] = [(F::SYMOFF, F::SYM), (F::SRCLINE, F::IP), (F::BRCNTR, F::BLOCKS)];
 
 /// The kinds of event that `-F KIND:` can choose. Any other is of the last kind.
 const KINDS: [&str; 7] = ["hw", "sw", "trace", "raw", "break", "synth", ""];
@@ -129,9 +131,6 @@ pub enum FieldError {
         /// The option of `record` that adds its data.
         option: &'static str,
     },
-    /// The field is left out of perfo.
-    #[error("field '{0}' is not supported")]
-    Unsupported(String),
 }
 
 /// What the `-F` options have asked of one kind of event.
@@ -149,7 +148,7 @@ pub struct FieldChoice([Wish; KINDS.len()]);
 impl FieldChoice {
     /// The name of every field.
     pub fn names() -> impl Iterator<Item = String> {
-        (Fields::all() - Fields::LEFT_OUT).iter().map(Fields::label)
+        Fields::all().iter().map(Fields::label)
     }
 
     /// Applies one option: `[KIND:]FIELD,...`, or the same with `+` or `-` before each field.
@@ -172,7 +171,6 @@ impl FieldChoice {
         }
         let asked = plain | added;
         let wishes = match kind {
-            _ if asked.intersects(F::LEFT_OUT) => return Err(FieldError::Unsupported((asked & F::LEFT_OUT).label())),
             None if !adjusts && plain.is_empty() => return Err(FieldError::Empty),
             None => &mut self.0[..],
             Some(kind) if kind != "trace" && asked.contains(F::TRACE) => {
@@ -220,6 +218,9 @@ impl FieldChoice {
         };
         if asked.contains(F::TOD) && header.features.clock_reference.is_none() {
             return not_recorded(F::TOD, "-k mono");
+        }
+        if asked.contains(F::BRCNTR) && BranchCounters::of(header).is_none() {
+            return not_recorded(F::BRCNTR, "-j any,counter");
         }
         match RECORDED.into_iter().find(|(group, ..)| group.intersects(asked - granted)) {
             Some((group, _, option)) => not_recorded(group & asked, option),

@@ -63,6 +63,9 @@ impl Worker<'_> {
         for branch in view.sample.branches.iter().take(most).rev().filter(|branch| branch.from != 0) {
             let count = self.block(start.unwrap_or(branch.from), branch.from, view, fields, out);
             cycles += u64::from(branch.cycles);
+            if let Some(counters) = self.script.branch_counters.filter(|_| fields.contains(F::BRCNTR)) {
+                counters.write(branch.counters, out);
+            }
             outcome(&branch, cycles, count.filter(|_| start.is_some()), out);
             start = Some(branch.to);
         }

@@ -1,7 +1,7 @@
 //! A sample as perf's text.
 
 use perfo_data::{DataSource, RawRecord, RecordKind, Registers, SampleId, misc};
-use perfo_timeline::SampleView;
+use perfo_timeline::{RecordView, SampleView, Timeline};
 use perfo_tracepoint::bpf_output;
 
 use super::fields::Fields as F;
@@ -84,10 +84,7 @@ impl Worker<'_> {
         }
         self.memory_access(view, fields, out);
         if style.shows_stack {
-            out.push(b'\n');
-            self.frames.stack(&self.stack, Look::in_stack(fields), timeline, |address, text| {
-                out.text("\t").address(address).text(text).text("\n");
-            });
+            self.stack_lines(fields, timeline, out);
         } else if fields.contains(F::IP) {
             out.text(" ").address(sample.ip).text(self.frames.single(&view.leaf(), Look::single(fields), timeline));
         }
@@ -96,6 +93,54 @@ impl Worker<'_> {
         if fields.contains(F::SRCCODE) {
             self.source_code(view.leaf(), view, out);
         }
+        if fields.contains(F::METRIC) {
+            self.note_member(view, &Start { fields, id: sample.id, raw: view.record, name });
+        }
+    }
+
+    fn note_member(&mut self, view: &SampleView<'_, '_>, start: &Start<'_>) {
+        let mut reading = std::mem::take(&mut self.reading);
+        if reading.moment.replace(view.moment).is_none() {
+            reading.start.clear();
+            self.start_line(start, false, &mut reading.start);
+            // A member that did not advance never comes.
+            reading.changes = vec![None; self.script.events.len()];
+            let members = view.sample.counts.iter().filter_map(|count| self.script.layout.event_of_id(count.id));
+            members.for_each(|event| reading.changes[event] = Some(0));
+        }
+        reading.changes[view.event] = Some(view.sample.period);
+        self.reading = reading;
+    }
+
+    #[inline]
+    fn stack_lines(&mut self, fields: F, timeline: &Timeline, out: &mut Vec<u8>) {
+        out.push(b'\n');
+        self.frames.stack(&self.stack, Look::in_stack(fields), timeline, |address, text| {
+            out.text("\t").address(address).text(text).text("\n");
+        });
+        if let Some(cookie) = self.cookie.take() {
+            let shown = |field, text| if fields.contains(field) { text } else { "" };
+            out.text("\t")
+                .address(cookie)
+                .text(shown(F::SYM, " (cookie)"))
+                .text(shown(F::DSO, " ([unknown])"))
+                .text("\n");
+        }
+    }
+
+    /// The user frames that the kernel wrote after their samples.
+    pub(super) fn deferred_stack(&mut self, view: &RecordView<'_, '_>, out: &mut Vec<u8>) {
+        let (id, timeline, style) = (view.id, view.timeline, &self.script.events[view.event.unwrap_or(0)]);
+        let (thread, chosen) = (timeline.task(id.pid, id.tid, view.moment).thread, &self.script.settings.gate.samples);
+        let is_chosen = chosen.admits_time_and_cpu(&id) && chosen.admits_thread(&thread, timeline);
+        let Some(cookie) = view.deferred_stack(&mut self.stack).filter(|_| is_chosen) else { return };
+        let start = Start { fields: style.fields, id, raw: &view.record, name: &timeline.name(thread.name) };
+        self.start_line(&start, style.shows_stack, out);
+        out.text("DEFERRED CALLCHAIN [cookie: ").hex(cookie).text("]");
+        if style.shows_stack {
+            self.stack_lines(style.fields, timeline, out);
+        }
+        out.push(b'\n');
     }
 
     #[inline]

@@ -4,6 +4,8 @@
 //! A slice starts from the latest one known, and is formatted again in the rare case that this proves wrong.
 
 mod branches;
+mod counters;
+mod dlfilter;
 mod fields;
 mod frames;
 mod gate;
@@ -15,6 +17,8 @@ mod source;
 use std::io::{self, Write};
 use std::sync::{Mutex, PoisonError};
 
+use counters::{BranchCounters, GroupReading};
+pub use dlfilter::{Filter, FilterError};
 use fields::Fields;
 pub use fields::{FieldChoice, FieldError};
 use foldhash::HashMap;
@@ -27,7 +31,8 @@ use jiff::tz::TimeZone;
 pub(crate) use line::addr_has_symbol;
 use perfo_analysis::trace_text::TraceTexts;
 use perfo_data::{Header, Layout, Record, RecordKind, SampleId, SampleType};
-use perfo_timeline::{Frame, Item, RecordView, SampleView, Session, Slice, Stitcher, Thread};
+use perfo_events::{Catalog, EventSpec, Plan, PlanOptions, PlannedMetric};
+use perfo_timeline::{Frame, Item, Moment, RecordView, SampleView, Session, Slice, Stitcher, Thread};
 use perfo_tracepoint::{Format, Printer, TracingData};
 pub(crate) use source::Sources;
 
@@ -79,6 +84,8 @@ pub struct Settings {
     pub json: bool,
     /// Restore the callers that a full ring of branch records has lost, from earlier samples.
     pub stitch: bool,
+    /// Show deferred user frames where they were recorded, and not with their samples.
+    pub deferred_apart: bool,
     /// Spell out each record before its line.
     pub dump: Option<Dump>,
 }
@@ -92,6 +99,9 @@ pub enum Error {
     /// The output cannot be written.
     #[error("cannot write the output")]
     Write(#[from] io::Error),
+    /// A filter failed.
+    #[error(transparent)]
+    Filter(#[from] FilterError),
 }
 
 /// How the samples of one event are printed.
@@ -110,6 +120,8 @@ pub struct Script {
     events: Vec<EventStyle>,
     layout: Layout,
     register_names: &'static [&'static str],
+    metrics: Vec<PlannedMetric>,
+    branch_counters: Option<BranchCounters>,
     /// What turns a sample's time into nanoseconds since 1970, and the local time zone.
     wall_clock: Option<(u64, TimeZone)>,
 }
@@ -135,8 +147,12 @@ struct Worker<'s> {
     trace_texts: TraceTexts,
     data_sources: HashMap<u64, String>,
     stack: Vec<Frame>,
+    /// What stands for the deferred part of `stack`.
+    cookie: Option<u64>,
     /// Lent to the thread whose turn it is.
     stitcher: Option<Stitcher>,
+    dumped: Option<Moment>,
+    reading: GroupReading,
     assumed: Carry,
     carry: Carry,
     /// For each output, the text of the current slice and how many samples that is.
@@ -151,6 +167,17 @@ impl Script {
         let formats = features.tracing_data.as_deref().and_then(|bytes| TracingData::parse(bytes).ok());
         let width = header.events.iter().map(|event| printable(&event.name).len()).max().unwrap_or(0);
         let wants_wall_clock = fields.iter().any(|fields| fields.contains(Fields::TOD));
+        let mut metrics = Vec::new();
+        if fields.iter().any(|fields| fields.contains(Fields::METRIC)) {
+            let spec = |(origin, it): (usize, &perfo_data::Event)| EventSpec {
+                name: it.name.clone(),
+                attr: it.attr.clone(),
+                origin,
+                ..EventSpec::default()
+            };
+            let mut specs: Vec<_> = header.events.iter().enumerate().map(spec).collect();
+            metrics = Plan::for_recorded(&Catalog::new(), specs.iter_mut(), PlanOptions::default()).metrics;
+        }
         let events = header.events.iter().zip(fields).map(|(event, fields)| {
             let formats = formats.as_ref().filter(|_| event.attr.kind == perfo_data::Attr::TRACEPOINT);
             let has_stack = event.attr.sample_type.contains(SampleType::CALLCHAIN);
@@ -166,6 +193,8 @@ impl Script {
         let reference = features.clock_reference.as_ref().filter(|_| wants_wall_clock);
         Ok(Self {
             events: events.collect(),
+            metrics,
+            branch_counters: BranchCounters::of(header),
             settings,
             layout: Layout::new(&header.events),
             register_names: perfo_data::register_names(features.arch.as_deref().unwrap_or_default()),
@@ -208,6 +237,47 @@ impl Script {
         session.stream(|| Worker::new(self, count), prepare, commit)?;
         Ok(totals)
     }
+
+    /// As [`Self::write`], for the samples that `filter` keeps. It sees them in order, and may print between them.
+    pub fn write_filtered<W: Write + Send>(
+        &self,
+        session: &mut Session,
+        outputs: &mut [W],
+        filter: &mut Filter,
+    ) -> Result<Vec<u64>, Error> {
+        let (mut worker, mut totals, mut text) = (Worker::new(self, 0), vec![0; outputs.len()], Vec::new());
+        worker.stitcher = Stitcher::new(session.header()).filter(|_| self.settings.stitch);
+        worker.carry.is_on = self.settings.gate.switch.on.is_none();
+        filter.start()?;
+        session.for_each(|item| {
+            let index = event_of(&item).min(outputs.len().saturating_sub(1));
+            worker.before(&item, &mut text);
+            match item {
+                Item::Sample(view) => {
+                    let admitted = worker.keeper.admits(view, &mut worker.carry.is_on);
+                    if filter.admits(view, &self.events[view.event].name, admitted)? {
+                        totals[index] += u64::from(worker.sample(view, &mut text));
+                    }
+                }
+                Item::Other(view) => worker.other(view, &mut text),
+            }
+            outputs[index].write_all(&text)?;
+            text.clear();
+            worker.frames.trim();
+            Ok::<_, Error>(outputs[index].flush()?)
+        })?;
+        worker.reading.conclude(&self.metrics, &mut text);
+        outputs.iter_mut().take(1).try_for_each(|output| output.write_all(&text).and_then(|()| output.flush()))?;
+        filter.stop()?;
+        Ok(totals)
+    }
+}
+
+fn event_of(item: &Item<'_, '_, '_>) -> usize {
+    match item {
+        Item::Sample(view) => view.event,
+        Item::Other(view) => view.event.unwrap_or(0),
+    }
 }
 
 impl<'s> Worker<'s> {
@@ -221,7 +291,10 @@ impl<'s> Worker<'s> {
             trace_texts: TraceTexts::default(),
             data_sources: HashMap::default(),
             stack: Vec::new(),
+            cookie: None,
             stitcher: None,
+            dumped: None,
+            reading: GroupReading::default(),
             assumed: Carry::default(),
             carry: Carry::default(),
             texts: vec![Default::default(); outputs],
@@ -236,36 +309,57 @@ impl<'s> Worker<'s> {
             text.clear();
             *samples = 0;
         }
-        let (settings, last) = (&self.script.settings, texts.len().saturating_sub(1));
-        let mut dumped = None;
+        let last = texts.len().saturating_sub(1);
+        self.dumped = None;
         slice.for_each(|item| {
-            let event = match &item {
-                Item::Sample(view) => view.event,
-                Item::Other(view) => view.event.unwrap_or(0),
-            };
-            let Some((out, samples)) = texts.get_mut(event.min(last)) else { return };
-            // A sample that reads a group comes once for each member.
-            if let Some(dump) = settings.dump.as_ref().filter(|_| dumped.replace(item.moment()) != Some(item.moment()))
-            {
-                dump.item(&item, out);
-            }
+            let Some((out, samples)) = texts.get_mut(event_of(&item).min(last)) else { return };
+            self.before(&item, out);
             match item {
-                Item::Sample(view) => *samples += u64::from(self.sample(view, out)),
-                Item::Other(view) if settings.records.contains(&view.record.kind) => self.record(view, out),
-                Item::Other(_) => {}
+                Item::Sample(view) => {
+                    *samples += u64::from(self.keeper.admits(view, &mut self.carry.is_on) && self.sample(view, out));
+                }
+                Item::Other(view) => self.other(view, out),
             }
         });
+        texts.iter_mut().take(1).for_each(|(out, _)| self.reading.conclude(&self.script.metrics, out));
         self.texts = texts;
+    }
+
+    /// Appends what comes between the last line and that of `item`.
+    #[inline]
+    fn before(&mut self, item: &Item<'_, '_, '_>, out: &mut Vec<u8>) {
+        if self.reading.moment.is_some_and(|moment| moment != item.moment()) {
+            self.reading.conclude(&self.script.metrics, out);
+        }
+        // A sample that reads a group comes once for each member.
+        if let Some(dump) = &self.script.settings.dump
+            && self.dumped.replace(item.moment()) != Some(item.moment())
+        {
+            dump.item(item, out);
+        }
+    }
+
+    fn other(&mut self, view: &RecordView<'_, '_>, out: &mut Vec<u8>) {
+        let settings = &self.script.settings;
+        if settings.deferred_apart && view.record.kind == RecordKind::CALLCHAIN_DEFERRED {
+            self.deferred_stack(view, out);
+        } else if settings.records.contains(&view.record.kind) {
+            self.record(view, out);
+        }
     }
 
     #[inline]
     fn sample(&mut self, view: &mut SampleView<'_, '_>, out: &mut Vec<u8>) -> bool {
         let style = &self.script.events[view.event];
-        if !self.keeper.admits(view, &mut self.carry.is_on) || style.fields.is_empty() {
+        if style.fields.is_empty() {
             return false;
         }
         if style.shows_stack {
-            view.stack(&mut self.stack);
+            if self.script.settings.deferred_apart {
+                self.cookie = view.undeferred_stack(&mut self.stack);
+            } else {
+                view.stack(&mut self.stack);
+            }
             if let Some(stitcher) = &mut self.stitcher {
                 stitcher.extend(view, &mut self.stack);
             }

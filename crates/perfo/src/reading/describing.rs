@@ -1,11 +1,16 @@
-//! What `report` and `script` both show of a recording itself.
+//! What several commands show of a recording itself.
 
 use std::io::{self, Write};
+use std::process::ExitCode;
 
 use anyhow::Context as _;
+use perfo_analysis::census::Census;
 use perfo_data::{Block, Reader};
+use perfo_timeline::{Item, Options, Slice};
 use perfo_view::describe::{self, Dump};
 
+use super::{Input, InputArgs};
+use crate::Context;
 use crate::terminal::Notes;
 
 /// Whether to show the header.
@@ -53,4 +58,39 @@ pub(crate) fn dump_unordered(
     }
     super::warn_of_damage(name, reader.damage(), notes);
     Ok(())
+}
+
+/// Spells out every record in time order, and counts them.
+pub(crate) fn dump(input: &mut Input, out: &mut (dyn Write + Send)) -> anyhow::Result<Census> {
+    let (dump, mut census) = (Dump::new(&input.name, input.session.header()), Census::new(input.session.header()));
+    let each_record = |slice: &mut Slice<'_>, visit: &mut dyn FnMut(&Item<'_, '_, '_>)| {
+        // A sample that reads a group comes once for each member.
+        let mut latest = None;
+        slice.for_each(|item| {
+            if latest.replace(item.moment()) != Some(item.moment()) {
+                visit(&item);
+            }
+        });
+    };
+    let prepare = |text: &mut Vec<u8>, slice: &mut Slice<'_>| each_record(slice, &mut |item| dump.item(item, text));
+    input.session.stream(Vec::new, prepare, |text, slice| {
+        each_record(slice, &mut |item| census.count(item.record()));
+        out.write_all(text)?;
+        text.clear();
+        anyhow::Ok(())
+    })?;
+    Ok(census)
+}
+
+/// Does the job of `-D` for a command that has no options to shape it.
+pub(crate) fn dump_files(context: &Context, files: &[InputArgs]) -> anyhow::Result<ExitCode> {
+    let mut out = context.paged_stdout()?;
+    for file in files {
+        let mut input = file.open(&context.notes, Options::default())?;
+        let census = dump(&mut input, &mut out).with_context(|| file.name())?;
+        describe::record_counts(&mut out, &census, input.session.header(), true)?;
+        input.warn_of_damage();
+    }
+    out.finish()?;
+    Ok(ExitCode::SUCCESS)
 }

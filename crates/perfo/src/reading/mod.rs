@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context as _, bail};
-pub(crate) use describing::{HeaderArgs, dump_unordered};
+pub(crate) use describing::{HeaderArgs, dump, dump_files, dump_unordered};
 pub(crate) use guests::GuestArgs;
 use perfo_data::{Damage, Reader};
 use perfo_timeline::{Options, Session};

@@ -134,3 +134,33 @@ fn each_event_can_have_a_file() {
     let read = |name| std::fs::read_to_string(stage.sandbox.path(name)).unwrap().split_whitespace().collect::<String>();
     assert_eq!([read("perf.data..._a.dump"), read("perf.data.b.dump")], ["23", "1"]);
 }
+
+#[test]
+fn a_loaded_filter_chooses_samples_and_prints_between_them() {
+    let stage = two_samples(SampleType::empty());
+    stage.sandbox.compile("keep_symbol.c", &["-shared", "-fPIC"]);
+    assert_eq!(stage.lines("script -F time --dlfilter keep_symbol --dlarg solve"), ["7 solve+4 7.000001:", "stopped"]);
+    assert_eq!(stage.lines("script -C 0 --dlfilter keep_symbol --dlarg solve"), ["stopped"]);
+    assert!(stage.sandbox.fails("script --dlfilter keep_symbol").contains("start failed with -22"));
+    assert!(stage.sandbox.fails("script --dlfilter absent.so").contains("absent.so: cannot load the filter"));
+}
+
+#[test]
+fn the_counts_of_a_branch_are_letters() {
+    let stage = Stage::default();
+    let mut recording = stage.recording(SampleType::BRANCH_STACK);
+    recording.events[0].attr.branch_sample_type = BranchSampleType::ANY | BranchSampleType::COUNTERS;
+    recording.features.cpu_capabilities =
+        vec![perfo_data::features::Capability { name: "branch_counter_width".into(), value: "2".into() }];
+    let [from, to] = stage.stack("parse copy").try_into().map(|both: [u64; 2]| both.map(|inside| inside - 4)).unwrap();
+    let branch = Branch { from, to, counters: 0b11_00_10, ..Branch::default() };
+    stage.save(recording.sample_with(&[to], |sample| sample.branches = vec![branch]));
+    assert!(stage.sandbox.ok("script -F brstackinsn,brcntr").contains("br_cntr: AACCC+\t"));
+}
+
+#[test]
+fn diff_and_annotate_dump_records_as_report_does() {
+    let stage = two_samples(SampleType::empty());
+    let samples = |line| stage.sandbox.ok(line).matches("PERF_RECORD_SAMPLE").count();
+    assert_eq!([samples("annotate -D"), samples("diff -D perf.data perf.data")], [2, 4]);
+}

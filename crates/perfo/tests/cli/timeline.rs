@@ -85,6 +85,22 @@ fn each_member_of_a_group_that_is_read_gets_its_own_increase() {
 }
 
 #[test]
+fn a_metric_sets_the_increases_of_one_sample_against_each_other() {
+    let stage = Stage::default();
+    let mut recording = Builder::with_events(&["cycles", "instructions"], SampleType::READ);
+    recording.events.iter_mut().for_each(|event| event.attr.read_format = ReadFormat::GROUP | ReadFormat::ID);
+    let mut recording = stage.begin(recording);
+    for [cycles, instructions] in [[100, 250], [300, 350], [400, 350]] {
+        let counts = vec![Count { id: 1, value: cycles, lost: 0 }, Count { id: 2, value: instructions, lost: 0 }];
+        recording.sample_with(&stage.stack("copy"), |sample| sample.counts = counts);
+    }
+    stage.save(&recording);
+    let lines = stage.lines("script -F metric");
+    let per_cycle = lines.iter().filter(|line| line.ends_with("insn_per_cycle")).filter_map(|it| it.split(' ').nth(1));
+    assert_eq!(per_cycle.collect::<Vec<_>>(), ["2.50", "0.50", "0.00"], "{lines:?}");
+}
+
+#[test]
 fn deferred_user_frames_join_their_sample_even_rounds_later() {
     let stage = Stage::default();
     let mut recording = Builder::new(SampleType::CALLCHAIN);
@@ -99,6 +115,9 @@ fn deferred_user_frames_join_their_sample_even_rounds_later() {
         let names: Vec<_> = output.lines().filter_map(|line| line.split_whitespace().nth(1)).collect();
         assert_eq!(names, ["[unknown]", "copy", "start"]);
     }
+    let apart = stage.lines("script -F sym,ip --no-merge-callchains");
+    assert_eq!(apart[1..3], ["4d (cookie)", "DEFERRED CALLCHAIN [cookie: 4d]"]);
+    assert!(apart[3].ends_with(" copy") && apart[4].ends_with(" start"), "{apart:?}");
 }
 
 /// What `command` prints for a file, a compressed file and a pipe, each on one thread and on several.

@@ -20,7 +20,7 @@ use perfo_view::annotation::{self, Annotated, Form, Style};
 use perfo_view::report::Section;
 
 use super::report::sections::Grouping;
-use crate::reading::{InputArgs, SelectionArgs, SymbolArgs};
+use crate::reading::{InputArgs, SelectionArgs, SymbolArgs, dump_files};
 use crate::terminal::{ColorChoice, Notes};
 use crate::{Context, browsing, options};
 
@@ -33,7 +33,6 @@ const NO_DATA_TYPES: &str = "perfo does not profile data types";
     mut_arg("cpu", |arg| arg.short('C')),
     arg(options::left_out("gtk", "perfo has no GTK browser; try the terminal browser")),
     arg(options::left_out("itrace", "perfo does not decode hardware traces")),
-    arg(options::left_out("dump-raw-trace", "`report -D` dumps the records").short('D')),
     arg(options::left_out("data-type", NO_DATA_TYPES)),
     arg(options::left_out("type-stat", NO_DATA_TYPES)),
     arg(options::left_out("insn-stat", NO_DATA_TYPES)),
@@ -84,6 +83,10 @@ pub(crate) struct Args {
     #[arg(long)]
     skip_missing: bool,
 
+    /// Spell out every record instead
+    #[arg(short = 'D', long)]
+    dump_raw_trace: bool,
+
     /// Print text in objdump's layout, also on a terminal
     #[arg(long, overrides_with_all = ["stdio2", "tui"])]
     stdio: bool,
@@ -121,6 +124,9 @@ pub(crate) struct Args {
 
 pub(crate) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
     let args: Args = options::parse(context, words)?;
+    if args.dump_raw_trace {
+        return dump_files(context, &[args.input]);
+    }
     let (config, notes) = (&context.config, context.notes.quiet(args.quiet));
     let style = Style {
         hot_lines: args.print_line,

@@ -20,7 +20,7 @@ use super::report::histogram::{Percentage, parse_columns};
 use super::report::separator;
 use crate::Context;
 use crate::options;
-use crate::reading::{Input, InputArgs, SelectionArgs, SymbolArgs};
+use crate::reading::{Input, InputArgs, SelectionArgs, SymbolArgs, dump_files};
 use crate::terminal::{ColorChoice, Notes};
 
 /// Compare recordings
@@ -30,7 +30,6 @@ use crate::terminal::{ColorChoice, Notes};
     mut_arg("dsos", |arg| arg.short('d')),
     mut_arg("symbols", |arg| arg.short('S')),
     mut_arg("time", |arg| arg.help("Only these times: as for report, with a colon between the recordings' own")),
-    arg(options::left_out("dump-raw-trace", "use `report -D` on each recording").short('D')),
     arg(options::no_effect("modules").short('m')),
 )]
 pub(crate) struct Args {
@@ -93,6 +92,10 @@ pub(crate) struct Args {
     #[arg(short = 't', long, value_name = "SEPARATOR")]
     field_separator: Option<String>,
 
+    /// Spell out every record instead
+    #[arg(short = 'D', long)]
+    dump_raw_trace: bool,
+
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -129,6 +132,10 @@ pub(crate) fn run(context: &Context, words: &[OsString]) -> anyhow::Result<ExitC
         [only] => vec!["perf.data.old".into(), only.clone()],
         several => several.to_vec(),
     };
+    if args.dump_raw_trace {
+        let files: Vec<_> = paths.into_iter().map(|path| InputArgs { input: Some(path), force: args.force }).collect();
+        return dump_files(context, &files);
+    }
     let default_method =
         if args.fail_above.is_some() { Some(Method::Time) } else { config.with("diff.compute", method)? };
     let method =

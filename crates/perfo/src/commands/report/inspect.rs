@@ -5,11 +5,11 @@ use std::io::Write;
 use anyhow::Context as _;
 use perfo_analysis::census::Census;
 use perfo_data::Reader;
-use perfo_timeline::{Item, Options, Slice};
-use perfo_view::describe::{self, Dump};
+use perfo_timeline::Options;
+use perfo_view::describe;
 
 use crate::Context;
-use crate::reading::{Input, InputArgs, dump_unordered, warn_of_damage};
+use crate::reading::{Input, InputArgs, dump, dump_unordered, warn_of_damage};
 
 /// What to show in place of a profile.
 #[derive(Debug, clap::Args)]
@@ -90,26 +90,4 @@ impl InspectArgs {
         input.warn_of_damage();
         Ok(())
     }
-}
-
-/// Spells out every record in time order, and counts them.
-fn dump(input: &mut Input, out: &mut (dyn Write + Send)) -> anyhow::Result<Census> {
-    let (dump, mut census) = (Dump::new(&input.name, input.session.header()), Census::new(input.session.header()));
-    let each_record = |slice: &mut Slice<'_>, visit: &mut dyn FnMut(&Item<'_, '_, '_>)| {
-        // A sample that reads a group comes once for each member.
-        let mut latest = None;
-        slice.for_each(|item| {
-            if latest.replace(item.moment()) != Some(item.moment()) {
-                visit(&item);
-            }
-        });
-    };
-    let prepare = |text: &mut Vec<u8>, slice: &mut Slice<'_>| each_record(slice, &mut |item| dump.item(item, text));
-    input.session.stream(Vec::new, prepare, |text, slice| {
-        each_record(slice, &mut |item| census.count(item.record()));
-        out.write_all(text)?;
-        text.clear();
-        anyhow::Ok(())
-    })?;
-    Ok(census)
 }

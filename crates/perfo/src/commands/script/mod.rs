@@ -1,5 +1,6 @@
 //! `script`: the samples of a recording, one by one.
 
+mod filters;
 mod installed;
 mod interpreter;
 mod records;
@@ -12,9 +13,10 @@ use std::process::ExitCode;
 
 use anyhow::Context as _;
 use clap::ArgAction;
+use filters::FilterArgs;
 use perfo_timeline::{Item, Options, Stitcher};
 use perfo_view::describe::Dump;
-use perfo_view::script::{FieldChoice, FieldError, Gate, Script, Settings, TimeOrigin};
+use perfo_view::script::{FieldChoice, FieldError, Filter, Gate, Script, Settings, TimeOrigin};
 use perfo_view::scripting::{self, Feed, Language, Offer};
 use records::RecordArgs;
 
@@ -22,7 +24,6 @@ use crate::reading::{HeaderArgs, Input, InputArgs, SelectionArgs, SwitchArgs, Sy
 use crate::{Context, options};
 
 const NO_HARDWARE_TRACE: &str = "perfo does not decode hardware traces";
-const NO_DLFILTER: &str = "perfo loads no filters; use a script, with -s, or --json";
 
 /// Print the samples of a recording, one by one
 #[derive(clap::Parser)]
@@ -32,11 +33,8 @@ const NO_DLFILTER: &str = "perfo loads no filters; use a script, with -s, or --j
     mut_arg("cpu", |arg| arg.short('C')),
     args(["itrace", "insn-trace", "call-trace", "call-ret-trace", "graph-function", "xed"]
         .map(|name| options::left_out(name, NO_HARDWARE_TRACE))),
-    args(["dlfilter", "dlarg", "list-dlfilters"].map(|name| options::left_out(name, NO_DLFILTER))),
-    arg(options::left_out("no-merge-callchains", "deferred callchains are always merged; -D shows them apart")),
     arg(options::no_effect("addr2line").action(ArgAction::Set)),
     arg(options::no_effect("unwind-style").action(ArgAction::Set)),
-    arg(options::no_effect("verbose").short('v')),
 )]
 pub(crate) struct Args {
     #[command(flatten)]
@@ -57,6 +55,10 @@ pub(crate) struct Args {
     /// Show inlined functions in call stacks [default: on]
     #[arg(long)]
     inline: Option<bool>,
+
+    /// Join deferred user frames to their samples [default: on]
+    #[arg(long, conflicts_with_all = ["json", "script"])]
+    merge_callchains: Option<bool>,
 
     /// Show at most this many frames of a stack [default: all]
     #[arg(long, value_name = "N")]
@@ -128,6 +130,13 @@ pub(crate) struct Args {
     records: RecordArgs,
 
     #[command(flatten)]
+    filter: FilterArgs,
+
+    /// With --list-dlfilters, describe each at length
+    #[arg(short, long, action = ArgAction::Count)]
+    verbose: u8,
+
+    #[command(flatten)]
     header: HeaderArgs,
 
     #[command(flatten)]
@@ -165,10 +174,12 @@ fn fields_help() -> String {
 
 pub(crate) fn run(context: &Context, words: &[OsString]) -> anyhow::Result<ExitCode> {
     let args: Args = options::parse(context, words)?;
-    if args.list || args.script.as_deref() == Some("lang") {
+    if args.list || args.filter.list_dlfilters || args.script.as_deref() == Some("lang") {
         let mut out = context.stdout()?;
         if args.list {
             installed::list(&mut out)?
+        } else if args.filter.list_dlfilters {
+            filters::list(args.verbose > 0, &mut out)?
         } else {
             writeln!(out, "Perl (.pl)\nPython (.py)")?
         }
@@ -227,7 +238,9 @@ fn interpret(context: &Context, args: &Args, script: &str) -> anyhow::Result<Exi
 fn print(context: &Context, args: &Args) -> anyhow::Result<ExitCode> {
     let fields = args.field_choice()?;
     let mut reader = args.input.reader()?;
-    let mut out = context.paged_stdout()?;
+    let mut filter = args.filter.load()?;
+    // A filter prints to the standard output itself.
+    let mut out = if filter.is_some() { context.stdout()? } else { context.paged_stdout()? };
     args.header.write(&reader, &mut out)?;
     if args.header.header_only {
         out.finish()?;
@@ -244,9 +257,10 @@ fn print(context: &Context, args: &Args) -> anyhow::Result<ExitCode> {
         } else {
             let script = Script::new(args.settings(fields, &mut input)?, input.session.header())?;
             if args.per_event_dump {
-                write_per_event(context, &script, &mut input)?;
+                write_per_event(context, &script, &mut input, filter.as_mut())?;
             } else {
-                script.write(&mut input.session, std::slice::from_mut(&mut out)).with_context(|| input.name.clone())?;
+                out.flush()?;
+                write(&script, &mut input, std::slice::from_mut(&mut out), filter.as_mut())?;
             }
         }
         input.conclude();
@@ -307,12 +321,31 @@ impl Args {
             narrow: self.latency,
             json: self.json,
             stitch: self.stitch_lbr,
+            deferred_apart: self.merge_callchains == Some(false),
             dump: self.dump_raw_trace.then(|| Dump::new(&input.name, input.session.header())),
         })
     }
 }
 
-fn write_per_event(context: &Context, script: &Script, input: &mut Input) -> anyhow::Result<()> {
+fn write(
+    script: &Script,
+    input: &mut Input,
+    outputs: &mut [impl Write + Send],
+    filter: Option<&mut Filter>,
+) -> anyhow::Result<Vec<u64>> {
+    match filter {
+        Some(filter) => script.write_filtered(&mut input.session, outputs, filter),
+        None => script.write(&mut input.session, outputs),
+    }
+    .with_context(|| input.name.clone())
+}
+
+fn write_per_event(
+    context: &Context,
+    script: &Script,
+    input: &mut Input,
+    filter: Option<&mut Filter>,
+) -> anyhow::Result<()> {
     let mut paths: Vec<String> = Vec::new();
     for (index, event) in input.session.header().events.iter().enumerate() {
         // An event's name may hold slashes, and two events may have one name.
@@ -322,7 +355,7 @@ fn write_per_event(context: &Context, script: &Script, input: &mut Input) -> any
     }
     let create = |path: &String| File::create(path).with_context(|| format!("cannot create {path}"));
     let mut files = paths.iter().map(create).collect::<Result<Vec<_>, _>>()?;
-    let totals = script.write(&mut input.session, &mut files)?;
+    let totals = write(script, input, &mut files, filter)?;
     for ((path, file), samples) in paths.iter().zip(files).zip(totals) {
         let (size, path) = (file.metadata()?.len() as f64 / f64::from(1 << 20), perfo_view::text::printable(path));
         context.notes.line(format_args!("[ perf script: Wrote {size:.3} MB {path} ({samples} samples) ]"));

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Context as _, Result, bail};
 use clap::Parser;
 use perfo_analysis::stat::{Aggregation, Counted, Layout, Machine, Replay, Round};
-use perfo_events::{Catalog, EventSpec, Plan, PlanOptions, PlannedMetric};
+use perfo_events::{Catalog, Plan, PlanOptions, PlannedMetric};
 use perfo_view::stat::Timing;
 
 use super::output::{AggregationOptions, OutputOptions};
@@ -69,18 +69,7 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// A recording holds no metrics, so this finds those that the names of its events allow.
 fn metrics(events: &mut [Counted], system_wide: bool) -> Vec<PlannedMetric> {
-    let catalog = Catalog::new();
-    for Counted { spec, .. } in events.iter_mut() {
-        let parsed = catalog.parse(&spec.name).into_iter().flatten().flat_map(|group| group.events).next();
-        if let Some(EventSpec { generic: generic @ Some(_), pmu, class, .. }) = parsed {
-            (spec.generic, spec.pmu, spec.class) = (generic, pmu, class);
-        }
-    }
-    let supported: Vec<&EventSpec> =
-        events.iter().filter(|event| !event.places.is_empty()).map(|event| &event.spec).collect();
-    let mut plan = Plan::default();
-    plan.derive(&catalog, &supported, PlanOptions { system_wide, ..PlanOptions::default() }, |_| true);
-    plan.metrics
+    let supported = events.iter_mut().filter(|event| !event.places.is_empty()).map(|event| &mut event.spec);
+    Plan::for_recorded(&Catalog::new(), supported, PlanOptions { system_wide, ..PlanOptions::default() }).metrics
 }
