@@ -1,13 +1,13 @@
-//! Damaged recordings: whatever is wrong with one, a command ends by itself and does not crash.
+//! Damaged recordings.
 
 use std::fs;
 
 use perfo_data::write::Builder;
 use perfo_data::{Branch, SampleType};
 
+use super::{Dice, assert_survived};
 use crate::made_up::Stage;
 
-const PANIC: i32 = 101;
 const COMMANDS: [&str; 6] = [
     "report --stdio --no-branch-stack --header -I",
     "report --stdio --branch-history --hierarchy",
@@ -36,9 +36,7 @@ fn recordings(stage: &Stage) -> [Vec<u8>; 2] {
 fn survives(stage: &Stage, bytes: &[u8], command: &str, what: &str) {
     stage.sandbox.write("damaged.data", bytes);
     let words: Vec<_> = command.split(' ').chain(["-i", "damaged.data"]).collect();
-    let outcome = stage.sandbox.perfo(&words);
-    let is_explained = outcome.status == Some(0) || !outcome.stderr.is_empty();
-    assert!(outcome.status.is_some_and(|status| status != PANIC) && is_explained, "{command}, {what}: {outcome:#?}");
+    assert_survived(&stage.sandbox.perfo(&words), &format!("{command}, {what}"));
 }
 
 #[test]
@@ -55,24 +53,11 @@ fn a_cut_anywhere_is_survived() {
 
 #[test]
 fn random_corruption_is_survived() {
-    const EXTREMES: [u64; 5] = [0, u64::MAX, i64::MAX as u64, 1 << 63, u32::MAX as u64];
-    let stage = Stage::default();
+    let (stage, mut dice) = (Stage::default(), Dice::new());
     let originals = recordings(&stage);
-    // A fixed seed, so that a failure can be repeated.
-    let mut state = 0x2545_f491_4f6c_dd1d_u64;
-    let mut below = |bound: usize| {
-        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-        (state >> 33) as usize % bound
-    };
     for round in 0..1000 {
-        let mut bytes = originals[below(2)].clone();
-        for _ in 0..=below(4) {
-            let at = below(bytes.len() - 8);
-            match EXTREMES.get(below(2 * EXTREMES.len())) {
-                Some(extreme) => bytes[at & !7..][..8].copy_from_slice(&extreme.to_le_bytes()),
-                None => bytes[at] = below(256) as u8,
-            }
-        }
+        let mut bytes = originals[dice.below(2)].clone();
+        dice.corrupt(&mut bytes);
         survives(&stage, &bytes, COMMANDS[round % COMMANDS.len()], &format!("corruption {round}"));
     }
 }
