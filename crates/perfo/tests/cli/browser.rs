@@ -46,6 +46,15 @@ fn call_trees_fold_flip_and_are_saved() {
 }
 
 #[test]
+fn a_single_sample_is_shown_among_its_neighbours() {
+    let program = sampled();
+    let mut terminal = start(&program, "report --no-children --no-inline --samples 2");
+    terminal.press("\x1b[F").selects("5.00% helper loops [.] 計算").press("x").shows("thread 8").hides("thread 7");
+    terminal.press("\r").shows("helper 8 0.0000").shows("計算+0x").shows("count+0x");
+    assert!(program.sandbox.fails("report --stdio --samples 2").contains("only in the browser"));
+}
+
+#[test]
 fn zooms_and_searches_choose_rows() {
     let program = sampled();
     let mut terminal = start(&program, "report --no-children");

@@ -21,6 +21,7 @@ const ZOOMS: [(char, &[&str], &str); 4] = [
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Action {
     Annotate(Function),
+    Samples(Function),
     /// Adds the zoom, or takes it away.
     Zoom(Zoom),
     ZoomOut,
@@ -74,6 +75,9 @@ impl HistogramBrowser {
         let members = view.rows.totals.len();
         Ok(match key {
             'a' => Action::Annotate(functions(view).into_iter().next().ok_or("This line names no function")?),
+            'x' if subject.samples.is_some() => {
+                Action::Samples(functions(view).into_iter().next().ok_or("This line names no function")?)
+            }
             't' | 'd' | 'o' | 'S' => Action::Zoom(self.zoom_for(key, view).ok_or("This line has no such column")?),
             'k' => Action::Zoom(Zoom::Kernel),
             '+' | '-' => Action::Fold { open: (key == '-').then_some(false), deep: false },
@@ -124,6 +128,9 @@ impl HistogramBrowser {
             let text = format!("Annotate {}", fit_name(&function.name, NAME_WIDTH));
             add(if index == 0 { 'a' } else { ' ' }, text, Action::Annotate(function));
         }
+        if let Some(function) = subject.samples.and(functions(view).into_iter().next()) {
+            add('x', "Show single samples".into(), Action::Samples(function));
+        }
         let way = |zoom: &Zoom| if self.zooms.contains(zoom) { "out of" } else { "into" };
         for (letter, _, kind) in ZOOMS {
             if let Some(zoom @ Zoom::Label(_, label)) = &self.zoom_for(letter, view) {
@@ -163,7 +170,8 @@ pub(super) fn functions(view: &mut View<'_>) -> Vec<Function> {
 }
 
 /// The keys that do something here.
-pub(super) fn keys(view: &View<'_>, is_live: bool, sections: usize) -> Vec<(&'static str, &'static str)> {
+pub(super) fn keys(view: &View<'_>, subject: &Subject<'_>, sections: usize) -> Vec<(&'static str, &'static str)> {
+    let is_live = subject.live.is_some();
     let columns = view.rows.table.profile().columns();
     let has = |kind: usize| ZOOMS[kind].1.iter().any(|name| columns.key(name).is_some());
     let has_graphs = view.graph.is_some();
@@ -171,6 +179,7 @@ pub(super) fn keys(view: &View<'_>, is_live: bool, sections: usize) -> Vec<(&'st
     let keys = [
         (true, "Enter, m", "Show what can be done with this line"),
         (has(2), "a", "Annotate the function"),
+        (has(2) && subject.samples.is_some(), "x", "Show single samples of the function"),
         (folds, "+  e", "Expand or collapse one level; all below this line"),
         (folds, "E  C", "Expand everything; collapse everything"),
         (has_graphs, "R", "Flip the call trees between callers and callees"),

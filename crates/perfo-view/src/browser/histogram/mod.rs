@@ -63,7 +63,11 @@ pub struct Subject<'a> {
     pub status: &'a str,
     /// Present if newer profiles will follow.
     pub live: Option<&'a LiveControls>,
+    /// Shows single samples of a function, if they were asked for.
+    pub samples: Option<&'a ShowSamples<'a>>,
 }
+
+type ShowSamples<'a> = dyn Fn(&Function, &mut Screen) + 'a;
 
 /// Why the browser stopped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -255,6 +259,7 @@ impl HistogramBrowser {
         let live = place.subject.live;
         match action {
             Action::Annotate(function) => self.open_code(&function, screen, place),
+            Action::Samples(function) => place.subject.samples.iter().for_each(|show| show(&function, screen)),
             Action::Fold { open, deep } => view.fold(open, deep),
             Action::FoldAll(open) => view.fold_all(open),
             Action::Flame => self.show_flame(screen, view, place)?,
@@ -270,7 +275,7 @@ impl HistogramBrowser {
             Action::Save => {
                 screen.say(save_numbered(|number| format!("perf.hist.{number}"), |out| self.save(view, place, out)))
             }
-            Action::Help => screen.help(&actions::keys(view, live.is_some(), place.sections))?,
+            Action::Help => screen.help(&actions::keys(view, place.subject, place.sections))?,
             Action::Menu => {
                 let (texts, mut actions): (Vec<_>, Vec<_>) = self.menu(view, place.subject).into_iter().unzip();
                 if let Some(chosen) = screen.menu("Actions", &texts)? {

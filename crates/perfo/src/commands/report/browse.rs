@@ -6,13 +6,14 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use perfo_analysis::annotation::Binaries;
-use perfo_analysis::histogram::{Arrangement, Profile};
+use perfo_analysis::histogram::{Arrangement, Function, Profile};
 use perfo_data::Header;
 use perfo_view::browser::kit::Screen;
 use perfo_view::browser::{Exit, HistogramBrowser, LiveControls, Settings, Subject};
 use perfo_view::report::Style;
 
 use super::histogram::HistogramArgs;
+use super::samples::Sampler;
 use super::sections::Grouping;
 use crate::commands::annotate::code::CodeArgs;
 use crate::reading::Input;
@@ -22,6 +23,7 @@ use crate::{Context, browsing};
 pub(crate) struct Browsing {
     pub(crate) browser: HistogramBrowser,
     grouping: Grouping,
+    pub(super) sampler: Option<Sampler>,
 }
 
 impl Browsing {
@@ -40,7 +42,7 @@ impl Browsing {
             headings: config.bool("ui.show-headers")?.unwrap_or(true),
             sort_member: grouping.arrangement.sort_member,
         };
-        Ok(Self { browser: HistogramBrowser::new(settings), grouping })
+        Ok(Self { browser: HistogramBrowser::new(settings), grouping, sampler: None })
     }
 
     /// Shows one profile. `live` comes with the text for the status line.
@@ -57,7 +59,10 @@ impl Browsing {
         };
         let (live, status) = live.unzip();
         let about = || [context.notes.said(), describe(header)].concat();
-        let subject = Subject { header, about: &about, binaries, status: status.unwrap_or(""), live };
+        let samples =
+            self.sampler.as_ref().map(|it| |function: &Function, screen: &mut Screen| it.browse(function, screen));
+        let samples = samples.as_ref().map(|browse| browse as _);
+        let subject = Subject { header, about: &about, binaries, status: status.unwrap_or(""), live, samples };
         Ok(self.browser.run(screen, &subject, sections)?)
     }
 

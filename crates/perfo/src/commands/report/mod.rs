@@ -5,6 +5,7 @@ pub(crate) mod browse;
 mod call_graph;
 pub(crate) mod histogram;
 mod inspect;
+mod samples;
 pub(crate) mod sections;
 
 use std::ffi::OsString;
@@ -38,7 +39,6 @@ use crate::{Context, browsing, options};
     mut_arg("cpu", |arg| arg.short('C')),
     arg(options::left_out("gtk", "perfo has no GTK browser; try the terminal browser or `flamegraph`")),
     arg(options::left_out("itrace", "perfo does not decode hardware traces")),
-    arg(options::left_out("samples", "the browser runs no scripts; use `script`")),
     arg(options::no_effect("modules").short('m')),
     arg(options::no_effect("addr2line").action(ArgAction::Set)),
     arg(options::no_effect("addr2line-style").action(ArgAction::Set)),
@@ -73,6 +73,10 @@ pub(crate) struct Args {
 
     #[command(flatten)]
     inspect: inspect::InspectArgs,
+
+    /// In the browser, x offers this many samples of a function, and shows what ran around one
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    samples: Option<u16>,
 
     /// The step of the `time` key, in s, ms, us or ns [default: 100ms]
     #[arg(long, value_name = "TIME", value_parser = nanoseconds)]
@@ -141,7 +145,10 @@ pub(crate) fn run(context: &Context, words: &[OsString]) -> anyhow::Result<ExitC
 /// Reports on one recording. In the browser, the user may choose another.
 fn report(context: &Context, args: &mut Args) -> anyhow::Result<Option<PathBuf>> {
     let uses_browser = browsing::is_wanted(context, args.asks_for_text(), args.tui)?;
+    ensure!(args.samples.is_none() || uses_browser, "--samples works only in the browser");
+    let is_stored = args.input.path().is_file() || args.input.path().is_dir();
     let reader = args.input.reader()?;
+    ensure!(args.samples.is_none() || is_stored, "--samples reads the recording again, so it needs a file");
     let mut out = context.paged_stdout()?;
     if args.header.header_only || args.inspect.is_wanted() {
         args.header.write(&reader, &mut out)?;
@@ -182,7 +189,16 @@ fn report(context: &Context, args: &mut Args) -> anyhow::Result<Option<PathBuf>>
     style.quiet = args.quiet;
     style.hidden = args.histogram.idle_latency_columns(&profile);
     if uses_browser {
-        let browsing = Browsing::new(context, (&args.histogram, &args.code), style, args.grouping(context)?)?;
+        let mut browsing = Browsing::new(context, (&args.histogram, &args.code), style, args.grouping(context)?)?;
+        if let Some(count) = args.samples {
+            browsing.sampler = Some(samples::Sampler {
+                file: args.input.clone(),
+                search: args.symbols.search(context, args.input.force)?,
+                filter: profile.query().samples.clone(),
+                count: count.into(),
+                context: context.config.number("samples.context")?.unwrap_or(10_000_000),
+            });
+        }
         return browsing.recording(context, &profile, &input);
     }
     let sections = args.grouping(context)?.sections(&profile, input.session.header());
