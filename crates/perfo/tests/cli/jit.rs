@@ -113,7 +113,10 @@ fn python_functions_lie_between_native_ones() {
     };
     let sandbox = with_program("churn.py");
     sandbox.ok(&format!("{RECORD} -g {python} churn.py"));
-    assert_in_order(&hottest(&sandbox, "perf.data"), &["_start;", "py::outer", "sort", "py::churn_numbers"]);
+    assert_in_order(&hottest(&sandbox, "perf.data"), &["py::outer", "sort", "py::churn_numbers"]);
+    // The first stacks end at a page of the stack that nothing has touched yet, so not all reach the entry point.
+    let folded = sandbox.ok("flamegraph -o -");
+    assert!(folded.lines().any(|stack| stack.contains(";_start;") && stack.contains("py::churn_numbers")), "{folded}");
 }
 
 /// Records the tiny JIT, and gives the file that it wrote.
