@@ -273,4 +273,11 @@ impl<'a> Sample<'a> {
     pub fn cpu_mode(&self) -> CpuMode {
         CpuMode::from_misc(self.misc)
     }
+
+    /// If the kernel deferred the user frames, the cookie of the later record that has them.
+    #[inline]
+    pub fn deferred_cookie(&self) -> Option<u64> {
+        let mut from_end = self.callchain.iter().rev();
+        from_end.next().filter(|_| from_end.next() == Some(context::USER_DEFERRED))
+    }
 }

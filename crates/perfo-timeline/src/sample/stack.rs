@@ -21,8 +21,7 @@ impl SampleView<'_, '_> {
     /// As [`Self::stack`], but where the kernel deferred the user frames, it returns their cookie instead.
     pub fn undeferred_stack(&mut self, frames: &mut Vec<Frame>) -> Option<u64> {
         self.stack(frames);
-        let mut from_end = self.sample.callchain.iter().rev();
-        let (Some(cookie), Some(context::USER_DEFERRED)) = (from_end.next(), from_end.next()) else { return None };
+        let cookie = self.sample.deferred_cookie()?;
         frames.retain(|frame| frame.mode != CpuMode::User);
         Some(cookie)
     }

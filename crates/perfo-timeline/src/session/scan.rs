@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use perfo_data::{AttrFlags, Block, RawRecord, Record, RecordKind, Sample, context, misc};
+use perfo_data::{AttrFlags, Block, RawRecord, Record, RecordKind, Sample, misc};
 
 use super::Summary;
 use super::piece::{Format, Piece, Readings, Store};
@@ -126,8 +126,7 @@ impl Scanner {
         let Some(Ok(sample)) = format.layout.event_of(record).map(|(_, attr)| Sample::parse(record, attr)) else {
             return;
         };
-        let mut from_end = sample.callchain.iter().rev();
-        if let (Some(cookie), Some(context::USER_DEFERRED)) = (from_end.next(), from_end.next())
+        if let Some(cookie) = sample.deferred_cookie()
             && !self.deferred.contains_key(&(sample.id.tid, cookie))
         {
             let earliest = self.awaited.entry((sample.id.tid, cookie)).or_insert(moment);

@@ -54,6 +54,11 @@ impl InputArgs {
         self.open_path(self.path()).with_context(|| self.name())
     }
 
+    /// Whether the recording can be read more than once, unlike a pipe.
+    pub(crate) fn is_stored(&self) -> bool {
+        self.path().is_file() || self.path().is_dir()
+    }
+
     fn open_path(&self, path: &Path) -> anyhow::Result<Reader> {
         if path == "-" {
             return Ok(Reader::from_file(standard_input()?)?);

@@ -52,8 +52,7 @@ impl InspectArgs {
     pub(super) fn thread_counts(&self, args: &InputArgs) -> anyhow::Result<Vec<u8>> {
         let mut text = Vec::new();
         if self.threads {
-            let path = args.path();
-            anyhow::ensure!(path.is_file() || path.is_dir(), "-T reads the recording twice, so it needs a file");
+            anyhow::ensure!(args.is_stored(), "-T reads the recording twice, so it needs a file");
             let mut reader = args.reader()?;
             let census = Census::take(&mut reader).with_context(|| args.name())?;
             anyhow::ensure!(!census.threads.is_empty(), "{}: it has no counts per thread; record with -s", args.name());

@@ -146,9 +146,11 @@ pub(crate) fn run(context: &Context, words: &[OsString]) -> anyhow::Result<ExitC
 fn report(context: &Context, args: &mut Args) -> anyhow::Result<Option<PathBuf>> {
     let uses_browser = browsing::is_wanted(context, args.asks_for_text(), args.tui)?;
     ensure!(args.samples.is_none() || uses_browser, "--samples works only in the browser");
-    let is_stored = args.input.path().is_file() || args.input.path().is_dir();
     let reader = args.input.reader()?;
-    ensure!(args.samples.is_none() || is_stored, "--samples reads the recording again, so it needs a file");
+    ensure!(
+        args.samples.is_none() || args.input.is_stored(),
+        "--samples reads the recording again, so it needs a file"
+    );
     let mut out = context.paged_stdout()?;
     if args.header.header_only || args.inspect.is_wanted() {
         args.header.write(&reader, &mut out)?;

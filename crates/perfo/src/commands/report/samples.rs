@@ -9,10 +9,9 @@ use perfo_data::SampleId;
 use perfo_timeline::{Item, Options, SampleFilter, Session, TimeRanges};
 use perfo_view::browser::kit::Screen;
 use perfo_view::script::{Gate, Script, Settings};
+use perfo_view::text::Append;
 
 use crate::reading::InputArgs;
-
-const SECOND: u64 = 1_000_000_000;
 
 /// Finds samples in one recording.
 pub(super) struct Sampler {
@@ -83,5 +82,5 @@ impl Sampler {
 }
 
 fn seconds(time: u64) -> String {
-    format!("{}.{:09}", time / SECOND, time % SECOND)
+    String::from_utf8_lossy(Vec::new().seconds(time, 0, true)).into_owned()
 }
