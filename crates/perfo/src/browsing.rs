@@ -4,10 +4,10 @@ use std::env;
 use std::io::{IsTerminal, stdout};
 
 use anyhow::{Context as _, Result};
+use perfo_config::Config;
 use perfo_view::browser::kit::{Screen, Theme};
 
 use crate::Context;
-use crate::config::Config;
 use crate::terminal::ColorChoice;
 
 /// Whether the running command is to use its browser, given its flags for text and for the browser.

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::{env, io};
 
-use crate::config::{Config, ConfigError};
+use perfo_config::{Config, ConfigError};
+
 use crate::terminal::{Notes, Output};
 
 /// The configuration, the options before the subcommand, and the ways to reach the user.

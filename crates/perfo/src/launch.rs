@@ -7,8 +7,8 @@ use std::process::ExitCode;
 
 use anyhow::{Context as _, Result, anyhow};
 use clap::{ArgAction, Parser};
+use perfo_config::Config;
 
-use crate::config::Config;
 use crate::options::{self, Stop};
 use crate::terminal::Notes;
 use crate::{Context, commands};
@@ -81,7 +81,7 @@ fn launch(context: &mut Context, words: &[OsString]) -> Result<ExitCode> {
     if let Some(path) = &args.debug_file {
         context.notes.send_debug_to(path).with_context(|| format!("cannot open {}", path.display()))?;
     }
-    context.config = Config::load(&Config::default_files(), &context.notes);
+    context.config = Config::load(&Config::default_files(), |problem| context.notes.warn(problem));
     context.paginate = (args.paginate || args.no_pager).then_some(args.paginate);
     context.buildid_dir = args.buildid_dir;
     context.debugfs_dir = args.debugfs_dir;

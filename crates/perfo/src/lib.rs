@@ -2,7 +2,6 @@
 
 mod browsing;
 mod commands;
-pub mod config;
 mod context;
 mod destination;
 mod launch;

@@ -6,9 +6,9 @@ use std::process::ExitCode;
 
 use anyhow::{Context as _, Result};
 use clap::Parser;
+use perfo_config::{Change, Config};
 use perfo_view::text::printable;
 
-use crate::config::{self, Config};
 use crate::{Context, options};
 
 /// Show or change settings in the configuration files
@@ -43,13 +43,16 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
     }
     if !changes.is_empty() {
         let file = only.clone().or_else(Config::chosen_file).or_else(Config::user_file);
-        let changes: Vec<_> = changes.iter().filter_map(|change| change.split_once('=')).collect();
-        config::store(&file.context("there is no home folder")?, &changes)?;
+        let file = file.context("there is no home folder")?;
+        let pairs = changes.iter().filter_map(|change| change.split_once('='));
+        let changes: Result<Vec<_>, _> = pairs.map(|(key, value)| Change::new(key, value)).collect();
+        perfo_config::store(&file, &changes.map_err(options::usage)?)
+            .with_context(|| format!("cannot change {}", file.display()))?;
     }
 
     // The files were read at start-up, and any warning about them has been given.
     let files = only.map_or_else(Config::default_files, |file| vec![file]);
-    let config = Config::load(&files, &context.notes.quiet(true));
+    let config = Config::load(&files, drop);
     let shown = if args.settings.is_empty() {
         config.settings()
     } else {

@@ -4,8 +4,7 @@ use std::env;
 use std::io::{IsTerminal, stdout};
 
 use clap::ValueEnum;
-
-use crate::config::{Config, ConfigError};
+use perfo_config::{Config, ConfigError};
 
 /// The value of `--stdio-color` and of the `color.ui` setting.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]

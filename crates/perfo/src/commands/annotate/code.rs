@@ -5,9 +5,8 @@ use std::path::PathBuf;
 use clap::ValueEnum;
 use perfo_analysis::annotation::{Annotator, SourcePaths};
 use perfo_binary::disassembly::Disassembler;
+use perfo_config::Config;
 use perfo_view::annotation::{Measure, PercentType, Style};
-
-use crate::config::Config;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum Base {

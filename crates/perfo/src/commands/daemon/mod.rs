@@ -14,10 +14,10 @@ use std::time::Duration;
 use anyhow::{Context as _, Result, bail};
 use base::{Base, Process};
 use clap::{ArgAction, Parser, Subcommand};
+use perfo_config::Config;
 use perfo_record::Control;
 use rustix::process::Signal;
 
-use crate::config::Config;
 use crate::{Context, options};
 
 /// How long a session has to answer a ping.
@@ -71,7 +71,7 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
         Some(file) => vec![file.canonicalize().with_context(|| file.display().to_string())?],
         None => Config::default_files(),
     };
-    let folder = args.base.clone().or(Config::load(&files, &context.notes).path("daemon.base")?);
+    let folder = args.base.clone().or(Config::load(&files, |problem| context.notes.warn(problem)).path("daemon.base")?);
     let base = Base::new(path::absolute(folder.context("give the daemon a folder: set daemon.base, or use --base")?)?);
     let mut out = context.stdout()?;
     let mut all_well = true;

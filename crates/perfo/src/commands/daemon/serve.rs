@@ -8,13 +8,13 @@ use std::time::Duration;
 use std::{env, fs, thread};
 
 use anyhow::{Context as _, Result, bail};
+use perfo_config::Config;
 use perfo_kernel::poll::wait_readable;
 use perfo_kernel::signals::{SIGCHLD, SIGHUP, SIGINT, SIGTERM, Signals};
 use rustix::fs::{CWD, Mode, mkfifoat};
 use rustix::process::Signal;
 
 use super::base::{Base, Process, make_private, open_log};
-use crate::config::Config;
 use crate::terminal::Notes;
 
 /// How often the configuration is looked at. A change counts once two looks agree, so that a file that is
@@ -56,7 +56,7 @@ pub(super) fn serve(base: &Base, files: &[PathBuf], notes: &Notes) -> Result<()>
         let latest = read();
         let changed = latest == seen && applied.as_ref() != Some(&latest);
         if changed {
-            sessions.adopt(&Config::load(files, notes));
+            sessions.adopt(&Config::load(files, |problem| notes.warn(problem)));
             applied = Some(latest.clone());
         }
         seen = latest;

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use perfo_config::Config;
 use perfo_data::{AttrFlags as F, BranchSampleType, ReadFormat, SampleType as S};
 use perfo_record::{CallGraph, Rate, Sampling, Waiting, parse_branch_filter};
 
 use super::values;
-use crate::config::Config;
 use crate::options;
 
 #[derive(Clone, Debug, clap::Args)]

@@ -1,9 +1,9 @@
 //! The argument of `-g`, and the `call-graph.*` settings behind it.
 
 use perfo_analysis::histogram::{CallGraph, CallKey, Order};
+use perfo_config::Config;
 use perfo_view::report::{GraphShape, GraphStyle, GraphValue};
 
-use crate::config::Config;
 use crate::options::{self, Unknown};
 
 /// What the user asks of call graphs.

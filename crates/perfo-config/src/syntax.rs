@@ -1,28 +1,26 @@
 //! The syntax of a configuration file, which is that of git's.
 
-use std::borrow::Cow;
 use std::ops::Range;
 
+pub(crate) const NOT_TEXT: &str = "it is not UTF-8 text";
 const COMMENT: [char; 2] = ['#', ';'];
+/// Each key repeats the name of its section.
+const LONGEST_NAME: usize = 256;
 
-pub(super) enum Item {
+pub(crate) enum Item {
     Section(String),
     Setting { key: String, value: String },
     Bad(&'static str),
 }
 
-pub(super) struct Statement {
-    pub(super) item: Item,
-    pub(super) line: usize,
+pub(crate) struct Statement {
+    pub(crate) item: Item,
+    pub(crate) line: usize,
     /// Its place in the text, without the indentation before it or a comment after it.
-    pub(super) span: Range<usize>,
+    pub(crate) span: Range<usize>,
 }
 
-pub(super) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, &'static str> {
-    if bytes.contains(&0) { Err("it is not UTF-8 text") } else { Ok(String::from_utf8_lossy(bytes)) }
-}
-
-pub(super) fn parse(text: &str) -> Vec<Statement> {
+pub(crate) fn parse(text: &str) -> Vec<Statement> {
     let mut parser = Parser { rest: text, line: 1, section: None };
     let mut statements = Vec::new();
     while parser.skip_to_statement() {
@@ -38,8 +36,9 @@ pub(super) fn parse(text: &str) -> Vec<Statement> {
     statements
 }
 
-pub(super) fn is_name(name: &str) -> bool {
-    !name.is_empty() && name.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_.".contains(letter))
+pub(crate) fn is_name(name: &str) -> bool {
+    (1..=LONGEST_NAME).contains(&name.len())
+        && name.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_.".contains(letter))
 }
 
 fn is_blank(letter: char) -> bool {
@@ -91,7 +90,7 @@ impl<'a> Parser<'a> {
             return Err("the section's name lacks its ']'");
         }
         let (name, subsection) = header.split_once(is_blank).unwrap_or((header, ""));
-        if !is_name(name) {
+        if !is_name(name) || header.len() > LONGEST_NAME {
             return Err("this is not the name of a section");
         }
         let name = match subsection.trim_start().trim_matches('"') {
@@ -124,7 +123,11 @@ impl<'a> Parser<'a> {
             let before = self.rest;
             if self.eat(open) {
                 let value = self.take_until(|letter| letter == close);
-                if self.eat(close.encode_utf8(&mut [0; 4])) {
+                let ends = |rest: &str| {
+                    let next = rest.chars().find(|&letter| matches!(letter, '\n' | '\r') || !is_blank(letter));
+                    next.is_none_or(|letter| matches!(letter, '\n' | '\r') || COMMENT.contains(&letter))
+                };
+                if self.eat(close.encode_utf8(&mut [0; 4])) && ends(self.rest) {
                     return Ok(value.to_owned());
                 }
             }
@@ -153,7 +156,7 @@ impl<'a> Parser<'a> {
 }
 
 /// `value` written so that [`parse`] gives it back.
-pub(super) fn quote(value: &str) -> String {
+pub(crate) fn quote(value: &str) -> String {
     let plain = |letter: char| letter.is_ascii_graphic() && !"#;\"'\\".contains(letter);
     if value.split(' ').all(|word| !word.is_empty() && word.chars().all(plain)) {
         return value.to_owned();

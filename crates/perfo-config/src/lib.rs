@@ -1,6 +1,7 @@
 //! perf's configuration files.
 
-mod store;
+mod change;
+mod file;
 mod syntax;
 
 use std::fmt::Display;
@@ -9,10 +10,8 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::{env, fs, io};
 
-pub(crate) use store::store;
+pub use change::{Change, ChangeError, store};
 use syntax::Item;
-
-use crate::terminal::Notes;
 
 /// The settings of all configuration files. Keys are `section.name`; letter case is ignored, and `-` equals `_`.
 #[derive(Debug, Default, Clone)]
@@ -37,21 +36,23 @@ pub struct ConfigError {
 }
 
 impl Config {
-    pub(crate) fn system_file() -> PathBuf {
+    /// The file of the whole machine.
+    pub fn system_file() -> PathBuf {
         "/etc/perfconfig".into()
     }
 
-    pub(crate) fn user_file() -> Option<PathBuf> {
+    /// The file in the home folder, if there is such a folder.
+    pub fn user_file() -> Option<PathBuf> {
         Some(env::home_dir()?.join(".perfconfig"))
     }
 
     /// The file that replaces the other two.
-    pub(crate) fn chosen_file() -> Option<PathBuf> {
+    pub fn chosen_file() -> Option<PathBuf> {
         env::var_os("PERF_CONFIG").filter(|path| !path.is_empty()).map(PathBuf::from)
     }
 
     /// The files that apply, weakest first.
-    pub(crate) fn default_files() -> Vec<PathBuf> {
+    pub fn default_files() -> Vec<PathBuf> {
         if let Some(file) = Self::chosen_file() {
             return vec![file];
         }
@@ -60,14 +61,14 @@ impl Config {
         system.into_iter().chain(Self::user_file().filter(|_| wanted("PERF_CONFIG_NOGLOBAL"))).collect()
     }
 
-    /// Reads those of `files` that exist. What cannot be read is skipped with a warning.
-    pub(crate) fn load(files: &[PathBuf], notes: &Notes) -> Self {
+    /// Reads those of `files` that exist. What cannot be read is skipped, and `warn` is told why.
+    pub fn load(files: &[PathBuf], mut warn: impl FnMut(String)) -> Self {
         let mut config = Self::default();
         for file in files {
             match read_trusted(file) {
-                Ok(bytes) => config.add(file, &bytes).iter().for_each(|problem| notes.warn(problem)),
+                Ok(bytes) => config.add(file, &bytes).into_iter().for_each(&mut warn),
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-                Err(error) => notes.warn(format_args!("ignoring {}: {error}", file.display())),
+                Err(error) => warn(format!("ignoring {}: {error}", file.display())),
             }
         }
         config
@@ -75,14 +76,18 @@ impl Config {
 
     /// Adds the settings in `bytes`, the content of `file`. Returns a message for each line that it skips.
     pub fn add(&mut self, file: &Path, bytes: &[u8]) -> Vec<String> {
-        let text = match syntax::decode(bytes) {
-            Ok(text) => text,
-            Err(cause) => return vec![format!("ignoring {}: {cause}", file.display())],
-        };
+        if bytes.contains(&0) {
+            return vec![format!("ignoring {}: {}", file.display(), syntax::NOT_TEXT)];
+        }
+        let text = String::from_utf8_lossy(bytes);
         let mut problems = Vec::new();
         for statement in syntax::parse(&text) {
             let line = statement.line;
             match statement.item {
+                // A comment in another encoding does no harm, but a path in one would name another file.
+                Item::Setting { value, .. } if value.contains(char::REPLACEMENT_CHARACTER) => {
+                    problems.push(format!("{}:{line}: {}", file.display(), syntax::NOT_TEXT));
+                }
                 Item::Setting { key, value } => self.entries.push(Entry { key, value, file: file.into(), line }),
                 Item::Section(_) => {}
                 Item::Bad(cause) => problems.push(format!("{}:{line}: {cause}", file.display())),
@@ -96,7 +101,7 @@ impl Config {
     }
 
     /// The key as the file spells it, and the value in force.
-    pub(crate) fn setting(&self, key: &str) -> Option<(&str, &str)> {
+    pub fn setting(&self, key: &str) -> Option<(&str, &str)> {
         self.entry(key).map(|entry| (&*entry.key, &*entry.value))
     }
 
@@ -162,7 +167,7 @@ fn read_trusted(file: &Path) -> io::Result<Vec<u8>> {
     {
         return Err(io::Error::other("it belongs to another user"));
     }
-    fs::read(file)
+    file::read(file)
 }
 
 fn folded(key: &str) -> impl Iterator<Item = char> {
@@ -225,6 +230,26 @@ mod tests {
         assert_eq!((config.number("a.size").unwrap(), config.number("a.hex").unwrap()), (Some(2048), Some(16)));
         assert_eq!(config.string("a.quoted"), Some(" #\""));
         assert!(config.number::<u8>("a.size").is_err());
+    }
+
+    #[test]
+    fn quotes_around_part_of_a_value_are_kept() {
+        assert_eq!(config("[pager]\nreport = 'my pager' more\n").0.settings(), [("pager.report", "'my pager' more")]);
+    }
+
+    #[test]
+    fn a_value_in_another_encoding_is_not_garbled() {
+        let mut config = Config::default();
+        let problems = config.add(Path::new("rc"), b"# gr\xf6\xdfe\n[buildid]\ndir = /home/j\xf6rg\n");
+        assert_eq!((config.string("buildid.dir"), problems), (None, vec!["rc:3: it is not UTF-8 text".into()]));
+    }
+
+    #[test]
+    fn endless_files_and_names_are_refused() {
+        let mut warnings = Vec::new();
+        Config::load(&["/dev/zero".into()], |warning| warnings.push(warning));
+        assert_eq!(warnings, ["ignoring /dev/zero: it is larger than 1 MB"]);
+        assert_eq!(config(&format!("[a {}]", "b".repeat(300))).1, ["rc:1: this is not the name of a section"]);
     }
 
     #[test]
