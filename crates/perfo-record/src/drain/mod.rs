@@ -11,6 +11,7 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
 
 pub use lanes::{Lane, parse_lanes};
 use perfo_data::write::trim_stack;
@@ -26,6 +27,10 @@ use crate::{Counter, Error, EventSet};
 const ROUND_BYTES: usize = 1 << 20;
 /// All lanes together hold no more than this. Then the rings fill, and the kernel counts what it drops.
 const BACKLOG_BYTES: usize = 512 << 20;
+/// A lane that holds this much has a backlog: the recorder is busy with something else.
+const BACKLOG_BEGINS: usize = 4 * ROUND_BYTES;
+/// The memory of a backlog is kept this long for the next, since faulting it in takes longer than filling it.
+const BACKLOG_MEMORY_KEPT: Duration = Duration::from_secs(10);
 const STOP: u64 = u64::MAX;
 
 /// How the threads of the lanes behave.
@@ -43,11 +48,19 @@ struct Basin {
     records: Vec<u8>,
     /// Present if samples copy the stack, most of whose room is usually empty.
     stacks: Option<Arc<Layout>>,
+    /// Its share of [`BACKLOG_BYTES`].
+    room: usize,
+    latest_backlog: Option<Instant>,
 }
 
 impl Basin {
     fn drain(&mut self, index: usize) -> io::Result<()> {
-        let Self { rings, records, stacks } = self;
+        let Self { rings, records, stacks, room, latest_backlog } = self;
+        if records.len() >= BACKLOG_BEGINS {
+            *latest_backlog = Some(Instant::now());
+            // Growing step by step would copy it all again and again while the rings overflow. Addresses cost nothing.
+            _ = records.try_reserve_exact((2 * *room).saturating_sub(records.len()));
+        }
         let Some((ring, _)) = rings.get_mut(index) else { return Ok(()) };
         ring.drain(|bytes| {
             let trimmed = stacks.as_deref().and_then(|layout| {
@@ -100,7 +113,8 @@ impl Drain {
         for _ in lanes {
             let watcher = Watcher::new().during(setup)?;
             watcher.add(&stop, STOP).during(setup)?;
-            parts.push((Basin { rings: Vec::new(), records: Vec::new(), stacks: stacks.clone() }, watcher));
+            let (stacks, room) = (stacks.clone(), BACKLOG_BYTES / lanes.len());
+            parts.push((Basin { rings: Vec::new(), records: Vec::new(), stacks, room, latest_backlog: None }, watcher));
         }
         for ((cpu, _, when_full), counters) in sharers {
             let lane = lanes.iter().position(|lane| cpu.is_some_and(|cpu| lane.cpus.contains(cpu))).unwrap_or(0);
@@ -122,13 +136,12 @@ impl Drain {
         for ((basin, watcher), lane) in parts.into_iter().zip(lanes) {
             let basin = Arc::new(Mutex::new(basin));
             drain.basins.push(Arc::clone(&basin));
-            let (filled, affinity, room) =
-                (Arc::clone(&drain.filled), lane.affinity.clone(), BACKLOG_BYTES / lanes.len());
+            let (filled, affinity) = (Arc::clone(&drain.filled), lane.affinity.clone());
             let watch = move || {
                 if let Some(cpus) = affinity {
                     let _ = scheduling::stay_on(&cpus.iter().collect::<Vec<_>>());
                 }
-                watch(&basin, &watcher, &filled, room, urgency);
+                watch(&basin, &watcher, &filled, urgency);
             };
             drain.threads.push(thread::Builder::new().name("drain".into()).spawn(watch).during("start a thread")?);
         }
@@ -152,8 +165,9 @@ impl Drain {
                 }
             }
             part.clear();
-            // One backlog should not set the size of the buffers for ever.
-            part.shrink_to(8 * ROUND_BYTES);
+            if basin.latest_backlog.is_none_or(|time| time.elapsed() > BACKLOG_MEMORY_KEPT) {
+                part.shrink_to(2 * BACKLOG_BEGINS);
+            }
             std::mem::swap(part, &mut basin.records);
         }
         Ok(())
@@ -161,14 +175,14 @@ impl Drain {
 }
 
 /// The life of a lane's thread. Were it to fail, collecting would still drain every ring.
-fn watch(basin: &Mutex<Basin>, watcher: &Watcher, filled: &Bell, room: usize, urgency: Urgency) {
+fn watch(basin: &Mutex<Basin>, watcher: &Watcher, filled: &Bell, urgency: Urgency) {
     if !urgency.real_time {
         scheduling::wake_promptly();
     }
     while let Some(rings) = watcher.wait().ok().filter(|tokens| !tokens.contains(&STOP)) {
         let mut basin = lock(basin);
         for ring in rings {
-            if basin.records.len() < room && basin.drain(ring as usize).is_err() {
+            if basin.records.len() < basin.room && basin.drain(ring as usize).is_err() {
                 return;
             }
         }
