@@ -6,21 +6,18 @@ mod volume;
 
 use std::collections::VecDeque;
 use std::io;
-use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 pub use kcore::copy_running_kernel;
 use perfo_data::features::SampleTimes;
-use perfo_data::{Endian, Records};
+
 use perfo_kernel::clock;
 pub use place::Staged;
 use volume::Volume;
 
 use crate::error::During;
 use crate::{Error, Notice, Recorder, Step, Summary};
-
-/// The file is never further behind than this, and a few rounds.
-const FLUSH_INTERVAL: Duration = Duration::from_millis(200);
 
 /// When to go on in a new file, besides at every snapshot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -121,45 +118,32 @@ impl Run<'_> {
     }
 
     fn write_all(&mut self, mut volume: Volume) -> Result<(), Error> {
-        let (action, mut began) = (self.action(), Instant::now());
-        let (mut flushed, mut is_full, mut is_rotating) = ((began, 0), false, false);
+        let (action, mut is_rotating) = (self.action(), false);
         loop {
             match self.recorder.step()? {
-                Step::Round(_) if is_full => continue,
                 Step::Round(round) => {
-                    let mut round: Vec<&[u8]> = round.iter().map(Vec::as_slice).collect();
-                    if let Some(limit) = self.output.size_limit {
-                        let room = limit.saturating_sub(self.sizes.0 + volume.size());
-                        is_full = if self.output.compression.is_some() { room == 0 } else { cut_to(&mut round, room) };
+                    let room = self.output.size_limit.map(|limit| limit.saturating_sub(self.sizes.0 + volume.size()));
+                    if !volume.write_round(round, room).during(&action)? {
+                        (self.notify)(Notice::SizeLimit(self.sizes.0 + volume.size()));
+                        self.recorder.stop()?;
+                        return self.finish_volume(volume);
                     }
-                    volume.write_round(&round).during(&action)?;
                 }
                 Step::Notice(notice) => (self.notify)(notice),
                 Step::Snapshot if self.output.rotation.is_some() => {
                     self.finish_volume(volume)?;
                     volume = self.begin_volume()?;
                     volume.commit().during(&action)?;
-                    (began, flushed.1, is_rotating) = (Instant::now(), 0, false);
+                    is_rotating = false;
                 }
                 Step::Snapshot => volume.flush().during(&action)?,
                 Step::End => return self.finish_volume(volume),
             }
-            let is_due = |least| flushed.0.elapsed() >= FLUSH_INTERVAL && volume.size() >= flushed.1 + least;
-            if self.output.least_write.is_none_or(is_due) {
+            if self.output.least_write.is_none_or(|least| volume.is_due_for_flush(least)) {
                 volume.flush().during(&action)?;
-                flushed = (Instant::now(), volume.size());
             }
-            let is_ripe = match self.output.rotation {
-                Some(Rotation::Size(bytes)) => volume.size() - volume.description_size >= bytes,
-                Some(Rotation::Age(age)) => began.elapsed() >= age,
-                _ => false,
-            };
-            if is_full {
-                (self.notify)(Notice::SizeLimit(self.sizes.0 + volume.size()));
-                self.recorder.stop()?;
-                return self.finish_volume(volume);
-            }
-            if is_ripe && !std::mem::replace(&mut is_rotating, true) {
+            if !is_rotating && self.output.rotation.is_some_and(|rotation| volume.is_ripe(rotation)) {
+                is_rotating = true;
                 self.recorder.take_snapshot();
             }
         }
@@ -183,7 +167,11 @@ impl Run<'_> {
         let (bytes, uncompressed) = sizes.during(self.action())?;
         self.sizes = (self.sizes.0 + bytes, self.sizes.1 + uncompressed);
 
-        let Some(path) = self.output.path.as_ref().filter(|_| self.output.timestamped) else { return Ok(()) };
+        self.output.path.as_deref().filter(|_| self.output.timestamped).map_or(Ok(()), |path| self.add_timestamp(path))
+    }
+
+    /// Renames the finished recording at `path`, and deletes the oldest if there are too many.
+    fn add_timestamp(&mut self, path: &Path) -> Result<(), Error> {
         let mut stamped = path.with_added_extension(clock::local_timestamp());
         while stamped.exists() {
             std::thread::sleep(Duration::from_millis(10));
@@ -197,17 +185,4 @@ impl Run<'_> {
         let _ = self.finished.pop_front_if(|_| is_surplus).map(|oldest| place::remove(&oldest));
         Ok(())
     }
-}
-
-/// Shortens `round` to the whole records that fit in `room`, and says whether any did not.
-fn cut_to(round: &mut [&[u8]], mut room: u64) -> bool {
-    let mut was_cut = false;
-    for part in round {
-        let mut records = Records::new(&part[..part.len().min(room as usize)], Endian::NATIVE);
-        let length: usize = records.by_ref().map(|record| record.as_bytes().len()).sum();
-        was_cut |= length < part.len();
-        room -= length as u64;
-        *part = &part[..length];
-    }
-    was_cut
 }

@@ -3,15 +3,18 @@
 use std::fs::File;
 use std::io;
 use std::os::fd::AsFd;
+use std::time::{Duration, Instant};
 
 use perfo_data::features::Compression;
 use perfo_data::write::{Writer, push_record};
-use perfo_data::{Features, Header, RecordKind};
+use perfo_data::{Endian, Features, Header, RecordKind, Records};
 
 use super::place::Staged;
-use super::{Output, kcore};
+use super::{Output, Rotation, kcore};
 
 const ZSTD: u32 = 1;
+/// The file is never further behind than this, and a few rounds.
+const FLUSH_INTERVAL: Duration = Duration::from_millis(200);
 
 pub(super) struct Volume {
     staged: Option<Staged>,
@@ -23,8 +26,11 @@ pub(super) struct Volume {
     preamble: u64,
     is_stream: bool,
     /// The part of its size that describes the rest.
-    pub(super) description_size: u64,
+    description_size: u64,
     has_rounds: bool,
+    created: Instant,
+    /// When it was last flushed, and its size then.
+    flushed: (Instant, u64),
 }
 
 impl Volume {
@@ -64,7 +70,19 @@ impl Volume {
             }
         }
         let is_stream = staged.as_ref().is_none_or(|staged| staged.is_stream);
-        Ok(Self { is_stream, staged, preamble: main.size(), description_size: 0, main, parts, features, has_rounds })
+        let (preamble, created) = (main.size(), Instant::now());
+        Ok(Self {
+            staged,
+            main,
+            parts,
+            features,
+            preamble,
+            is_stream,
+            description_size: 0,
+            has_rounds,
+            created,
+            flushed: (created, 0),
+        })
     }
 
     /// Adds records that describe the rest. Those that come first stay uncompressed, as perf's own do.
@@ -88,7 +106,19 @@ impl Volume {
         self.staged.take().map_or(Ok(()), Staged::commit)
     }
 
-    pub(super) fn write_round(&mut self, round: &[&[u8]]) -> io::Result<()> {
+    /// Writes as much of `round` as there is `room` for, and says whether there is any left.
+    pub(super) fn write_round(&mut self, round: &[Vec<u8>], room: Option<u64>) -> io::Result<bool> {
+        let mut round: Vec<&[u8]> = round.iter().map(Vec::as_slice).collect();
+        let is_full = match room {
+            // What records will take once they are compressed is not known.
+            Some(room) if self.features.compression.is_some() => room == 0,
+            Some(room) => cut_to(&mut round, room),
+            None => false,
+        };
+        self.write_parts(&round).map(|()| !is_full)
+    }
+
+    fn write_parts(&mut self, round: &[&[u8]]) -> io::Result<()> {
         if !self.parts.is_empty() {
             let busy = self.parts.iter_mut().zip(round).filter(|(_, records)| !records.is_empty()).collect();
             return crate::in_parallel(busy, |(part, records): (&mut Writer, _)| part.write(records))
@@ -105,7 +135,24 @@ impl Volume {
     }
 
     pub(super) fn flush(&mut self) -> io::Result<()> {
-        self.parts.iter_mut().chain([&mut self.main]).try_for_each(Writer::flush)
+        self.parts.iter_mut().chain([&mut self.main]).try_for_each(Writer::flush)?;
+        self.flushed = (Instant::now(), self.size());
+        Ok(())
+    }
+
+    /// Whether it is time to flush, with at least `least` new bytes.
+    pub(super) fn is_due_for_flush(&self, least: u64) -> bool {
+        let (time, size) = self.flushed;
+        time.elapsed() >= FLUSH_INTERVAL && self.size() >= size.saturating_add(least)
+    }
+
+    /// Whether it is time to go on in a new one.
+    pub(super) fn is_ripe(&self, rotation: Rotation) -> bool {
+        match rotation {
+            Rotation::Size(bytes) => self.size().saturating_sub(self.description_size) >= bytes,
+            Rotation::Age(age) => self.created.elapsed() >= age,
+            Rotation::OnSignal => false,
+        }
     }
 
     /// A stream has its features at the start, and can be given no more.
@@ -131,4 +178,17 @@ impl Volume {
         self.main.finish(&self.features)?;
         Ok((size, size + before - after))
     }
+}
+
+/// Shortens `round` to the whole records that fit in `room`, and says whether any did not.
+fn cut_to(round: &mut [&[u8]], mut room: u64) -> bool {
+    let mut was_cut = false;
+    for part in round {
+        let mut records = Records::new(&part[..part.len().min(room as usize)], Endian::NATIVE);
+        let length: usize = records.by_ref().map(|record| record.as_bytes().len()).sum();
+        was_cut |= length < part.len();
+        room -= length as u64;
+        *part = &part[..length];
+    }
+    was_cut
 }
