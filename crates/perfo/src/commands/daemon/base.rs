@@ -71,6 +71,10 @@ impl Base {
         self.folder.join("lock")
     }
 
+    fn state_file(&self) -> PathBuf {
+        self.folder.join("state")
+    }
+
     pub(super) fn session(&self, name: &str) -> PathBuf {
         self.folder.join(format!("session-{name}"))
     }
@@ -104,13 +108,18 @@ impl Base {
             processes.map(|process| (process.pid, &process.name, &process.run, process.started)).collect();
         let file = tempfile::NamedTempFile::new_in(&self.folder)?;
         serde_json::to_writer(&file, &rows)?;
-        file.persist(self.folder.join("state")).map(drop).map_err(Into::into)
+        file.persist(self.state_file()).map(drop).map_err(Into::into)
+    }
+
+    /// Withdraws an earlier daemon's list, whose ids may be those of other processes by now.
+    pub(super) fn unpublish(&self) {
+        _ = fs::remove_file(self.state_file());
     }
 
     /// The daemon and its sessions as it last published them, whether or not it still runs.
     pub(super) fn published(&self) -> Result<(Process, Vec<Process>)> {
-        let path = self.folder.join("state");
-        self.check_owner(&path)?;
+        let path = self.state_file();
+        self.check_owner(&path).context("the daemon has not said what it runs")?;
         let rows: Vec<(u32, String, String, u64)> = serde_json::from_slice(&fs::read(&path)?)?;
         let mut processes = rows.into_iter().map(|(pid, name, run, started)| Process { pid, name, run, started });
         Ok((processes.next().context("the daemon's state is damaged")?, processes.collect()))

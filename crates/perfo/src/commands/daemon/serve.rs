@@ -47,6 +47,7 @@ fn already_running(base: &Base) -> String {
 pub(super) fn serve(base: &Base, files: &[PathBuf], notes: &Notes) -> Result<()> {
     base.prepare()?;
     let _lock = base.lock()?.with_context(|| already_running(base))?;
+    base.unpublish();
     let mut signals = Signals::catch(&[SIGINT, SIGTERM, SIGHUP, SIGCHLD])?;
     let daemon = Process::new(process::id(), "daemon", "");
     let mut sessions = Sessions { base, notes, running: Vec::new() };
