@@ -11,7 +11,7 @@ use std::time::SystemTime;
 use perfo_data::BuildId;
 
 use crate::bytes::{Bytes, hex, open_regular};
-use crate::{Problem, build_id_of, kernel, running};
+use crate::{Problem, Stamp, build_id_of, kernel, running};
 
 const INDEX: &str = ".build-id";
 const CORES: &str = "[kernel.kcore]";
@@ -116,6 +116,18 @@ impl BuildIdCache {
     pub fn add_file(&self, name: &Path, build_id: &BuildId, what: Cached, mut file: &File) -> io::Result<()> {
         file.rewind()?;
         self.add_contents(name, build_id, what, file, false)
+    }
+
+    /// Keeps a copy of an ELF file without a build-id, unless one is there. Fails if `file` is not that version.
+    pub fn add_stamped(&self, name: &Path, stamp: Stamp, file: &File) -> io::Result<()> {
+        let Some(key) = stamp.key().filter(|key| !self.holds(key)) else { return Ok(()) };
+        self.add_file(name, &key, Cached::Elf, file)?;
+        // Nothing in the copy shows which version it is, so the source must not have changed until now.
+        if Stamp::of(&file.metadata()?) == stamp {
+            return Ok(());
+        }
+        self.entry(&key).map_or(Ok(()), |entry| self.remove(&entry))?;
+        Err(io::Error::other("it has been overwritten"))
     }
 
     /// Keeps the running kernel's symbols, unless they are there, and returns its build-id.
@@ -240,7 +252,9 @@ impl BuildIdCache {
 fn is_sound(file: &File, build_id: &BuildId, what: Cached) -> bool {
     match what {
         Cached::Kallsyms => Bytes::of(file).is_ok_and(|symbols| kernel::shows_addresses(&symbols)),
-        _ => build_id_of(file).is_ok_and(|found| found.is_some_and(|found| found.matches(build_id))),
+        _ => {
+            build_id_of(file).is_ok_and(|found| found.map_or(Stamp::is_key(build_id), |found| found.matches(build_id)))
+        }
     }
 }
 

@@ -24,6 +24,7 @@ mod origin;
 pub mod probe;
 mod problem;
 pub mod running;
+mod stamp;
 mod symbols;
 
 pub use binary::{Binary, Symbol};
@@ -38,4 +39,5 @@ pub use jit::{CodeLoad, JitDump, is_jitdump_path, perf_map_path};
 pub use library::{Library, Provenance, Search};
 pub use origin::{Inode, Kind, Origin};
 pub use problem::Problem;
+pub use stamp::Stamp;
 pub use symbols::Binding;

@@ -14,7 +14,7 @@ use crate::cache::index_path;
 use crate::debuginfod::Artifact;
 use crate::elf::Elf;
 use crate::library::Context;
-use crate::{Cached, Origin, Problem, running};
+use crate::{Cached, Origin, Problem, Stamp, running};
 
 const DEBUG_ROOT: &str = "/usr/lib/debug";
 
@@ -25,10 +25,7 @@ impl Context {
         // Names such as `[heap]` are not files, and a relative path would depend on where we are.
         let path = Some(path).filter(|_| origin.path.is_absolute());
         let Some(build_id) = &origin.build_id else {
-            let path = path.ok_or(Problem::Missing)?;
-            let file = open_regular(&path).map_err(|error| Problem::from_io(&path, &error))?;
-            let replaced = self.search.symfs.is_none() && self.was_replaced(&file, origin);
-            return if replaced { Err(Problem::Changed) } else { Elf::open(&path) };
+            return self.find_unchanged(path, origin).or_else(|problem| self.find_stamped_copy(origin).ok_or(problem));
         };
         let offered = self.offered(build_id).and_then(|contents| Elf::parse(&origin.path, contents).ok());
         if let Some(file) = offered.filter(|file| file.is_build(build_id)) {
@@ -39,6 +36,19 @@ impl Context {
         first_of_build(cached.into_iter().chain(path), build_id)
             .or_else(|problem| download(Artifact::Executable).or_else(|| download(Artifact::DebugInfo)).ok_or(problem))
             .or_else(|problem| first_of_build(self.debug_files_by_id(build_id.as_bytes()), build_id).or(Err(problem)))
+    }
+
+    fn find_unchanged(&self, path: Option<PathBuf>, origin: &Origin) -> Result<Elf, Problem> {
+        let path = path.ok_or(Problem::Missing)?;
+        let file = open_regular(&path).map_err(|error| Problem::from_io(&path, &error))?;
+        let replaced = self.search.symfs.is_none() && self.was_replaced(&file, origin);
+        if replaced { Err(Problem::Changed) } else { Elf::open(&path) }
+    }
+
+    fn find_stamped_copy(&self, origin: &Origin) -> Option<Elf> {
+        let key = stamp_of(origin)?.key()?;
+        let offered = self.offered(&key).and_then(|contents| Elf::parse(&origin.path, contents).ok());
+        offered.or_else(|| Elf::open(&self.cached(&key, Cached::Elf)?).ok())
     }
 
     pub(crate) fn find_vdso(&self, origin: &Origin) -> Result<Elf, Problem> {
@@ -106,6 +116,9 @@ impl Context {
     /// Devices are not compared: btrfs and overlayfs tell `stat` another one than they tell a recording.
     fn was_replaced(&self, file: &File, origin: &Origin) -> bool {
         let Ok(metadata) = file.metadata() else { return true };
+        if let Some(stamp) = stamp_of(origin) {
+            return stamp != Stamp::of(&metadata);
+        }
         let modified_since =
             self.provenance.recorded_at.zip(metadata.modified().ok()).is_some_and(|(end, at)| at > end);
         let other_inode = origin.inode.filter(|inode| inode.number != 0).is_some_and(|inode| {
@@ -115,6 +128,10 @@ impl Context {
         });
         modified_since || other_inode || without_deleted_mark(&origin.path) != origin.path
     }
+}
+
+fn stamp_of(origin: &Origin) -> Option<Stamp> {
+    Stamp::from_generation(origin.inode?.generation)
 }
 
 /// The first of `paths` that is this build. The error is the last one that says more than "missing".

@@ -78,6 +78,6 @@ impl Kind {
 pub struct Inode {
     /// The inode number.
     pub number: u64,
-    /// Tells apart files that had the same number in turn. Zero if unknown.
+    /// Tells apart files that had the same number in turn. Zero if unknown. It may be a [`Stamp`](crate::Stamp).
     pub generation: u64,
 }

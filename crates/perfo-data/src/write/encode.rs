@@ -184,6 +184,14 @@ pub fn set_build_id(bytes: &mut [u8], id: BuildId) {
     bytes[4..6].copy_from_slice(&(misc | misc::MMAP_BUILD_ID).to_ne_bytes());
 }
 
+/// Replaces the inode generation in the `MMAP2` record at the start of `bytes`. Any other record stays as it is.
+pub fn set_generation(bytes: &mut [u8], generation: u64) {
+    let Ok(RawRecord { kind: RecordKind::MMAP2, misc, .. }) = RawRecord::frame(bytes, Endian::NATIVE) else { return };
+    if let Some(field) = bytes.get_mut(56..64).filter(|_| misc & misc::MMAP_BUILD_ID == 0) {
+        field.copy_from_slice(&generation.to_ne_bytes());
+    }
+}
+
 fn mapped_build_id(id: Option<BuildId>) -> Vec<u8> {
     let (bytes, length) = id.map_or_else(Default::default, |id| (id.padded(), id.as_bytes().len() as u8));
     [&[length, 0, 0, 0][..], &bytes].concat()

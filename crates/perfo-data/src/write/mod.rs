@@ -12,7 +12,7 @@ use std::io::{self, Write};
 
 pub use builder::Builder;
 use deflate::Deflater;
-pub use encode::{Encoder, push_record, set_build_id};
+pub use encode::{Encoder, push_record, set_build_id, set_generation};
 use file::DataFile;
 pub use sample::{NewSample, replace_stack_with_callers, trim_stack};
 
