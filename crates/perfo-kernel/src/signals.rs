@@ -6,28 +6,41 @@ use std::os::unix::net::UnixStream;
 
 pub use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGKILL, SIGPIPE, SIGTERM, SIGUSR1, SIGUSR2, SIGXFSZ};
 use signal_hook::iterator::backend::SignalDelivery;
-use signal_hook::iterator::exfiltrator::SignalOnly;
+use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 
 /// Catches signals, whichever thread they land on. Its descriptor is readable while some are pending.
 #[derive(Debug)]
-pub struct Signals(SignalDelivery<UnixStream, SignalOnly>);
+pub struct Signals {
+    delivery: SignalDelivery<UnixStream, WithRawSiginfo>,
+    saw_interrupt_key: bool,
+}
 
 impl Signals {
     /// Starts to catch `signals`. They have no other effect from now on, even after this value is dropped.
     pub fn catch(signals: &[i32]) -> io::Result<Self> {
         let (read, write) = UnixStream::pair()?;
-        SignalDelivery::with_pipe(read, write, SignalOnly, signals).map(Self)
+        Ok(Self {
+            delivery: SignalDelivery::with_pipe(read, write, WithRawSiginfo, signals)?,
+            saw_interrupt_key: false,
+        })
     }
 
     /// The signals that have come since the last call.
     pub fn take(&mut self) -> Vec<i32> {
-        self.0.pending().collect()
+        let pending: Vec<_> = self.delivery.pending().collect();
+        self.saw_interrupt_key |= pending.iter().any(|it| it.si_signo == SIGINT && it.si_code == libc::SI_KERNEL);
+        pending.iter().map(|it| it.si_signo).collect()
+    }
+
+    /// Whether a SIGINT that was taken came from a terminal, which sends it to our whole process group.
+    pub fn saw_interrupt_key(&self) -> bool {
+        self.saw_interrupt_key
     }
 }
 
 impl AsFd for Signals {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.get_read().as_fd()
+        self.delivery.get_read().as_fd()
     }
 }
 

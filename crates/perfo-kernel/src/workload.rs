@@ -44,7 +44,8 @@ pub struct Exit {
     pub system_time: Duration,
 }
 
-/// A child process. If it is dropped before [`start`](Self::start), the command never runs.
+/// A child process. If it is dropped before [`start`](Self::start), the command never runs; if later, it
+/// gets SIGTERM, so that a measurement that fails leaves nothing running.
 #[derive(Debug)]
 pub struct Workload {
     pid: libc::pid_t,
@@ -94,6 +95,12 @@ impl Workload {
     /// Its process id.
     pub fn pid(&self) -> u32 {
         self.pid.cast_unsigned()
+    }
+
+    /// Whether it is still in our process group, and so gets the same signals from the terminal.
+    pub fn is_in_our_group(&self) -> bool {
+        let group = |pid| rustix::process::getpgid(Some(pid)).ok();
+        rustix::process::Pid::from_raw(self.pid).and_then(group) == Some(rustix::process::getpgrp())
     }
 
     /// Lets it execute the command, and returns once that has worked or failed.
@@ -148,6 +155,7 @@ impl Drop for Workload {
             self.signal(libc::SIGKILL);
             let _ = self.reap(0);
         }
+        self.signal(libc::SIGTERM);
     }
 }
 
@@ -187,6 +195,16 @@ mod tests {
         assert!(workload.try_wait().unwrap().is_none());
         workload.start().unwrap();
         assert_eq!(workload.reap(0).unwrap().unwrap().status.code(), Some(7));
+    }
+
+    #[test]
+    fn a_command_that_nobody_waits_for_is_ended() {
+        let mut workload = Workload::prepare(&shell("exec sleep 100")).unwrap();
+        workload.start().unwrap();
+        let pid = rustix::process::Pid::from_raw(workload.pid);
+        drop(workload);
+        let (_, status) = rustix::process::waitpid(pid, rustix::process::WaitOptions::empty()).unwrap().unwrap();
+        assert_eq!(status.terminating_signal(), Some(libc::SIGTERM));
     }
 
     #[test]

@@ -88,6 +88,8 @@ pub struct Supervisor {
     /// The tasks that we attached to, and when to look at them next.
     attached: Option<(Target, Instant)>,
     user_signals: usize,
+    /// The workload has had its time to answer Ctrl-C.
+    has_been_patient: bool,
     ending: Option<Ending>,
 }
 
@@ -126,6 +128,7 @@ impl Supervisor {
             switches: times.iter().copied().zip([true, false].into_iter().cycle()).collect(),
             attached: None,
             user_signals: 0,
+            has_been_patient: false,
             ending: None,
         })
     }
@@ -170,22 +173,37 @@ impl Supervisor {
         }
     }
 
+    /// If Ctrl-C has reached the workload too, waits for it to clean up and end by itself, or for another signal to us.
+    pub fn await_interrupted_workload(&mut self) -> Result<(), Error> {
+        let is_in_group = self.workload.as_ref().is_some_and(|(workload, _)| workload.is_in_our_group());
+        if self.signals.saw_interrupt_key() && is_in_group && !std::mem::replace(&mut self.has_been_patient, true) {
+            self.await_workload()?;
+        }
+        Ok(())
+    }
+
     /// Ends the workload with SIGTERM if it still runs, and waits for it, or for another signal to us.
     pub fn finish(&mut self) -> Result<Outcome, Error> {
         self.acknowledge();
         // Ctrl-C reaches the workload too, and its end can be noticed first.
         self.take_signals()?;
-        let ending = self.ending.unwrap_or(Ending::Stopped);
-        let Some((workload, _)) = &mut self.workload else { return Ok(Outcome { ending, workload: None }) };
-        workload.signal(SIGTERM);
+        self.await_interrupted_workload()?;
+        if let Some((workload, _)) = &self.workload {
+            workload.signal(SIGTERM);
+        }
+        Ok(Outcome { ending: self.ending.unwrap_or(Ending::Stopped), workload: self.await_workload()? })
+    }
+
+    /// None if there is no workload, or if we are told to end before it does.
+    fn await_workload(&mut self) -> Result<Option<Exit>, Error> {
+        let Some((workload, _)) = &mut self.workload else { return Ok(None) };
         loop {
-            let exit = workload.try_wait().during("wait for the workload")?;
-            if exit.is_some() {
-                return Ok(Outcome { ending, workload: exit });
+            if let Some(exit) = workload.try_wait().during("wait for the workload")? {
+                return Ok(Some(exit));
             }
             wait_readable(&[self.signals.as_fd()], None).during("wait for the workload")?;
-            if self.signals.take().iter().any(|signal| [SIGINT, SIGTERM].contains(signal)) {
-                return Ok(Outcome { ending, workload: None });
+            if self.signals.take().iter().any(|signal| [SIGINT, SIGTERM, SIGHUP].contains(signal)) {
+                return Ok(None);
             }
         }
     }
