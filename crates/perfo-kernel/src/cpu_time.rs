@@ -3,7 +3,10 @@
 use std::fs;
 use std::time::Duration;
 
-use crate::process::Task;
+use crate::process::{Task, numbers, stat_numbers};
+
+/// The field `utime` of a task's `stat` file, which `stime`, `cutime` and `cstime` follow.
+const USER_TIME: usize = 14;
 
 /// Time in user space and in the kernel.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -20,7 +23,7 @@ impl CpuTime {
         let text = fs::read_to_string("/proc/stat").unwrap_or_default();
         let cpu = |line: &str| {
             let (number, columns) = line.strip_prefix("cpu")?.split_once(' ')?;
-            let [user, nice, system] = ticks(columns, 0)?;
+            let [user, nice, system] = numbers(columns, 0)?;
             Some((number.parse().ok()?, Self::from_ticks(user + nice, system)))
         };
         text.lines().filter_map(cpu).collect()
@@ -28,13 +31,13 @@ impl CpuTime {
 
     /// The time of one thread.
     pub fn of_thread(task: Task) -> Option<Self> {
-        let [user, system, ..] = task_ticks(&format!("/proc/{}/task/{}/stat", task.pid, task.tid))?;
+        let [user, system] = stat_numbers(&task.stat_path(), USER_TIME)?;
         Some(Self::from_ticks(user, system))
     }
 
     /// The time of a process, with that of the children it has waited for.
     pub fn of_process(pid: u32) -> Option<Self> {
-        let [user, system, child_user, child_system] = task_ticks(&format!("/proc/{pid}/stat"))?;
+        let [user, system, child_user, child_system] = stat_numbers(&format!("/proc/{pid}/stat"), USER_TIME)?;
         Some(Self::from_ticks(user + child_user, system + child_system))
     }
 
@@ -42,14 +45,4 @@ impl CpuTime {
         let duration = |ticks: u64| Duration::from_secs(ticks) / rustix::param::clock_ticks_per_second().max(1) as u32;
         Self { user: duration(user), system: duration(system) }
     }
-}
-
-fn task_ticks(path: &str) -> Option<[u64; 4]> {
-    // The name, in brackets, can hold anything.
-    ticks(String::from_utf8_lossy(&fs::read(path).ok()?).rsplit_once(')')?.1, 11)
-}
-
-fn ticks<const N: usize>(columns: &str, first: usize) -> Option<[u64; N]> {
-    let numbers = columns.split_whitespace().skip(first).take(N).map(|column| column.parse().ok());
-    numbers.collect::<Option<Vec<u64>>>()?.try_into().ok()
 }

@@ -11,7 +11,6 @@ use perfo_data::{Attr, Count, Counts, Cursor, Endian, ReadFormat};
 const MAGIC: u32 = b'$' as u32;
 const ENABLE: Ioctl = _IO(MAGIC, 0);
 const DISABLE: Ioctl = _IO(MAGIC, 1);
-const RESET: Ioctl = _IO(MAGIC, 3);
 const SET_OUTPUT: Ioctl = _IO(MAGIC, 5);
 const SET_FILTER: Ioctl = _IOW::<*const c_char>(MAGIC, 6);
 const ID: Ioctl = _IOR::<*mut u64>(MAGIC, 7);
@@ -83,11 +82,6 @@ impl EventFd {
     /// Stops it, with the copies that children have inherited.
     pub fn disable(&self) -> io::Result<()> {
         self.ioctl(DISABLE, 0)
-    }
-
-    /// Sets its count to zero. The times go on.
-    pub fn reset(&self) -> io::Result<()> {
-        self.ioctl(RESET, 0)
     }
 
     /// Sends its records to the ring of `owner`.

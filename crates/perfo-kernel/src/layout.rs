@@ -1,5 +1,6 @@
 //! Where the running kernel's code lies. All of it is hidden from those whom `kernel.kptr_restrict` excludes.
 
+use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::ops::Range;
@@ -18,6 +19,11 @@ fn symbols() -> impl Iterator<Item = (u64, String)> {
         let (address, rest) = line.split_once(' ')?;
         Some((hex(address)?, rest.get(2..)?.to_owned()))
     })
+}
+
+/// Whether the kernel or a loaded module has a symbol called `name`. Names are never hidden.
+pub fn has_symbol(name: &str) -> bool {
+    symbols().any(|(_, listed)| listed.split('\t').next() == Some(name))
 }
 
 /// The kernel's own text, and the symbol at its start.
@@ -51,7 +57,20 @@ pub fn modules() -> Vec<(String, Range<u64>)> {
     without_overlaps(list.lines().filter_map(module).collect())
 }
 
-/// The compiled BPF programs, likewise.
+/// The name by which the kernel knows the module in the file `path`.
+pub fn module_name(path: &str) -> String {
+    path.rsplit('/').next().and_then(|file| file.split('.').next()).unwrap_or(path).replace('-', "_")
+}
+
+/// The file of each installed module, by its name.
+pub fn module_files() -> HashMap<String, String> {
+    let folder = format!("/lib/modules/{}", rustix::system::uname().release().to_string_lossy());
+    let index = fs::read_to_string(format!("{folder}/modules.dep")).unwrap_or_default();
+    let paths = index.lines().filter_map(|line| Some(line.split_once(':')?.0));
+    paths.map(|path| (module_name(path), format!("{folder}/{path}"))).collect()
+}
+
+/// The compiled BPF programs by address, each cut off where the next, or a module, begins.
 pub fn bpf_programs() -> Vec<(String, Range<u64>)> {
     let program = |(start, name): (u64, String)| {
         Some((name.strip_suffix("\t[bpf]")?.to_owned(), start..start.saturating_add(LONGEST_PROGRAM)))

@@ -1,8 +1,12 @@
 //! The dynamic tracepoints in tracefs's `kprobe_events` and `uprobe_events`.
 
-use std::{fmt, io};
+use std::time::{Duration, Instant};
+use std::{fmt, io, thread};
 
 use crate::tracefs::{Tracefs, TracefsError};
+
+/// For how long to try to remove a probe of ours that is in use.
+const PATIENCE: Duration = Duration::from_millis(500);
 
 /// Why a probe cannot be added or removed.
 #[derive(Debug, thiserror::Error)]
@@ -142,8 +146,12 @@ impl AddedProbes {
 impl Drop for AddedProbes {
     fn drop(&mut self) {
         for probe in &self.events {
-            // If someone else has begun to use it, it is theirs.
-            let _ = self.tracefs.remove_probe(probe);
+            // The kernel lets go of an event only when the last task that inherited it has, which may be ending now.
+            // If it stays busy, someone else has begun to use it, and it is theirs.
+            let began = Instant::now();
+            while matches!(self.tracefs.remove_probe(probe), Err(ProbeError::Busy(_))) && began.elapsed() < PATIENCE {
+                thread::sleep(PATIENCE / 20);
+            }
         }
     }
 }

@@ -6,6 +6,11 @@ use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader};
 use std::os::unix::fs::{FileExt, MetadataExt};
 
+/// Fields of a `stat` file, as proc(5) numbers them.
+const STATE: usize = 3;
+const START_TIME: usize = 22;
+const START_STACK: usize = 28;
+
 /// One thread.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Task {
@@ -34,7 +39,11 @@ impl Task {
 
     /// Its name, parent and state; none if it is gone.
     pub fn describe(self) -> Option<Description> {
-        parse_stat(&fs::read(format!("/proc/{}/task/{}/stat", self.pid, self.tid)).ok()?)
+        parse_stat(&fs::read(self.stat_path()).ok()?)
+    }
+
+    pub(crate) fn stat_path(self) -> String {
+        format!("/proc/{}/task/{}/stat", self.pid, self.tid)
     }
 
     /// Whether it still runs.
@@ -44,16 +53,28 @@ impl Task {
 
     /// How long ago it was created.
     pub fn age(self) -> Option<std::time::Duration> {
-        let stat = fs::read(format!("/proc/{}/stat", self.tid)).ok()?;
-        let after_name = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;
-        let ticks: u64 = after_name.split_whitespace().nth(19)?.parse().ok()?;
+        let [ticks] = stat_numbers(&self.stat_path(), START_TIME)?;
         let born = std::time::Duration::from_millis(ticks.checked_mul(1000)? / rustix::param::clock_ticks_per_second());
         Some(crate::clock::now(libc::CLOCK_BOOTTIME)?.saturating_sub(born))
     }
 
+    /// Where the stack of its process's first thread began, if we may inspect it.
+    pub fn first_stack_pointer(self) -> Option<u64> {
+        stat_numbers(&self.stat_path(), START_STACK).map(|[address]| address).filter(|&address| address != 0)
+    }
+
     /// The real id of its user.
     pub fn owner(self) -> Option<u32> {
-        status_field(self.tid, "Uid")?.split('\t').next()?.parse().ok()
+        self.real_id("Uid")
+    }
+
+    /// The real id of its group.
+    pub fn group(self) -> Option<u32> {
+        self.real_id("Gid")
+    }
+
+    fn real_id(self, field: &str) -> Option<u32> {
+        status_field(self.tid, field)?.split('\t').next()?.parse().ok()
     }
 
     /// The device and inode of each of its namespaces, in the order of a `NAMESPACES` record. Zeros if unknown.
@@ -71,6 +92,18 @@ fn parse_stat(text: &[u8]) -> Option<Description> {
     let (state, parent) = (fields.next()?, fields.next()?.parse().ok()?);
     let name = text.get(open + 1..close)?.iter().copied().take(15).collect();
     Some(Description { name, parent, ended: matches!(state, "Z" | "X") })
+}
+
+/// The numbers in a task's `stat` file from the field `first` on.
+pub(crate) fn stat_numbers<const N: usize>(path: &str, first: usize) -> Option<[u64; N]> {
+    // The name before them, in parentheses, may hold anything.
+    numbers(String::from_utf8_lossy(&fs::read(path).ok()?).rsplit_once(')')?.1, first - STATE)
+}
+
+/// The numbers in a line after so many words.
+pub(crate) fn numbers<const N: usize>(line: &str, skipped: usize) -> Option<[u64; N]> {
+    let numbers = line.split_whitespace().skip(skipped).take(N).map(|word| word.parse().ok());
+    numbers.collect::<Option<Vec<u64>>>()?.try_into().ok()
 }
 
 /// The value of one line of `/proc/TASK/status`.
@@ -103,9 +136,14 @@ pub fn threads(pid: u32) -> Vec<Task> {
     numbered_entries(&format!("/proc/{pid}/task")).into_iter().map(|tid| Task { pid, tid }).collect()
 }
 
+/// Every thread that we can see.
+pub fn all_threads() -> Vec<Task> {
+    processes().into_iter().flat_map(threads).collect()
+}
+
 /// The id of the user who has this name or number.
 #[expect(unsafe_code, reason = "only the C library knows every source of user names")]
-pub fn user_id(user: &str) -> Option<u32> {
+pub fn find_user(user: &str) -> Option<u32> {
     let name = CString::new(user).ok()?;
     let (mut strings, mut found) = (vec![0; 16 << 10], std::ptr::null_mut());
     // SAFETY: zeros are a valid `passwd`; every pointer is to live memory of the size given.
@@ -199,6 +237,6 @@ mod tests {
 
     #[test]
     fn users_are_found_by_name_and_by_number() {
-        assert_eq!((user_id("root"), user_id("4321"), user_id("no such user")), (Some(0), Some(4321), None));
+        assert_eq!((find_user("root"), find_user("4321"), find_user("no such user")), (Some(0), Some(4321), None));
     }
 }

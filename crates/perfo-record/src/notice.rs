@@ -55,6 +55,16 @@ pub enum Notice {
     SizeLimit(u64),
 }
 
+impl Notice {
+    /// What came of an order to switch all events, or those called `name`, of which some were `found` or none.
+    pub fn of_switch(found: bool, enabled: bool, name: Option<String>) -> Self {
+        match name {
+            Some(name) if !found => Self::NoSuchEvent(name),
+            name => Self::Switched { enabled, name },
+        }
+    }
+}
+
 impl fmt::Display for Notice {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

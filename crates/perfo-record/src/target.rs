@@ -18,6 +18,8 @@ pub struct Target {
     pub tids: Vec<u32>,
     /// `-u`: every thread of this user.
     pub uid: Option<u32>,
+    /// Every thread on the machine, each with counters of its own.
+    pub all_threads: bool,
     /// The process of the [`Supervisor`](crate::Supervisor)'s workload, which is the target if nothing else is.
     pub workload: Option<u32>,
     /// Gives each task a counter on each processor, not one that follows it. Inherited rings need that.
@@ -27,7 +29,7 @@ pub struct Target {
 impl Target {
     /// Whether it names tasks that are running already.
     pub fn attaches(&self) -> bool {
-        !self.pids.is_empty() || !self.tids.is_empty() || self.uid.is_some()
+        !self.pids.is_empty() || !self.tids.is_empty() || self.uid.is_some() || self.all_threads
     }
 
     /// Whether it takes every task on its processors. That is so when nothing at all is named.
@@ -43,7 +45,7 @@ impl Target {
     /// Its threads at this moment, sorted; none if it is system-wide.
     pub fn tasks(&self) -> Result<Vec<Task>, Error> {
         let find = |kind, id| Task::of_thread(id).ok_or_else(|| Error::Invalid(format!("there is no {kind} {id}")));
-        let mut tasks = Vec::new();
+        let mut tasks = if self.all_threads { process::all_threads() } else { Vec::new() };
         for &pid in &self.pids {
             tasks.extend(process::threads(find("process", pid)?.pid));
         }
@@ -77,12 +79,10 @@ impl Target {
 
     /// Whether it is tasks named by number, all of which have ended.
     pub(crate) fn has_ended(&self) -> bool {
-        // The first thread can end before the others.
-        let process_lives = |&pid: &u32| process::threads(pid).into_iter().any(Task::is_alive);
         let thread_lives = |&tid: &u32| Task { pid: tid, tid }.is_alive();
-        self.attaches()
-            && self.uid.is_none()
-            && !self.pids.iter().any(process_lives)
-            && !self.tids.iter().any(thread_lives)
+        // The first thread can end before the others.
+        let process_lives = |pid: &u32| thread_lives(pid) || process::threads(*pid).into_iter().any(Task::is_alive);
+        let is_numbered = self.attaches() && self.uid.is_none() && !self.all_threads;
+        is_numbered && !self.pids.iter().any(process_lives) && !self.tids.iter().any(thread_lives)
     }
 }

@@ -2,8 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+use perfo_data::text::parse_number;
+
 use super::pattern::{FunctionName, bare_name, matches};
-use super::{Error, Options, Point, Position, Result, spec};
+use super::{Error, Options, Point, Position, Result};
 use crate::dwarf::program::{Function, Program, Row};
 use crate::{Binary, Kind};
 
@@ -112,7 +114,7 @@ pub(super) fn entries(
     options: &Options,
 ) -> Result<Vec<Spot>> {
     let missing = || Error::NoFunction(name.to_owned());
-    if let Some(address) = spec::number(name).filter(|_| name.starts_with("0x")) {
+    if let Some(address) = parse_number(name).filter(|_| name.starts_with("0x")) {
         let offset =
             if binary.origin().kind == Kind::File { binary.offset_of(address).ok_or_else(missing)? } else { address };
         return Ok(vec![Spot { offset, name: format!("abs_{address:x}"), function: None }]);

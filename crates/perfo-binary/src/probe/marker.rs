@@ -1,8 +1,9 @@
 //! SDT markers: the probe points that a program declares in its `.note.stapsdt` section.
 
+use perfo_data::text::parse_number;
 use perfo_data::{Cursor, Endian, until_nul};
 
-use super::{Error, Result, Site, matches, registers, spec};
+use super::{Error, Result, Site, matches, registers};
 use crate::{Architecture, Binary};
 
 const NOTE_TYPE: u32 = 3;
@@ -80,7 +81,7 @@ fn fetch(operand: &str, architecture: Architecture) -> Option<String> {
     let size: i8 = size.trim_end_matches('f').parse().ok()?;
     let signed_number = |text: &str| {
         let text = text.trim_start_matches(['$', '#']);
-        let magnitude = spec::number(text.trim_start_matches('-'))?.cast_signed();
+        let magnitude = parse_number(text.trim_start_matches('-'))?.cast_signed();
         Some(if text.starts_with('-') { magnitude.wrapping_neg() } else { magnitude })
     };
     let intel =

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use perfo_data::text::parse_number;
+
 use super::{Error, Result};
 
 /// Where in a function or file.
@@ -109,10 +111,6 @@ fn unescape(name: &str) -> String {
         .collect()
 }
 
-pub(super) fn number(text: &str) -> Option<u64> {
-    text.strip_prefix("0x").map_or_else(|| text.parse().ok(), |digits| u64::from_str_radix(digits, 16).ok())
-}
-
 impl Spec {
     /// Reads a probe.
     pub fn parse(text: &str) -> Result<Self> {
@@ -170,9 +168,9 @@ impl Point {
                     return Err(syntax(text, "give only one of :LINE, +OFFSET, %return and ;PATTERN"));
                 }
                 ":" => Position::Line(value.parse().map_err(|_| syntax(text, "a line number must follow the colon"))?),
-                "+" => {
-                    Position::Offset(number(value).ok_or_else(|| syntax(text, "a number of bytes must follow the +"))?)
-                }
+                "+" => Position::Offset(
+                    parse_number(value).ok_or_else(|| syntax(text, "a number of bytes must follow the +"))?,
+                ),
                 "%" if value == "return" => Position::Return,
                 ";" => Position::Pattern(value.to_owned()),
                 _ => return Err(syntax(text, "only @FILE, :LINE, +OFFSET, %return or ;PATTERN can follow a function")),

@@ -16,3 +16,8 @@ pub fn size(bytes: u64) -> String {
 pub fn page_size(bytes: u64) -> String {
     if bytes == 0 { "N/A".to_owned() } else { size(bytes) }
 }
+
+/// Reads a number that is decimal, or hexadecimal after `0x`.
+pub fn parse_number(text: &str) -> Option<u64> {
+    text.strip_prefix("0x").map_or_else(|| text.parse(), |digits| u64::from_str_radix(digits, 16)).ok()
+}

@@ -1,7 +1,6 @@
 //! Records for the kernel's code: its text, its modules and what it has generated.
 
 use std::collections::HashMap;
-use std::fs;
 
 use perfo_binary::running;
 use perfo_data::write::Encoder;
@@ -28,7 +27,7 @@ pub(crate) fn kernel(encoder: &mut Encoder<'_>, generated: bool) -> bool {
     );
 
     let modules = layout::modules();
-    let files = if modules.is_empty() { HashMap::new() } else { module_files() };
+    let files = if modules.is_empty() { HashMap::new() } else { layout::module_files() };
     for (name, place) in modules {
         let path = files.get(&name).cloned().unwrap_or_else(|| format!("[{name}]"));
         map(place.start, place.end - place.start, 0, &path, running::module_build_id(&name));
@@ -38,16 +37,4 @@ pub(crate) fn kernel(encoder: &mut Encoder<'_>, generated: bool) -> bool {
         encoder.ksymbol(&Ksymbol { start: place.start, length, kind: BPF_CODE, flags: 0, name: name.as_bytes() });
     }
     true
-}
-
-/// The file of each installed module, by the name that the kernel knows it by.
-fn module_files() -> HashMap<String, String> {
-    let folder = format!("/lib/modules/{}", rustix::system::uname().release().to_string_lossy());
-    let index = fs::read_to_string(format!("{folder}/modules.dep")).unwrap_or_default();
-    let entry = |line: &str| {
-        let (path, _) = line.split_once(':')?;
-        let (name, _) = path.rsplit('/').next()?.split_once(".ko")?;
-        Some((name.replace('-', "_"), format!("{folder}/{path}")))
-    };
-    index.lines().filter_map(entry).collect()
 }

@@ -55,7 +55,8 @@ impl TaskDescriber<'_> {
             let slow: Vec<u32> = share.iter().copied().filter(|&pid| !self.process(pid, &mut records)).collect();
             (records, slow)
         });
-        described.into_iter().flat_map(|(records, slow)| (out.extend(records), slow).1).collect()
+        described.iter().for_each(|(records, _)| out.extend_from_slice(records));
+        described.into_iter().flat_map(|(_, slow)| slow).collect()
     }
 
     /// False if some of its maps were left out.

@@ -45,9 +45,9 @@ fn lower_precision(spec: &mut EventSpec) -> bool {
 }
 
 /// Opens, on ourselves, an event that counts nothing and has only what `change` adds.
-pub(crate) fn probe(change: impl FnOnce(&mut Attr)) -> io::Result<EventFd> {
+pub(super) fn probe(change: impl FnOnce(&mut Attr)) -> io::Result<EventFd> {
     let flags = AttrFlags::DISABLED | AttrFlags::EXCLUDE_KERNEL | AttrFlags::EXCLUDE_HV;
-    let mut attr = Attr { kind: Attr::SOFTWARE, config: 9, flags, ..Attr::default() };
+    let mut attr = Attr { kind: Attr::SOFTWARE, config: super::DUMMY, flags, ..Attr::default() };
     change(&mut attr);
     EventFd::open(&attr, Scope::Thread { tid: 0, cpu: None }, None)
 }

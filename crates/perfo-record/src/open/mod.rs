@@ -22,6 +22,8 @@ pub use refusal::Refusal;
 use crate::error::During;
 use crate::{Error, Target};
 
+/// The software event that counts nothing.
+pub(crate) const DUMMY: u64 = 9;
 /// For how long to start again when threads are born while their process is being attached to.
 const ATTACH_PATIENCE: Duration = Duration::from_millis(500);
 

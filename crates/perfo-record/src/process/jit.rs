@@ -3,20 +3,21 @@
 //! The way to them is opened while the process lives, because it may have its own /tmp and its own idea of its id.
 
 use std::collections::BTreeMap;
-use std::ffi::OsStr;
+
 use std::fs::{self, File};
 use std::io::{self, Read, Seek};
-use std::os::unix::ffi::OsStrExt;
+
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use perfo_binary::{is_jitdump_path, open_regular, perf_map_path};
+use perfo_data::FileIdentity;
 use perfo_data::features::JitFile;
-use perfo_data::{FileIdentity, Mmap};
 use perfo_kernel::process::{Task, status_field};
 use rustix::fs::{Mode, OFlags};
 
+use super::mapped::Mapped;
 use crate::Notice;
 
 /// Allows for the coarse clocks of file systems and of /proc.
@@ -32,6 +33,8 @@ struct Generator {
     /// A perf map from before this is that of an earlier process with the same id.
     born: SystemTime,
     dumps: BTreeMap<PathBuf, File>,
+    /// How many files of the recording have been finished since it ended.
+    files_since_end: u32,
 }
 
 pub(super) struct JitKeeper {
@@ -48,30 +51,32 @@ impl JitKeeper {
     }
 
     /// Takes note of a mapping in a process.
-    pub(super) fn see(&mut self, map: &Mmap<'_>) {
+    pub(super) fn see(&mut self, mapped: &Mapped<'_>) {
+        let map = mapped.map;
         let (pid, is_dump) = (map.pid.cast_unsigned(), is_jitdump_path(map.path));
         if !map.is_executable() || !(is_dump || map.is_anonymous()) {
             return;
         }
         let generator = self.generators.entry(pid).or_insert_with(|| Generator::new(pid, self.began));
         if is_dump {
-            let path = Path::new(OsStr::from_bytes(map.path));
-            let is_it = |file: &File| match map.identity {
-                FileIdentity::Inode { inode, .. } => {
-                    file.metadata().is_ok_and(|about| about.ino() as u32 == inode as u32)
-                }
-                _ => true,
+            let is_it = |file: &File| {
+                !matches!(map.identity, FileIdentity::Inode { .. })
+                    || file.metadata().is_ok_and(|about| mapped.has_inode(&about))
             };
-            let as_seen = Path::new(&format!("/proc/{pid}/root")).join(path.strip_prefix("/").unwrap_or(path));
-            let file = [&as_seen, path].into_iter().flat_map(|path| open_file(rustix::fs::CWD, path)).find(is_it);
-            generator.dumps.extend(file.map(|file| (path.to_owned(), file)));
+            let file = mapped.paths().iter().flat_map(|path| open_file(rustix::fs::CWD, path)).find(is_it);
+            generator.dumps.extend(file.map(|file| (mapped.path().to_owned(), file)));
         }
     }
 
-    /// Their files as they are now.
+    /// Their files as they are now, for a file of the recording that is being finished.
     pub(super) fn files(&mut self) -> Vec<JitFile> {
+        // The last samples of a process can be in the file after the one that it ended in, but in no later one.
+        let retired: Vec<_> = self.generators.extract_if(.., |_, generator| generator.files_since_end >= 2).collect();
+        retired.iter().filter(|_| self.may_remove_dumps()).for_each(|(_, generator)| generator.remove_dumps());
+
         let (mut kept, mut failures) = (Vec::new(), Vec::new());
-        for (&pid, generator) in &self.generators {
+        for (&pid, generator) in &mut self.generators {
+            generator.files_since_end = if is_running(pid) { 0 } else { generator.files_since_end + 1 };
             let (map_path, map) = (PathBuf::from(perf_map_path(pid)), generator.perf_map());
             for (path, file) in generator.dumps.iter().chain(map.as_ref().map(|map| (&map_path, map))) {
                 match generator.pack(file) {
@@ -88,16 +93,14 @@ impl JitKeeper {
 
     /// Says what could not be kept. If it tidies, deletes the jitdumps that were kept and whose writers have ended.
     pub(super) fn finish(&mut self) -> Option<Notice> {
-        let failures = self.failures.take()?;
-        for (&pid, generator) in self.generators.iter().filter(|_| self.tidies && failures.is_empty()) {
-            for (path, file) in generator.dumps.iter().filter(|_| !Task { pid, tid: pid }.is_alive()) {
-                let identity = |about: io::Result<fs::Metadata>| about.ok().map(|about| (about.dev(), about.ino()));
-                if identity(path.symlink_metadata()) == identity(file.metadata()) && fs::remove_file(path).is_ok() {
-                    remove_v8_logs(path, generator.own_pid);
-                }
-            }
-        }
-        failures.into_iter().next().map(|(path, cause)| Notice::JitNotKept { path, cause: cause.to_string() })
+        let ended = self.generators.iter().filter(|&(&pid, _)| self.may_remove_dumps() && !is_running(pid));
+        ended.for_each(|(_, generator)| generator.remove_dumps());
+        let (path, cause) = self.failures.take()?.into_iter().next()?;
+        Some(Notice::JitNotKept { path, cause: cause.to_string() })
+    }
+
+    fn may_remove_dumps(&self) -> bool {
+        self.tidies && self.failures.as_ref().is_some_and(Vec::is_empty)
     }
 }
 
@@ -105,16 +108,26 @@ impl Generator {
     /// For a process that is gone already, the best guess is that it saw what we see.
     fn new(pid: u32, began: SystemTime) -> Self {
         let task = Task { pid, tid: pid };
-        let identity = |about: fs::Metadata| (about.dev(), about.ino());
+
         let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
         let tmp = rustix::fs::open(format!("/proc/{pid}/root/tmp"), flags, Mode::empty()).ok().map(File::from);
         let own_pid = status_field(pid, "NSpid").and_then(|ids| ids.split_whitespace().next_back()?.parse().ok());
         Self {
-            own_tmp: tmp.filter(|tmp| tmp.metadata().map(identity).ok() != fs::metadata("/tmp").map(identity).ok()),
+            own_tmp: tmp.filter(|tmp| identity(tmp.metadata()) != identity(fs::metadata("/tmp"))),
             own_pid: own_pid.unwrap_or(pid),
             user: task.owner(),
             born: task.age().and_then(|age| SystemTime::now().checked_sub(age)).unwrap_or(began) - CLOCK_SLACK,
             dumps: BTreeMap::new(),
+            files_since_end: 0,
+        }
+    }
+
+    /// Deletes its jitdumps, if the files at their paths still are those.
+    fn remove_dumps(&self) {
+        for (path, file) in &self.dumps {
+            if identity(path.symlink_metadata()) == identity(file.metadata()) && fs::remove_file(path).is_ok() {
+                remove_v8_logs(path, self.own_pid);
+            }
         }
     }
 
@@ -139,6 +152,14 @@ impl Generator {
     }
 }
 
+fn identity(about: io::Result<fs::Metadata>) -> Option<(u64, u64)> {
+    about.ok().map(|about| (about.dev(), about.ino()))
+}
+
+fn is_running(pid: u32) -> bool {
+    Task { pid, tid: pid }.is_alive()
+}
+
 /// Anyone may have put a link or a FIFO there. It is looked at first, because even opening a device can act.
 fn open_file(folder: impl std::os::fd::AsFd, path: &Path) -> io::Result<File> {
     let found = rustix::fs::openat(folder, path, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())?;
@@ -152,5 +173,36 @@ fn remove_v8_logs(dump: &Path, pid: u32) {
         if entry.file_name().to_str().is_some_and(is_log) {
             _ = fs::remove_file(entry.path());
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::ffi::OsStrExt;
+
+    use perfo_data::{CpuMode, Mmap};
+
+    use super::*;
+
+    #[test]
+    fn a_process_that_has_ended_is_not_kept_in_every_later_file() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("jit-1.dump");
+        fs::write(&path, "code").unwrap();
+        let mut keeper = JitKeeper::new(true);
+        let map = &Mmap {
+            pid: i32::MAX,
+            tid: i32::MAX,
+            start: 0x1000,
+            length: 0x1000,
+            offset: 0,
+            identity: FileIdentity::Unknown,
+            protection: 5,
+            flags: 0,
+            path: path.as_os_str().as_bytes(),
+        };
+        keeper.see(&Mapped { map, mode: CpuMode::User, parent: None, time: None });
+        assert_eq!([(); 3].map(|()| keeper.files().len()), [1, 1, 0]);
+        assert!(!path.exists());
     }
 }

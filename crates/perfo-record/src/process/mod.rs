@@ -1,23 +1,29 @@
 //! What happens to a round between the rings and the recording.
 
+mod copier;
+mod holes;
 mod jit;
 mod keeper;
+mod mapped;
 mod sorter;
 mod stacks;
 mod waits;
 mod window;
 
 use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use foldhash::HashMap;
 use jit::JitKeeper;
-use keeper::Keeper;
 pub use keeper::Keeping;
+use keeper::{Keeper, VDSO, Version};
+use mapped::Mapped;
 use perfo_binary::{Library, Provenance, Search};
-use perfo_data::write::{Encoder, set_build_id};
+use perfo_data::write::{Encoder, set_build_id, set_generation};
 use perfo_data::{
     AttrFlags, BuildIdEntry, Endian, Event, Layout, RawRecord, Record, RecordKind, Records, Sample, context,
 };
+use perfo_kernel::clock;
 use perfo_kernel::process::Task;
 use stacks::Stacks;
 use waits::Waits;
@@ -48,7 +54,9 @@ pub(crate) struct Processor {
     keeper: Keeper,
     jit: JitKeeper,
     /// Mappings are to name their files by build-id, even where the kernel could not.
-    stamps_mappings: bool,
+    names_by_build_id: bool,
+    /// The clock of timestamps.
+    clock: i32,
     stacks: Option<Stacks>,
     waits: Option<Waits>,
     window: Window,
@@ -79,7 +87,8 @@ impl Processor {
             Search { build_id_dir: keeping.cache.as_ref().map(|cache| cache.root().into()), ..Search::default() };
         let counts = vec![0; events.len()];
         Self {
-            stamps_mappings: events.iter().any(|event| event.request.spec.attr.flags.contains(AttrFlags::BUILD_ID)),
+            names_by_build_id: events.iter().any(|event| event.request.spec.attr.flags.contains(AttrFlags::BUILD_ID)),
+            clock: settings.sampling.clock,
             stacks: events.iter().find(copies).map(|_| Stacks::new(Library::new(search, Provenance::live()))),
             waits: settings.sampling.waiting.and_then(|waiting| Waits::new(waiting, &events, opened)),
             layout,
@@ -131,26 +140,31 @@ impl Processor {
 
     /// Events have been switched on for these threads or, with none, off.
     pub(crate) fn switched(&mut self, tasks: Option<&[Task]>) {
-        self.waits.iter_mut().for_each(|waits| match tasks {
-            Some(tasks) => waits.begin(tasks),
-            None => waits.end(),
-        });
+        match (&mut self.waits, tasks) {
+            (Some(waits), Some(tasks)) => waits.begin(tasks),
+            (Some(waits), None) => waits.end(),
+            (None, _) => {}
+        }
     }
 
     /// Describes what it makes up.
     pub(crate) fn describe(&self, encoder: &mut Encoder<'_>) {
-        self.waits.iter().for_each(|waits| waits.describe(encoder));
+        if let Some(waits) = &self.waits {
+            waits.describe(encoder);
+        }
     }
 
-    /// Learns from the records that are not samples, and gives mappings the build-ids that they lack.
+    /// Learns from the records that are not samples, and makes mappings say which version of a file they have.
     pub(crate) fn observe(&mut self, records: &mut [u8]) {
         let mut rest = records;
         while let Ok(record) = RawRecord::frame(rest, Endian::NATIVE) {
             let (length, time) = (record.as_bytes().len(), self.layout.time_of(&record));
             self.horizon = self.horizon.max(time);
             if record.kind != RecordKind::SAMPLE {
-                if let Some(id) = self.learn(&record).filter(|_| self.stamps_mappings) {
-                    set_build_id(rest, id);
+                match self.learn(&record, time) {
+                    Some(Version::BuildId(id)) if self.names_by_build_id => set_build_id(rest, id),
+                    Some(Version::Stamp(stamp)) => set_generation(rest, stamp.generation()),
+                    _ => {}
                 }
                 if let Some((stacks, record)) = self.stacks.as_mut().zip(RawRecord::frame(rest, Endian::NATIVE).ok()) {
                     stacks.observe(&record, time);
@@ -160,24 +174,37 @@ impl Processor {
         }
     }
 
-    fn learn(&mut self, record: &RawRecord<'_>) -> Option<perfo_data::BuildId> {
+    fn learn(&mut self, record: &RawRecord<'_>, time: u64) -> Option<Version> {
         match Record::parse(record).ok()? {
             Record::Mmap(map) => {
-                self.jit.see(&map);
-                let parent = self.parents.get(&map.pid).copied();
-                let offer = |id, file: &_| self.stacks.iter().for_each(|stacks| drop(stacks.library().offer(id, file)));
-                return self.keeper.see(&map, record.cpu_mode(), parent, offer);
+                let (parent, time) = (self.parents.get(&map.pid).copied(), self.time_of_day(time));
+                // The vDSO is the last thing that the kernel maps for a new program.
+                if map.path == VDSO && time.is_some() && self.stacks.is_some() {
+                    holes::fill_new_stack(map.pid.cast_unsigned());
+                }
+                let mapped = Mapped { map: &map, mode: record.cpu_mode(), parent, time };
+                self.jit.see(&mapped);
+                return self.keeper.see(&mapped, self.stacks.as_ref().map(Stacks::library));
             }
             Record::Fork { task, .. } if task.pid == task.tid => drop(self.parents.insert(task.pid, task.parent_pid)),
             Record::Exit(task) if task.pid == task.tid => drop(self.parents.remove(&task.pid)),
             Record::Lost { count, .. } | Record::LostSamples { count } => self.tally.lost += count,
             Record::Switch(switch) => {
-                self.waits.iter_mut().for_each(|waits| waits.observe(self.layout.trailer(record), switch))
+                if let Some(waits) = &mut self.waits {
+                    waits.observe(self.layout.trailer(record), switch);
+                }
             }
             Record::Throttle { .. } => self.tally.was_throttled = true,
             _ => {}
         }
         None
+    }
+
+    /// None for a record that has no time, as those that describe what was there before.
+    fn time_of_day(&self, time: u64) -> Option<SystemTime> {
+        let time = Some(Duration::from_nanos(time)).filter(|time| !time.is_zero())?;
+        let age = clock::now(self.clock)?.saturating_sub(time);
+        SystemTime::now().checked_sub(age)
     }
 
     /// Takes out the records that `keeps` does not, and copies nothing if there are none.
@@ -202,7 +229,9 @@ impl Processor {
     fn admits(&mut self, record: &RawRecord<'_>) -> bool {
         let Some((index, _)) = self.layout.event_of(record).filter(|_| record.kind.is_kernel()) else { return true };
         let event = &self.events[index];
-        self.waits.iter_mut().for_each(|waits| waits.take(record, index, event));
+        if let Some(waits) = &mut self.waits {
+            waits.take(record, index, event);
+        }
         self.tally.is_triggered |= event.purpose == Purpose::Trigger && record.kind == RecordKind::SAMPLE;
         event.purpose == Purpose::Recorded && self.is_wanted(record)
     }

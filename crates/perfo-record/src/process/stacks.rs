@@ -4,17 +4,17 @@
 
 use std::sync::Arc;
 
-use foldhash::HashSet;
 use perfo_binary::Library;
 use perfo_data::write::{replace_stack_with_callers, trim_stack};
 use perfo_data::{AttrFlags, Endian, Layout, RawRecord, Record, RecordKind, Records, Sample};
-use perfo_kernel::process;
+
 use perfo_timeline::{ModuleId, Moment, Selection, StackUnwinder, Timeline};
 use perfo_unwind::End;
 
+use super::holes::Holes;
 use super::sorter::Sorter;
 use crate::Notice;
-use crate::sampling::{Planned, STACK_POINTER};
+use crate::sampling::Planned;
 
 const FORGET_INTERVAL: u64 = 1_000_000_000;
 
@@ -25,8 +25,7 @@ struct LaneState {
     spare: Vec<u8>,
     unwinder: StackUnwinder,
     callers: Vec<u64>,
-    /// The threads and addresses at which a hole in a stack has been filled in this round.
-    holes: HashSet<(i32, u64)>,
+    holes: Holes,
     /// Where and why stacks end.
     ends: Selection<(ModuleId, End)>,
 }
@@ -72,7 +71,7 @@ impl Stacks {
         crate::in_parallel(busy.collect(), |(lane, new): (&mut LaneState, &mut Vec<u8>)| {
             let (mut old, mut out) = (std::mem::take(&mut lane.held), std::mem::take(&mut lane.spare));
             out.clear();
-            lane.holes.clear();
+            lane.holes.forget();
             for record in Records::new(&old, Endian::NATIVE) {
                 if lane.convert(&record, &self.timeline, layout, events, &mut out).is_none() {
                     out.extend_from_slice(record.as_bytes());
@@ -117,7 +116,7 @@ impl LaneState {
         let task = timeline.task(sample.id.pid, sample.id.tid, Moment { time: sample.id.time, position: u64::MAX });
         let unwound = self.unwinder.unwind(timeline, &task, &sample);
         if unwound.as_ref().is_some_and(|unwound| unwound.end == End::StackCut) {
-            fill_hole(&sample, attr.sample_stack_user as usize, &mut self.holes);
+            self.holes.fill_after(&sample, attr.sample_stack_user as usize);
         }
         let Some(registers) = events.get(index)?.unwinds else {
             let in_use = unwound.and_then(|unwound| unwound.stack_in_use?.try_into().ok());
@@ -135,16 +134,4 @@ impl LaneState {
         replace_stack_with_callers(out, record, &sample, &self.callers, registers);
         Some(())
     }
-}
-
-/// The kernel's copy stops at a page that is not in memory, such as the middle of a large buffer that was never
-/// written. Reading it from outside maps the shared page of zeros there, so that later copies get past.
-fn fill_hole(sample: &Sample<'_>, wanted: usize, filled: &mut HashSet<(i32, u64)>) -> Option<()> {
-    let copied = sample.user_stack.len();
-    let hole = sample.user_registers.get(STACK_POINTER)?.checked_add(copied as u64)?;
-    let is_hole = hole.is_multiple_of(perfo_kernel::ring::page_size() as u64) && copied < wanted;
-    if is_hole && filled.insert((sample.id.tid, hole)) {
-        process::read_memory(sample.id.tid.try_into().ok()?, hole, wanted - copied).ok()?;
-    }
-    Some(())
 }

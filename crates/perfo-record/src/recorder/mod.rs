@@ -11,8 +11,9 @@ use std::time::{Duration, Instant};
 pub use live::Live;
 use perfo_data::write::{Encoder, push_record};
 use perfo_data::{AttrFlags, BuildIdEntry, Event, Header, RecordKind};
+use perfo_kernel::process::{self, Task};
+use perfo_kernel::scheduling;
 use perfo_kernel::workload::Workload;
-use perfo_kernel::{process, scheduling};
 pub use settings::Settings;
 use setup::Opened;
 
@@ -257,8 +258,9 @@ impl Recorder {
 
     /// Ends the workload if it still runs, and waits until binaries are kept.
     pub fn finish(mut self) -> Result<Summary, Error> {
-        let mut notices = self.processor.finish();
-        let outcome = self.supervisor.finish()?;
+        // In this order, because the jitdump of a runtime that has not ended is not deleted.
+        let (outcome, mut notices) = (self.supervisor.finish(), self.processor.finish());
+        let outcome = outcome?;
         let tally = &self.processor.tally;
         let (samples, lost) = (tally.samples.iter().sum(), tally.lost);
         let Opened { ring_bytes, is_limited, .. } = self.opened;
@@ -271,13 +273,23 @@ impl Recorder {
     fn switch(&mut self, enable: bool, name: Option<&str>) -> Result<bool, Error> {
         let found = self.opened.set.set_enabled(enable, name)?;
         if self.processor.records_waits() && name.is_none_or(|name| name == "offcpu-time") {
-            let workload = self.target.workload.filter(|_| self.target.is_workload());
-            let followed = self.processor.living().chain(workload).filter(|_| !self.target.is_system_wide());
-            let mut tasks: BTreeSet<_> = followed.flat_map(process::threads).collect();
-            tasks.extend(self.target.tasks().unwrap_or_default());
-            self.processor.switched(enable.then_some(&Vec::from_iter(tasks)));
+            let threads = enable.then(|| self.watched_threads());
+            self.processor.switched(threads.as_deref());
         }
         Ok(found)
+    }
+
+    /// The threads that are known to be recorded. Which ones `-C` and `-G` take shows only when they run.
+    fn watched_threads(&self) -> Vec<Task> {
+        if self.target.is_system_wide() {
+            let is_confined = self.opened.planned.iter().any(|event| event.request.cgroup.is_some());
+            let all = if is_confined || self.target.cpus.is_some() { Vec::new() } else { process::all_threads() };
+            return all.into_iter().filter(|task| task.pid != std::process::id()).collect();
+        }
+        let workload = self.target.workload.filter(|_| self.target.is_workload());
+        let mut tasks: BTreeSet<_> = self.processor.living().chain(workload).flat_map(process::threads).collect();
+        tasks.extend(self.target.tasks().unwrap_or_default());
+        tasks.into_iter().collect()
     }
 
     fn wait(&mut self) -> Result<(), Error> {
@@ -289,11 +301,7 @@ impl Recorder {
                 None
             }
             Wake::Order(Order::Switch { enable, name }) => {
-                let found = self.switch(enable, name.as_deref())?;
-                Some(match name {
-                    Some(name) if !found => Notice::NoSuchEvent(name),
-                    name => Notice::Switched { enabled: enable, name },
-                })
+                Some(Notice::of_switch(self.switch(enable, name.as_deref())?, enable, name))
             }
             Wake::Order(Order::ListEvents(listing)) => Some(Notice::ListEvents(listing)),
             Wake::Order(Order::Unknown(line)) => Some(Notice::UnknownOrder(line)),

@@ -1,7 +1,8 @@
 //! Conditions on the fields of a sample, which perf tests in BPF and we test as samples are drained.
 
+use perfo_data::text::parse_number;
 use perfo_data::{Attr, Sample, SampleType as S};
-use perfo_kernel::process;
+use perfo_kernel::process::Task;
 
 use crate::Error;
 
@@ -14,8 +15,8 @@ fn source(sample: &Sample<'_>, shift: u32, width: u32) -> Option<u64> {
     Some(sample.data_src >> shift & ((1 << width) - 1))
 }
 
-fn credential(sample: &Sample<'_>, line: &str) -> Option<u64> {
-    process::status_field(sample.id.tid, line)?.split('\t').next()?.parse().ok()
+fn task(sample: &Sample<'_>) -> Task {
+    Task { pid: sample.id.pid.cast_unsigned(), tid: sample.id.tid.cast_unsigned() }
 }
 
 const TERMS: [Term; 29] = [
@@ -46,8 +47,8 @@ const TERMS: [Term; 29] = [
     Term("mem_remote", S::DATA_SRC, "-d", |s| source(s, 37, 1)),
     Term("mem_blk", S::DATA_SRC, "-d", |s| source(s, 40, 3)),
     Term("mem_hops", S::DATA_SRC, "-d", |s| source(s, 43, 3)),
-    Term("uid", S::TID, "", |s| credential(s, "Uid")),
-    Term("gid", S::TID, "", |s| credential(s, "Gid")),
+    Term("uid", S::TID, "", |s| task(s).owner().map(u64::from)),
+    Term("gid", S::TID, "", |s| task(s).group().map(u64::from)),
 ];
 
 /// The values of `perf_mem_data_src`'s fields, by the term that takes them.
@@ -140,8 +141,7 @@ impl Test {
         }
         let mut names = NAMED_VALUES.iter().filter(|(term, _)| *term == name).flat_map(|(_, values)| *values);
         let named = names.find(|(word, _)| *word == value).map(|&(_, number)| number);
-        let number = value.strip_prefix("0x").map_or_else(|| value.parse(), |hex| u64::from_str_radix(hex, 16));
-        let value = named.or(number.ok()).ok_or_else(|| format!("'{value}' is not a value of '{name}'"))?;
+        let value = named.or(parse_number(value)).ok_or_else(|| format!("'{value}' is not a value of '{name}'"))?;
         Ok(Self { field, compare, value })
     }
 }

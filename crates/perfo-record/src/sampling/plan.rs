@@ -8,13 +8,13 @@ use perfo_tracepoint::bpf_output;
 use perfo_unwind::Registers;
 
 use super::{CallGraph, Rate, RingSize, SampleFilter, Sampling, Selection, Waiting, parse_branch_filter};
+use crate::open::DUMMY;
 use crate::{Error, Notice, Request, Settings, Start, Target};
 
 /// The records without which addresses and thread ids mean nothing.
 const SIDE_BAND: F = F::MMAP.union(F::MMAP2).union(F::COMM).union(F::COMM_EXEC).union(F::TASK).union(F::KSYMBOL);
 const CONTEXT_SWITCHES: u64 = 3;
-const DUMMY: u64 = 9;
-/// What perf's `offcpu-time` is. It never fires by itself.
+
 /// The number of the stack pointer among sampled registers. The instruction pointer comes next.
 pub(crate) const STACK_POINTER: u32 = if cfg!(target_arch = "x86_64") { 7 } else { 31 };
 
@@ -235,6 +235,7 @@ impl Planner<'_> {
             self.add_call_graph(event.attr(), method, true)?;
             Ok::<_, Error>(Planned { purpose, is_hidden, unwinds: Some(0), ..event })
         };
+        // perf's `offcpu-time` is a `bpf-output` event too. It never fires by itself.
         let flags = F::CONTEXT_SWITCH | F::EXCLUDE_KERNEL | F::EXCLUDE_HV;
         let mut events =
             vec![event("offcpu-time", bpf_output::CONFIG, flags, Purpose::Switches, waiting.is_elapsed_time)?];

@@ -1,6 +1,6 @@
 //! `perfo list`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
@@ -13,6 +13,8 @@ use perfo_events::{Catalog, Category, Listed, Metric, glob_matches};
 use perfo_view::list::{self, Detail};
 use perfo_view::text::printable;
 
+use super::probe::Subject;
+use crate::reading::SymbolArgs;
 use crate::{Context, options};
 
 /// List the events and metrics that this machine has
@@ -53,7 +55,7 @@ enum Choice {
     Events(&'static [Category]),
     Metrics,
     MetricGroups,
-    /// Static probes, which are tracepoints once `probe` has added them.
+    /// SDT markers: those of the programs in the build-id cache, and the tracepoints that `probe` has made of any.
     Probes,
     Pattern(String),
 }
@@ -101,7 +103,10 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
     let catalog = Catalog::new();
     let mut choices: Vec<Choice> = args.choices.iter().map(|word| Choice::new(word)).collect();
     choices.extend(choices.is_empty().then(|| Choice::new("*")));
-    let events = events(context, &catalog, &args, &choices);
+    let mut events = events(context, &catalog, &args, &choices);
+    if choices.iter().any(|choice| matches!(choice, Choice::Probes)) {
+        add_markers(context, &mut events)?;
+    }
     let mut metrics = catalog.metrics();
     metrics.retain(|metric| {
         let on_unit = |unit: &String| metric.pmu.as_ref().map_or(unit.starts_with("cpu"), |pmu| pmu.ends_with(unit));
@@ -147,6 +152,25 @@ fn events(context: &Context, catalog: &Catalog, args: &Args, choices: &[Choice])
     }
     events.sort_by(|a, b| (&a.topic, a.category, &a.name, &a.pmu).cmp(&(&b.topic, b.category, &b.name, &b.pmu)));
     events
+}
+
+/// Adds the markers that are not tracepoints yet.
+fn add_markers(context: &Context, events: &mut Vec<Listed>) -> Result<()> {
+    let mut markers: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
+    for program in Subject::cached_programs(&SymbolArgs::default().search(context, false)?)? {
+        for name in program.marker_events() {
+            markers.entry(name).or_default().insert(program.mention());
+        }
+    }
+    markers.retain(|name, _| events.iter().all(|event| event.name != *name));
+    events.extend(markers.into_iter().map(|(name, programs)| Listed {
+        summary: format!("A marker{}, for `probe` to add", Vec::from_iter(programs).join(" and")),
+        name,
+        category: Category::Tracepoint,
+        pmu: "tracepoint".to_owned(),
+        ..Listed::default()
+    }));
+    Ok(())
 }
 
 struct Listing<'a> {

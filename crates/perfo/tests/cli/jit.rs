@@ -113,10 +113,16 @@ fn python_functions_lie_between_native_ones() {
     };
     let sandbox = with_program("churn.py");
     sandbox.ok(&format!("{RECORD} -g {python} churn.py"));
-    assert_in_order(&hottest(&sandbox, "perf.data"), &["py::outer", "sort", "py::churn_numbers"]);
-    // The first stacks end at a page of the stack that nothing has touched yet, so not all reach the entry point.
-    let folded = sandbox.ok("flamegraph -o -");
-    assert!(folded.lines().any(|stack| stack.contains(";_start;") && stack.contains("py::churn_numbers")), "{folded}");
+    assert_in_order(&hottest(&sandbox, "perf.data"), &["_start;", "py::outer", "sort", "py::churn_numbers"]);
+}
+
+#[test]
+fn dotnet_is_told_to_describe_each_stub_by_itself() {
+    let sandbox = Sandbox::new();
+    std::os::unix::fs::symlink("/usr/bin/env", sandbox.path("dotnet")).unwrap();
+    let variables = sandbox.ok(&format!("{RECORD} ./dotnet"));
+    let is_set = |setting| variables.lines().any(|line| line == setting);
+    assert!(is_set("DOTNET_PerfMapEnabled=1") && is_set("DOTNET_PerfMapStubGranularity=2"), "{variables}");
 }
 
 /// Records the tiny JIT, and gives the file that it wrote.

@@ -55,6 +55,16 @@ fn lines_and_variables_are_listed() {
     assert!(error.contains("struct item has no member 'absent'"), "{error}");
 }
 
+#[test]
+fn the_markers_of_cached_programs_are_listed() {
+    let sandbox = Sandbox::new();
+    let program = sandbox.compile("probed.c", &["-Wl,--build-id"]);
+    assert!(!sandbox.ok("list sdt").contains("sdt_demo:start"));
+    sandbox.ok("buildid-cache --add probed");
+    let listed = sandbox.ok("list sdt");
+    assert!(listed.contains("  sdt_demo:start ") && listed.contains(program.to_str().unwrap()), "{listed}");
+}
+
 /// The hits of `events` in `command`, each as its name and fields, without the probe's own address.
 fn hits(sandbox: &Sandbox, events: &str, command: &str) -> Vec<String> {
     let text = sandbox.perfo(&["trace", "--libtraceevent_print", "-e", events, command]).success().stderr;

@@ -74,8 +74,9 @@ impl Ledger {
                 thread.absence = Some(Absence { since: id.time, paid: id.time, stack, preempted });
             }
             Happening::Seen(stack, began) => {
-                let covering = thread.absence.as_mut().filter(|absence| absence.since <= began);
-                covering.map(|absence| absence.stack.get_or_insert(stack));
+                if let Some(absence) = thread.absence.as_mut().filter(|absence| absence.since <= began) {
+                    absence.stack.get_or_insert(stack);
+                }
             }
             Happening::Returned => thread.come_back(id.time, self.blind_spot, &mut self.settled),
             Happening::Ended => {

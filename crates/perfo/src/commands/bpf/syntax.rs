@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 
 use anyhow::{Context as _, Result, bail};
+use perfo_data::text::parse_number;
 
 /// The file and the terms of the BPF event that `list` starts with, and that event's length.
 pub(super) fn leading_program(list: &str) -> Option<(&str, &str, usize)> {
@@ -54,18 +55,17 @@ pub(super) enum Content {
 
 pub(super) fn terms(text: &str) -> Result<Vec<Term>> {
     let parse = |term: &str| {
-        let number =
-            |text: &str| text.strip_prefix("0x").map_or_else(|| text.parse(), |hex| u64::from_str_radix(hex, 16)).ok();
         let (target, value) = term.trim_end_matches(',').split_once('=')?;
         let (target, slots) =
             target.strip_suffix(']').map_or(Some((target, "all")), |target| target.split_once('['))?;
         let range = |text: &str| {
             let (first, last) = text.split_once("...").unwrap_or((text, text));
-            Some(number(first)?.try_into().ok()?..=number(last)?.try_into().ok()?).filter(|range| !range.is_empty())
+            Some(parse_number(first)?.try_into().ok()?..=parse_number(last)?.try_into().ok()?)
+                .filter(|range| !range.is_empty())
         };
         let slots = if slots == "all" { None } else { Some(slots.split(',').map(range).collect::<Option<_>>()?) };
         match target.rsplit_once('.')? {
-            (map, "value") => Some(Term { map: map.into(), slots, content: Content::Value(number(value)?) }),
+            (map, "value") => Some(Term { map: map.into(), slots, content: Content::Value(parse_number(value)?) }),
             (map, "event") => Some(Term { map: map.into(), slots, content: Content::Event(value.into()) }),
             _ => None,
         }

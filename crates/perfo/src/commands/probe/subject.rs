@@ -1,6 +1,6 @@
 //! What is probed, a program, the kernel or a module, and how the kernel spells places in it.
 
-use std::fs;
+use std::collections::BTreeSet;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -8,6 +8,8 @@ use std::sync::Arc;
 use anyhow::{Context as _, Result, bail, ensure};
 use perfo_binary::probe::{self, Point, Position, Site, Spec};
 use perfo_binary::{Binary, BuildIdCache, Kind, Library, Origin, Provenance, Search, running};
+use perfo_data::text::parse_number;
+use perfo_kernel::layout;
 use perfo_kernel::probes::Probe;
 
 /// The kernel's places are given from this symbol, since names need not be unique and addresses change at each boot.
@@ -60,36 +62,36 @@ impl Subject {
 
     /// A module, by its name or its file.
     pub(crate) fn module(name: &str, search: Search) -> Self {
-        let name_of = |path: &str| {
-            path.rsplit('/').next().and_then(|file| file.split('.').next()).unwrap_or(path).replace('-', "_")
-        };
-        let folder = Path::new("/lib/modules").join(Provenance::live().release.unwrap_or_default());
-        let installed = fs::read_to_string(folder.join("modules.dep")).unwrap_or_default();
-        let installed =
-            installed.lines().filter_map(|line| line.split(':').next()).find(|path| name_of(path) == name_of(name));
-        let path = match installed {
-            _ if name.contains('/') => name.into(),
-            Some(path) => folder.join(path),
-            None => format!("[{}]", name_of(name)).into(),
-        };
+        let own_name = layout::module_name(name);
+        let path = if name.contains('/') { Some(name.to_owned()) } else { layout::module_files().remove(&own_name) };
+        let path = path.unwrap_or_else(|| format!("[{own_name}]"));
         let binary = Library::new(search, Provenance::live()).binary(&Origin::new(Kind::Module { start: 0 }, path));
-        Self { binary, kind: SubjectKind::Module(name_of(name)) }
+        Self { binary, kind: SubjectKind::Module(own_name) }
     }
 
-    /// The programs in the build-id cache that are still in place and have the marker of `spec`.
-    pub(super) fn with_marker(spec: &Spec, search: &Search) -> Result<Vec<Self>> {
+    /// The programs in the build-id cache that are still in place.
+    pub(crate) fn cached_programs(search: &Search) -> Result<Vec<Self>> {
         let entries = search.build_id_dir.as_ref().map(|root| BuildIdCache::new(root).list()).transpose()?;
-        let mut paths: Vec<_> = entries.into_iter().flatten().map(|entry| entry.name).collect();
-        paths.sort();
-        paths.dedup();
-        let subjects = paths.iter().filter_map(|path| Self::program(path, None, search.clone()).ok());
-        let found: Vec<_> = subjects.filter(|it| probe::sites(&it.binary, spec, &Default::default()).is_ok()).collect();
+        let paths: BTreeSet<_> = entries.into_iter().flatten().map(|entry| entry.name).collect();
+        Ok(paths.iter().filter_map(|path| Self::program(path, None, search.clone()).ok()).collect())
+    }
+
+    /// Its markers, each named as its event would be.
+    pub(crate) fn marker_events(&self) -> Vec<String> {
+        let event = |marker: probe::Marker| format!("{}:{}", marker_group(&marker.provider), identifier(&marker.name));
+        probe::markers(&self.binary).into_iter().map(event).collect()
+    }
+
+    /// Those of the [`cached_programs`](Self::cached_programs) that have the marker of `spec`.
+    pub(super) fn with_marker(spec: &Spec, search: &Search) -> Result<Vec<Self>> {
+        let mut found = Self::cached_programs(search)?;
+        found.retain(|program| probe::sites(&program.binary, spec, &Default::default()).is_ok());
         ensure!(!found.is_empty(), "no program in the build-id cache has the marker {}; name one with -x", spec.point);
         Ok(found)
     }
 
     /// ` in PATH`, unless it is the kernel.
-    pub(super) fn mention(&self) -> String {
+    pub(crate) fn mention(&self) -> String {
         match &self.kind {
             SubjectKind::Program(path) => format!(" in {}", path.display()),
             SubjectKind::Kernel => String::new(),
@@ -107,7 +109,7 @@ impl Subject {
                 Point::Code { function: Some(name), file: None, position },
             ) => {
                 let offset = match position {
-                    _ if !is_kernel_symbol(name) => bail!(missing),
+                    _ if !layout::has_symbol(name) => bail!(missing),
                     Position::Entry | Position::Return => 0,
                     Position::Offset(offset) => *offset,
                     _ => bail!("name the module of {name} with -m"),
@@ -148,7 +150,7 @@ impl Subject {
     fn probe(&self, spec: &Spec, site: Site, place: String) -> Probe {
         let marker = site.name.split_once(':').filter(|_| matches!(spec.point, Point::Marker { .. }));
         let group = match (&self.kind, marker) {
-            (_, Some((provider, _))) => format!("sdt_{}", identifier(provider)),
+            (_, Some((provider, _))) => marker_group(provider),
             (SubjectKind::Program(path), None) => {
                 let file = path.file_name().unwrap_or_default().to_string_lossy();
                 let stem = file.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').next().unwrap_or_default();
@@ -176,9 +178,6 @@ impl Subject {
 
     /// Where `probe` is, as it could have been asked for, and then the [`mention`](Self::mention) of its subject.
     pub(super) fn describe(probe: &Probe, kernel: &impl Deref<Target = Self>, search: &Search) -> Option<String> {
-        let number = |text: &str| {
-            text.strip_prefix("0x").map_or_else(|| text.parse().ok(), |hex| u64::from_str_radix(hex, 16).ok())
-        };
         let (file, place) =
             probe.place.rsplit_once(':').map_or((None, &*probe.place), |(file, place)| (Some(file), place));
         let subject = match file {
@@ -187,18 +186,17 @@ impl Subject {
             None => &**kernel,
         };
         let offset = if probe.is_user {
-            number(place.split('(').next()?)?
+            parse_number(place.split('(').next()?)?
         } else {
             let (symbol, distance) = place.split_once('+').unwrap_or((place, "0"));
-            subject.binary.symbol_named(symbol)?.start.checked_add(number(distance)?)?
+            subject.binary.symbol_named(symbol)?.start.checked_add(parse_number(distance)?)?
         };
         Some(probe::describe(&subject.binary, offset, probe.is_return)? + &subject.mention())
     }
 }
 
-fn is_kernel_symbol(name: &str) -> bool {
-    let symbols = fs::read_to_string("/proc/kallsyms").unwrap_or_default();
-    symbols.lines().any(|line| line.split_whitespace().nth(2) == Some(name))
+fn marker_group(provider: &str) -> String {
+    format!("sdt_{}", identifier(provider))
 }
 
 /// `name` with only what an event's name may hold. Of a long one the end is kept, where a method's own name is.

@@ -175,7 +175,7 @@ impl Args {
         let (catalog, tuning, target) = (Catalog::new(), &self.tuning, self.target.target());
         let mut sampling = self.samples.sampling(&context.config)?;
         sampling.flags.set(AttrFlags::INHERIT, !self.no_inherit.unwrap_or(!target.tids.is_empty()));
-        sampling.side_band.set(AttrFlags::BUILD_ID, self.output.stamps_mappings(context)?);
+        sampling.side_band.set(AttrFlags::BUILD_ID, self.output.names_by_build_id(context)?);
         (sampling.overwrite, sampling.unbuffered) = (self.overwrite, self.output.no_buffering);
 
         let takes_cpus = target.cpus.is_some() || (!target.attaches() && (target.all_cpus || self.command.is_empty()));

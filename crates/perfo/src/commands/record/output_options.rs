@@ -131,7 +131,7 @@ impl OutputOptions {
         Ok(self.no_buildid.unwrap_or(configured(context)? == Without::Table))
     }
 
-    pub(super) fn stamps_mappings(&self, context: &Context) -> Result<bool> {
+    pub(super) fn names_by_build_id(&self, context: &Context) -> Result<bool> {
         Ok(self.buildid_mmap.unwrap_or(configured(context)? != Without::Mappings))
     }
 

@@ -10,6 +10,7 @@ use perfo_kernel::workload::Command;
 
 use crate::commands::jvm_agent;
 
+const DOTNET_STUBS: &str = "DOTNET_PerfMapStubGranularity";
 const NODE_OPTIONS: &str = "--perf-prof --perf-basic-prof --interpreted-frames-native-stack";
 
 /// Changes `command` if it starts a known runtime whose output the user has not set up, and says what was added.
@@ -38,6 +39,10 @@ pub(super) fn turn_on_symbols(command: &mut Command) -> Result<Option<String>> {
             "perfo's JVM agent and -XX:+PreserveFramePointer".to_owned()
         }
         "dotnet" if is_unset(&["DOTNET_PerfMapEnabled", "COMPlus_PerfMapEnabled"]) => {
+            // By default .NET 10 dumps whole blocks of stubs, fails on one that is only reserved, and dumps no more.
+            if is_unset(&[DOTNET_STUBS]) {
+                command.environment.push((DOTNET_STUBS.into(), "2".into()));
+            }
             set(command, "DOTNET_PerfMapEnabled")
         }
         _ if is_recent_python(&program) && is_unset(&["PYTHONPERFSUPPORT", "PYTHON_PERF_JIT_SUPPORT"]) => {

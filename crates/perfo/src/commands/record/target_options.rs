@@ -32,7 +32,7 @@ pub(crate) struct TargetOptions {
 }
 
 fn user(name: &str) -> Result<u32, &'static str> {
-    process::user_id(name).ok_or("there is no such user")
+    process::find_user(name).ok_or("there is no such user")
 }
 
 impl TargetOptions {

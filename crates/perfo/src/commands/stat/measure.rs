@@ -7,11 +7,11 @@ use std::process::{self, ExitCode};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, bail};
-use perfo_analysis::stat::{Aggregation, Layout, Options, Repeats, Tally};
+use perfo_analysis::stat::{Aggregation, Layout, Machine, Options, Repeats, Tally};
 use perfo_events::{Catalog, PmuClass};
 use perfo_kernel::signals;
 use perfo_kernel::workload::Command;
-use perfo_record::{Control, Counting, Delay, Ending, Order, Outcome, Start, Supervisor, Target, Totals, Wake};
+use perfo_record::{Control, Counting, Delay, Ending, Notice, Order, Outcome, Start, Supervisor, Target, Totals, Wake};
 use perfo_view::stat::Timing;
 
 use super::output::Sink;
@@ -131,7 +131,7 @@ impl Measurement<'_> {
         if is_first && self.verbosity > 0 {
             opened::explain(&self.notes, &counting);
         }
-        let machine = opened::machine(self.catalog, &counting, &target, args.command.first(), self.summing.aggregation);
+        let machine = self.machine(&counting, &target);
         let layout = Layout::new(opened::events(&counting, &self.work), &machine, self.summing);
         let start_recording = |path| Recording::start(path, &counting, &machine, self.summing, args.interval_print);
         let mut recording = self.recording.map(start_recording).transpose()?;
@@ -148,25 +148,7 @@ impl Measurement<'_> {
 
         let mut intervals =
             Intervals { layout: &layout, recording: &mut recording, before: Totals::default(), printed: 0 };
-        let step = args.interval_print.or(args.timeout).map(|milliseconds| Duration::from_millis(milliseconds.into()));
-        let mut deadline = step.map(|step| began + step);
-        let ending = loop {
-            match supervisor.wait(deadline, None)? {
-                Wake::Tick if args.interval_print.is_none() => break None,
-                Wake::Tick => {
-                    intervals.print(self, &mut counting, began.elapsed())?;
-                    if Some(intervals.printed) == args.interval_count {
-                        break None;
-                    }
-                    // After a stall, the intervals that were missed are skipped.
-                    let beats = std::iter::successors(deadline, |beat| Some(*beat + step?));
-                    deadline = beats.skip(1).find(|beat| *beat > Instant::now());
-                }
-                Wake::Order(order) => self.obey(&mut counting, order)?,
-                Wake::UserSignal => {}
-                Wake::End(ending) => break Some(ending),
-            }
-        };
+        let ending = self.count_to_the_end(supervisor, &mut counting, &mut intervals, began)?;
         let time = began.elapsed();
         counting.set_enabled(false, None)?;
         let outcome = supervisor.finish()?;
@@ -188,20 +170,61 @@ impl Measurement<'_> {
         Ok(Run { layout, tally, elapsed, outcome, interrupted })
     }
 
+    /// What the counts are summed by, or stored with. Naming thousands of threads takes as long as counting them.
+    fn machine(&self, counting: &Counting, target: &Target) -> Machine {
+        let aggregation = self.summing.aggregation;
+        let needs_names = aggregation == Aggregation::Thread || self.recording.is_some();
+        let threads =
+            if needs_names { opened::threads(counting, target, self.args.command.first()) } else { Vec::new() };
+        Machine { cpus: opened::cpus(self.catalog, counting, aggregation), threads }
+    }
+
+    /// Prints intervals and obeys orders. Says why the run ends; none if its time, or its number of intervals, is up.
+    fn count_to_the_end(
+        &mut self,
+        supervisor: &mut Supervisor,
+        counting: &mut Counting,
+        intervals: &mut Intervals<'_>,
+        began: Instant,
+    ) -> Result<Option<Ending>> {
+        let args = self.args;
+        let step = args.interval_print.or(args.timeout).map(|milliseconds| Duration::from_millis(milliseconds.into()));
+        let mut deadline = step.map(|step| began + step);
+        loop {
+            match supervisor.wait(deadline, None)? {
+                Wake::Tick if args.interval_print.is_none() => return Ok(None),
+                Wake::Tick => {
+                    intervals.print(self, counting, began.elapsed())?;
+                    if Some(intervals.printed) == args.interval_count {
+                        return Ok(None);
+                    }
+                    // After a stall, the intervals that were missed are skipped.
+                    let beats = std::iter::successors(deadline, |beat| Some(*beat + step?));
+                    deadline = beats.skip(1).find(|beat| *beat > Instant::now());
+                }
+                Wake::Order(order) => self.obey(counting, order)?,
+                Wake::UserSignal => {}
+                Wake::End(ending) => {
+                    // What the workload does about Ctrl-C is part of its run.
+                    supervisor.await_interrupted_workload()?;
+                    return Ok(Some(ending));
+                }
+            }
+        }
+    }
+
     fn obey(&self, counting: &mut Counting, order: Order) -> Result<()> {
         match order {
             Order::Switch { enable, name } => {
-                let (found, state) =
-                    (counting.set_enabled(enable, name.as_deref())?, if enable { "enabled" } else { "disabled" });
-                match name {
-                    None => self.notes.line(format_args!("Events {state}")),
-                    Some(name) if found => self.notes.line(format_args!("Event {name} {state}")),
-                    Some(name) => self.notes.warn(format_args!("no event is called '{name}'")),
+                match Notice::of_switch(counting.set_enabled(enable, name.as_deref())?, enable, name) {
+                    missing @ Notice::NoSuchEvent(_) => self.notes.warn(missing),
+                    switched => self.notes.line(switched),
                 }
             }
             Order::ListEvents(_) => {
                 counting.set.events.iter().for_each(|event| self.notes.line(&event.request.spec.name))
             }
+            Order::Unknown(line) => self.notes.warn(Notice::UnknownOrder(line)),
             _ => self.notes.warn("that control command is for record"),
         }
         Ok(())

@@ -1,16 +1,17 @@
 //! Opens the events of a run, and describes what came of that to the user and to the analysis.
 
+use std::collections::HashMap;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use anyhow::{Result, bail};
-use perfo_analysis::stat::{Aggregation, Count, Counted, CpuLocation, Machine, Table};
+use perfo_analysis::stat::{Aggregation, Count, Counted, CpuLocation, Table};
 use perfo_data::{Attr, AttrFlags};
 use perfo_events::{Catalog, EventSpec};
 use perfo_kernel::CpuModel;
-use perfo_kernel::process::{self, Task};
-use perfo_record::{Counting, Error, Refusal, Start, Target};
+use perfo_kernel::process::Task;
+use perfo_record::{Counting, Refusal, Start, Target};
 use perfo_view::describe::attr_table;
 
 use super::plan::Work;
@@ -35,17 +36,8 @@ pub(super) fn check_target(catalog: &Catalog, target: &Target, aggregation: Aggr
 pub(super) fn open(catalog: &Catalog, work: &Work, target: &Target, aggregation: Aggregation) -> Result<Counting> {
     let system_wide = target.is_system_wide();
     let fact = |fact| catalog.fact(fact, system_wide, system_wide && target.cpus.is_none());
-    let counting = loop {
-        if !(system_wide && aggregation == Aggregation::Thread) {
-            break Counting::open(&work.groups, target, fact)?;
-        }
-        // Each thread needs counters of its own. One that ends meanwhile calls for a fresh list.
-        let tids: Vec<u32> = process::processes().into_iter().flat_map(process::threads).map(|task| task.tid).collect();
-        match Counting::open(&work.groups, &Target { tids: tids.clone(), ..target.clone() }, fact) {
-            Err(Error::Invalid(_)) if tids.iter().any(|&tid| Task::of_thread(tid).is_none()) => {}
-            opened => break opened?,
-        }
-    };
+    let all_threads = system_wide && aggregation == Aggregation::Thread;
+    let counting = Counting::open(&work.groups, &Target { all_threads, ..target.clone() }, fact)?;
     match counting.set.events.first().filter(|_| counting.places.iter().all(Vec::is_empty)) {
         Some(first) => {
             let cause = first.refusal.as_ref().map_or("it cannot count on these CPUs".to_owned(), Refusal::to_string);
@@ -57,6 +49,7 @@ pub(super) fn open(catalog: &Catalog, work: &Work, target: &Target, aggregation:
 
 /// Whether the kernel kept `spec` to user space, where it never happens.
 fn is_blind(spec: &EventSpec) -> bool {
+    // Context switches, migrations and cgroup switches.
     const IN_SCHEDULER: [u64; 3] = [3, 4, 11];
     let in_kernel = match &spec.tracepoint {
         Some(name) => !["syscalls:", "probe_", "sdt_"].iter().any(|system| name.starts_with(system)),
@@ -78,24 +71,22 @@ pub(super) fn events(counting: &Counting, work: &Work) -> Vec<Counted> {
         .collect()
 }
 
-/// The threads, and the places of the CPUs if anything is summed by them.
-pub(super) fn machine(
-    catalog: &Catalog,
-    counting: &Counting,
-    target: &Target,
-    program: Option<&OsString>,
-    aggregation: Aggregation,
-) -> Machine {
+/// The id and name of each thread that is counted.
+pub(super) fn threads(counting: &Counting, target: &Target, program: Option<&OsString>) -> Vec<(i64, Vec<u8>)> {
     let name = |task: Task| match program.filter(|_| target.is_workload()) {
         Some(program) => {
             Path::new(program).file_name().unwrap_or_default().as_bytes().iter().copied().take(15).collect()
         }
         None => task.describe().map(|description| description.name).unwrap_or_default(),
     };
-    let threads = counting.set.tasks.iter().map(|&task| (task.tid.into(), name(task))).collect();
+    counting.set.tasks.iter().map(|&task| (task.tid.into(), name(task))).collect()
+}
+
+/// The places of the CPUs, if anything is summed by them.
+pub(super) fn cpus(catalog: &Catalog, counting: &Counting, aggregation: Aggregation) -> HashMap<u32, CpuLocation> {
     let mut specs = counting.set.events.iter().map(|event| &event.request.spec);
     if !aggregation.spans_cpus() && !specs.any(|spec| spec.terms.per_core || spec.measure.per_package) {
-        return Machine { threads, ..Machine::default() };
+        return HashMap::new();
     }
     let sysfs = catalog.sysfs();
     let (nodes, caches) =
@@ -115,7 +106,7 @@ pub(super) fn machine(
         };
         (cpu, location)
     };
-    Machine { cpus: sysfs.online_cpus().iter().map(locate).collect(), threads }
+    sysfs.online_cpus().iter().map(locate).collect()
 }
 
 /// For `-v`: why events were refused.

@@ -5,7 +5,8 @@ use std::os::unix::process::ExitStatusExt;
 use rustix::process::Signal;
 
 use super::{Running, expect_mostly, read, wait_until, with_busy};
-use crate::support::{PERFO, run};
+use crate::support::{PERFO, Sandbox, run};
+use crate::terminal::Terminal;
 
 #[test]
 fn a_killed_recorder_leaves_samples_with_names() {
@@ -82,6 +83,46 @@ fn a_program_that_is_deleted_or_overwritten_keeps_its_names_and_stacks() {
     sandbox.ok("record -o b ./busy 60");
     fs::write(sandbox.path("busy"), fs::read("/bin/sh").unwrap()).unwrap();
     expect_mostly(&read(&sandbox, "b"), "inner;");
+}
+
+/// A sandbox with two programs without build-ids that differ only in one name: `busy`, and `other`.
+fn with_unmarked_twins() -> Option<Sandbox> {
+    let sandbox = with_busy()?;
+    let flags = ["-O2", "-pthread", "-Wl,--build-id=none", "-Dinner=other"];
+    fs::rename(sandbox.compile("busy.c", &flags), sandbox.path("other")).unwrap();
+    sandbox.compile("busy.c", &flags[..3]);
+    Some(sandbox)
+}
+
+#[test]
+fn a_program_without_a_build_id_is_kept_too() {
+    let Some(sandbox) = with_unmarked_twins() else { return };
+    sandbox.ok("record -g -o a ./busy 300 unlink");
+    expect_mostly(&read(&sandbox, "a"), "inner;outer;main;");
+}
+
+#[test]
+fn a_program_without_a_build_id_never_gets_the_names_of_what_overwrote_it() {
+    let Some(sandbox) = with_unmarked_twins() else { return };
+    sandbox.write("both", "./busy 100; cp -p other busy; ./busy 100");
+    sandbox.ok("record -N -o a sh both");
+    let samples = read(&sandbox, "a");
+    let times = |name: &'static str| samples.iter().filter(move |it| it.stack == name).map(|it| it.time);
+    let second_began = times("other;").min().unwrap();
+    assert!(times("?;").filter(|&time| time < second_began).count() >= 20 && times("inner;").count() == 0);
+}
+
+#[test]
+fn ctrl_c_lets_the_workload_clean_up() {
+    for command in ["record -o a", "stat"] {
+        let Some(sandbox) = with_busy() else { return };
+        // Were SIGTERM to come, it would end the shell in the middle of its trap.
+        sandbox.write("tidy", "trap 'sleep 1; echo tidied; exit' INT; echo ready; while :; do sleep 0.1; done");
+        Terminal::start(&sandbox, &format!("{command} sh tidy"), &[])
+            .until("the start", |terminal| terminal.lines().concat().contains("ready"))
+            .press("\x03")
+            .until("the end of the trap", |terminal| terminal.lines().concat().contains("tidied"));
+    }
 }
 
 #[test]

@@ -55,8 +55,28 @@ fn a_thread_that_waits_from_start_to_end_is_seen() {
         return crate::support::skip("needs root, to inspect a process that is not the recorder's child");
     }
     let target = Running::start(&sandbox, "sleep", "600");
-    let is_asleep = || std::fs::read_to_string(format!("/proc/{}/stat", target.0.id())).unwrap().contains("(sleep) S");
-    wait_until(is_asleep);
+    wait_until(|| is_asleep(&target));
     sandbox.ok(&format!("record --off-cpu -o a -p {} sleep 0.3", target.0.id()));
     assert!(time_in(&read(&sandbox, "a"), "nanosleep") >= 0.29e9);
+}
+
+#[test]
+fn guest_a_system_wide_recording_sees_threads_that_were_waiting_already() {
+    if !crate::guest::is_here() {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    let target = Running::start(&sandbox, "sleep", "600");
+    wait_until(|| is_asleep(&target));
+    sandbox.ok("record --off-cpu -a -F 99 -o a true");
+    assert!(
+        sandbox
+            .ok("script -i a -G -F tid,event")
+            .lines()
+            .any(|line| { line.split_whitespace().eq([&*target.0.id().to_string(), "offcpu-time:"]) })
+    );
+}
+
+fn is_asleep(target: &Running) -> bool {
+    std::fs::read_to_string(format!("/proc/{}/stat", target.0.id())).unwrap().contains("(sleep) S")
 }
