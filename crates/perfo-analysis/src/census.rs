@@ -5,11 +5,15 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use perfo_data::{Block, Counts, Error, Header, Layout, RawRecord, Reader, Record, RecordKind, Sample, SampleType};
 
+/// No kind of record has a number as high as this.
+const KINDS: usize = 256;
+
 /// The counts for one recording.
 #[derive(Debug, Default)]
 pub struct Census {
-    /// The records of each kind.
-    pub records: BTreeMap<RecordKind, u64>,
+    /// The records of each kind, by its number.
+    known_kinds: Vec<u64>,
+    other_kinds: u64,
     /// The samples of each event, in the order of the header.
     pub events: Vec<EventCensus>,
     /// The final count of each event, by process and thread, if the recording was made with `-s`.
@@ -32,7 +36,7 @@ impl Census {
     /// Nothing counted yet, of the recording that `header` describes.
     pub fn new(header: &Header) -> Self {
         let events = vec![EventCensus::default(); header.events.len()];
-        Self { events, layout: Layout::new(&header.events), ..Self::default() }
+        Self { events, known_kinds: vec![0; KINDS], layout: Layout::new(&header.events), ..Self::default() }
     }
 
     /// Counts what is left of `reader`, without ordering or resolving anything.
@@ -44,13 +48,28 @@ impl Census {
         Ok(census)
     }
 
+    /// How many records there are, of known kinds or not.
+    pub fn total(&self) -> u64 {
+        self.known_kinds.iter().sum::<u64>() + self.other_kinds
+    }
+
+    /// The kinds that occur, each with its count.
+    pub fn kinds(&self) -> impl Iterator<Item = (RecordKind, u64)> {
+        (0..).map(RecordKind).zip(self.known_kinds.iter().copied()).filter(|(_, count)| *count > 0)
+    }
+
     /// Counts one record.
     #[inline]
     pub fn count(&mut self, record: &RawRecord<'_>) {
-        *self.records.entry(record.kind).or_default() += 1;
+        match self.known_kinds.get_mut(record.kind.0 as usize) {
+            Some(count) => *count += 1,
+            None => self.other_kinds += 1,
+        }
+        if !matches!(record.kind, RecordKind::SAMPLE | RecordKind::LOST_SAMPLES | RecordKind::READ) {
+            return;
+        }
         let layout = &self.layout;
-        let has_event = matches!(record.kind, RecordKind::SAMPLE | RecordKind::LOST_SAMPLES | RecordKind::READ);
-        let Some((event, attr)) = layout.event_of(record).filter(|_| has_event) else { return };
+        let Some((event, attr)) = layout.event_of(record) else { return };
         if record.kind != RecordKind::SAMPLE {
             match Record::parse(record) {
                 Ok(Record::LostSamples { count }) => {

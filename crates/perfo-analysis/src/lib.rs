@@ -8,6 +8,7 @@ pub mod diff;
 pub mod ftrace;
 pub mod histogram;
 pub mod profile;
+pub mod sampled_modules;
 pub mod stat;
 pub mod system;
 pub mod trace;

@@ -193,5 +193,10 @@ impl Tracefs {
 fn tracefs_mount_point(line: &str) -> Option<PathBuf> {
     let mut words = line.split(' ').skip(1);
     let point = words.next()?;
-    (words.next()? == "tracefs").then(|| point.into())
+    match words.next()? {
+        "tracefs" => Some(point.into()),
+        // The kernel mounts tracefs there at the first look.
+        "debugfs" => Some(Path::new(point).join("tracing")),
+        _ => None,
+    }
 }

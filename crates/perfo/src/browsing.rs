@@ -1,20 +1,16 @@
 //! What the commands that have a full-screen view share.
 
-use std::env;
-use std::io::{IsTerminal, stdout};
-
 use anyhow::{Context as _, Result};
 use perfo_config::Config;
 use perfo_view::browser::kit::{Screen, Theme};
 
 use crate::Context;
-use crate::terminal::ColorChoice;
+use crate::terminal::{self, ColorChoice};
 
 /// Whether the running command is to use its browser, given its flags for text and for the browser.
 pub(crate) fn is_wanted(context: &Context, stdio: bool, tui: bool) -> Result<bool> {
     let is_configured = context.config.bool(&format!("tui.{}", context.command))?.unwrap_or(true);
-    let has_terminal = stdout().is_terminal() && env::var_os("TERM").is_some_and(|term| term != "dumb");
-    Ok(has_terminal && !stdio && (tui || is_configured))
+    Ok(terminal::is_capable() && !stdio && (tui || is_configured))
 }
 
 /// Gives `browse` the terminal. Notes that come meanwhile wait for its end, and the first from before is on the screen.

@@ -1,5 +1,6 @@
 //! What every subcommand is given.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -10,16 +11,16 @@ use perfo_config::{Config, ConfigError};
 use crate::terminal::{Notes, Output};
 
 /// The configuration, the options before the subcommand, and the ways to reach the user.
-pub struct Context {
+pub(crate) struct Context {
     /// The merged configuration files.
-    pub config: Config,
+    pub(crate) config: Config,
     /// Notes, warnings and debug messages, on stderr.
-    pub notes: Notes,
+    pub(crate) notes: Notes,
     pub(crate) command: &'static str,
     pub(crate) paginate: Option<bool>,
     pub(crate) buildid_dir: Option<PathBuf>,
-    pub(crate) debugfs_dir: Option<PathBuf>,
-    pub(crate) debug_topics: Vec<(&'static str, u8)>,
+    /// The verbosity that `--debug` asks for.
+    pub(crate) debug_level: u8,
     reader_left: Arc<AtomicBool>,
 }
 
@@ -31,25 +32,31 @@ impl Context {
             command: "",
             paginate: None,
             buildid_dir: None,
-            debugfs_dir: None,
-            debug_topics: Vec::new(),
+            debug_level: 0,
             reader_left: Arc::default(),
         }
     }
 
     /// How the user called the running subcommand, such as `perfo report`.
-    pub fn invocation(&self) -> String {
+    pub(crate) fn invocation(&self) -> String {
         format!("{} {}", self.notes.program(), self.command).trim_end().to_owned()
     }
 
     /// Buffered standard output, paged only if the user asked for that. End it with [`Output::finish`].
-    pub fn stdout(&self) -> io::Result<Output> {
+    pub(crate) fn stdout(&self) -> io::Result<Output> {
         self.output(false)
     }
 
     /// Like [`Context::stdout`], but a terminal gets a pager unless the user turned it off.
-    pub fn paged_stdout(&self) -> io::Result<Output> {
+    pub(crate) fn paged_stdout(&self) -> io::Result<Output> {
         self.output(true)
+    }
+
+    /// Writes the whole of a short result.
+    pub(crate) fn print(&self, text: impl AsRef<[u8]>) -> io::Result<()> {
+        let mut out = self.stdout()?;
+        out.write_all(text.as_ref())?;
+        out.finish()
     }
 
     fn output(&self, paged_by_default: bool) -> io::Result<Output> {
@@ -64,24 +71,20 @@ impl Context {
     }
 
     /// The build-id cache; `None` if it is turned off or there is no home folder.
-    pub fn buildid_dir(&self) -> Result<Option<PathBuf>, ConfigError> {
+    pub(crate) fn buildid_dir(&self) -> Result<Option<PathBuf>, ConfigError> {
         let chosen = self.buildid_dir.clone().or(self.config.path("buildid.dir")?);
         let dir = chosen.or_else(|| Some(env::home_dir()?.join(".debug")));
         Ok(dir.filter(|dir| dir != Path::new("/dev/null")))
     }
 
-    /// Where the user says that debugfs is mounted.
-    pub fn debugfs_dir(&self) -> Option<PathBuf> {
-        self.debugfs_dir.clone().or_else(|| env::var_os("PERF_DEBUGFS_DIR").map(PathBuf::from))
-    }
-
-    /// The level that `--debug TOPIC=LEVEL` set, or 0.
-    pub fn debug_level(&self, topic: &str) -> u8 {
-        self.debug_topics.iter().rfind(|(name, _)| *name == topic).map_or(0, |(_, level)| *level)
-    }
-
     /// The verbosity of a subcommand that was given `-v` this many times.
-    pub fn verbosity(&self, flags: u8) -> u8 {
-        self.debug_level("verbose").saturating_add(flags)
+    pub(crate) fn verbosity(&self, flags: u8) -> u8 {
+        self.debug_level.saturating_add(flags)
     }
+}
+
+/// The folder for what programs can make again, as the XDG rules choose it.
+pub(crate) fn cache_home() -> Option<PathBuf> {
+    let chosen = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    chosen.or_else(|| Some(env::home_dir()?.join(".cache")))
 }

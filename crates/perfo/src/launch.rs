@@ -1,7 +1,6 @@
 //! From the program's arguments to a running subcommand, and from its result to an exit status.
 
 use std::ffi::OsString;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -22,6 +21,7 @@ const BAD_USAGE: u8 = 129;
 #[derive(Parser)]
 #[command(arg(options::left_out("exec-path", "perfo is one program and runs no helpers")))]
 #[command(arg(options::left_out("html-path", "perfo has no HTML manual")))]
+#[command(arg(options::no_effect("debugfs-dir").action(ArgAction::Set)))]
 pub(crate) struct Args {
     /// List the commands, or describe the one that follows
     #[arg(short, long)]
@@ -38,12 +38,9 @@ pub(crate) struct Args {
     /// The build-id cache [default: ~/.debug]
     #[arg(long, value_name = "DIR")]
     buildid_dir: Option<PathBuf>,
-    /// Where debugfs is mounted
-    #[arg(long, value_name = "DIR")]
-    debugfs_dir: Option<PathBuf>,
-    /// Turn on debug messages: verbose, perf-event-open, kmaps, ordered-events, data-convert, stderr
-    #[arg(long, value_name = "TOPIC[=LEVEL]", value_delimiter = ',', value_parser = debug_topic)]
-    debug: Vec<(&'static str, u8)>,
+    /// Turn on debug messages: verbose[=LEVEL], as that many -v; or perf-event-open, as -vv
+    #[arg(long, value_name = "TOPIC[=LEVEL]", value_delimiter = ',', value_parser = debug_level)]
+    debug: Vec<u8>,
     /// Append debug messages to this file
     #[arg(long, value_name = "FILE")]
     debug_file: Option<PathBuf>,
@@ -52,12 +49,17 @@ pub(crate) struct Args {
     words: Vec<OsString>,
 }
 
-fn debug_topic(text: &str) -> Result<(&'static str, u8)> {
-    const TOPICS: [&str; 6] = ["verbose", "perf-event-open", "kmaps", "ordered-events", "data-convert", "stderr"];
-    let (name, level) = text.split_once('=').unwrap_or((text, "1"));
-    let topic =
-        TOPICS.into_iter().find(|topic| *topic == name).ok_or_else(|| options::unknown("topic", name, TOPICS))?;
-    Ok((topic, level.parse()?))
+/// The verbosity that one topic of `--debug` amounts to.
+fn debug_level(text: &str) -> Result<u8> {
+    let (topic, level) = text.split_once('=').unwrap_or((text, "1"));
+    let level: u8 = level.parse()?;
+    match topic {
+        "verbose" => Ok(level),
+        "perf-event-open" => Ok(if level > 0 { 2 } else { 0 }),
+        // These trace parts of perf that perfo does not have.
+        "kmaps" | "ordered-events" | "data-convert" | "stderr" => Ok(0),
+        _ => Err(options::unknown("topic", topic, ["verbose", "perf-event-open"]).into()),
+    }
 }
 
 /// Runs perfo with `arguments`, of which the first is the program's name.
@@ -84,8 +86,7 @@ fn launch(context: &mut Context, words: &[OsString]) -> Result<ExitCode> {
     context.config = Config::load(&Config::default_files(), |problem| context.notes.warn(problem));
     context.paginate = (args.paginate || args.no_pager).then_some(args.paginate);
     context.buildid_dir = args.buildid_dir;
-    context.debugfs_dir = args.debugfs_dir;
-    context.debug_topics = args.debug;
+    context.debug_level = args.debug.into_iter().max().unwrap_or(0);
 
     let (name, rest) = match args.words.split_first() {
         _ if args.help => ("help".into(), &args.words[..]),
@@ -110,11 +111,11 @@ fn launch(context: &mut Context, words: &[OsString]) -> Result<ExitCode> {
 fn report(context: &Context, error: &anyhow::Error) -> u8 {
     match error.downcast_ref() {
         Some(Stop::Answer { text, status }) => {
-            let written = context.stdout().and_then(|mut out| {
-                writeln!(out, "{text}")?;
-                out.finish()
-            });
-            if written.is_ok() || context.reader_left() { *status } else { FAILED }
+            if context.print(format!("{text}\n")).is_ok() || context.reader_left() {
+                *status
+            } else {
+                FAILED
+            }
         }
         stop => {
             context.notes.error(error);

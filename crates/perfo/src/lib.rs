@@ -5,9 +5,9 @@ mod commands;
 mod context;
 mod destination;
 mod launch;
-pub mod options;
+mod options;
 mod reading;
-pub mod terminal;
+mod terminal;
 
-pub use context::Context;
+use context::Context;
 pub use launch::run;

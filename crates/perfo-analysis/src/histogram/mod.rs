@@ -12,6 +12,7 @@ mod number;
 mod profile;
 mod query;
 mod short_name;
+mod switching;
 mod table;
 mod value;
 
@@ -20,5 +21,6 @@ pub use columns::{Column, ColumnError, Columns, Defaults, Figure, Key, Metric};
 pub use profile::{Call, CallId, Profile, Totals};
 pub use query::{CallGraph, CallKey, Mode, Order, OwnSource, Query, Switch};
 pub use short_name::short_name;
+pub use switching::Switching;
 pub use table::{Arrangement, Path, Row, Table};
 pub use value::{Function, FunctionId, Label, LabelText, Value};

@@ -44,8 +44,10 @@ pub(super) struct Flame {
     /// The calls from the root to the frame that has the whole width.
     focus: Vec<CallId>,
     marked: String,
-    /// The frames at each depth, from the left, and the width that they were laid out for.
-    levels: (Vec<Vec<Frame>>, usize),
+    /// The frames at each depth, from the left.
+    levels: Vec<Vec<Frame>>,
+    /// The width that they were laid out for; none if they are out of date.
+    width: Option<usize>,
     scroll: Scroll,
     column: usize,
 }
@@ -53,14 +55,15 @@ pub(super) struct Flame {
 impl Flame {
     pub(super) fn new() -> Self {
         let (focus, marked, levels, scroll) = Default::default();
-        Self { order: Order::Caller, focus, marked, levels, scroll, column: 0 }
+        Self { order: Order::Caller, focus, marked, levels, width: None, scroll, column: 0 }
     }
 
     /// Shows the graph until the user leaves it, or asks to annotate a call.
     pub(super) fn run(&mut self, screen: &mut Screen, stacks: &Stacks<'_, '_>) -> io::Result<Option<CallId>> {
         loop {
-            if self.levels.1 != screen.width() {
-                self.levels = (self.lay_out(stacks, screen.width()), screen.width());
+            let width = screen.width();
+            if self.width.replace(width) != Some(width) {
+                self.levels = self.lay_out(stacks, width);
             }
             let page = self.page(stacks, screen);
             screen.show(page)?;
@@ -72,10 +75,10 @@ impl Flame {
             match input {
                 Input::Escape | Input::Backspace if !self.focus.is_empty() => {
                     self.focus.clear();
-                    self.levels.1 = 0;
+                    self.width = None;
                 }
                 _ if input.leaves() || input == Input::Letter('g') => return Ok(None),
-                Input::Enter => (self.focus, self.column, self.levels.1) = (self.calls_to_cursor(), 0, 0),
+                Input::Enter => (self.focus, self.column, self.width) = (self.calls_to_cursor(), 0, None),
                 Input::Letter('a') => return Ok(self.selected().map(|frame| frame.call)),
                 Input::Letter('R') => {
                     let order = if self.order == Order::Caller { Order::Callee } else { Order::Caller };
@@ -86,7 +89,7 @@ impl Flame {
                 Input::Left | Input::Right => {
                     let step = if input == Input::Left { -1 } else { 1 };
                     let next = self.index_at(depth, self.column).and_then(|index| index.checked_add_signed(step));
-                    let frame = next.and_then(|index| self.levels.0[depth].get(index));
+                    let frame = next.and_then(|index| self.levels[depth].get(index));
                     self.column = frame.map_or(self.column, |frame| frame.columns.start);
                 }
                 Input::Click { column, line } if self.index_at(self.scroll.top + line, column).is_some() => {
@@ -136,7 +139,7 @@ impl Flame {
     }
 
     fn index_at(&self, depth: usize, column: usize) -> Option<usize> {
-        self.levels.0.get(depth)?.iter().position(|frame| frame.columns.contains(&column))
+        self.levels.get(depth)?.iter().position(|frame| frame.columns.contains(&column))
     }
 
     fn is_selected(&self, depth: usize, column: usize) -> bool {
@@ -144,12 +147,12 @@ impl Flame {
     }
 
     fn selected(&self) -> Option<&Frame> {
-        Some(&self.levels.0[self.scroll.cursor][self.index_at(self.scroll.cursor, self.column)?])
+        self.levels.get(self.scroll.cursor)?.get(self.index_at(self.scroll.cursor, self.column)?)
     }
 
     fn calls_to_cursor(&self) -> Vec<CallId> {
         let Some(mut index) = self.index_at(self.scroll.cursor, self.column) else { return self.focus.clone() };
-        let upwards = self.levels.0[..=self.scroll.cursor].iter().rev().map(|level| {
+        let upwards = self.levels[..=self.scroll.cursor].iter().rev().map(|level| {
             let frame = &level[index];
             index = frame.parent;
             frame.call
@@ -163,10 +166,10 @@ impl Flame {
         while self.scroll.cursor > 0 && self.index_at(self.scroll.cursor, self.column).is_none() {
             self.scroll.cursor -= 1;
         }
-        let window = self.scroll.window(self.levels.0.len(), screen.body_height(0));
+        let window = self.scroll.window(self.levels.len(), screen.body_height(0));
         let draw_level = |depth: usize| {
             let (mut line, mut reached) = (Line::default(), 0);
-            for frame in self.levels.0[depth].iter().filter(|frame| !frame.columns.is_empty()) {
+            for frame in self.levels[depth].iter().filter(|frame| !frame.columns.is_empty()) {
                 let name = call_name(stacks.profile, frame.call);
                 let style = match &name {
                     _ if self.is_selected(depth, frame.columns.start) => screen.theme.selected.bold(),

@@ -3,18 +3,19 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
+use foldhash::HashMap;
 use perfo_analysis::census::Census;
 use perfo_data::Header;
-use perfo_timeline::{Moment, Thread, Timeline};
+use perfo_timeline::{Mapping, ModuleId, Moment, Thread, Timeline};
 
 use super::side_band::permissions;
 use crate::text::{Append, printable};
 
 /// How many records there are of each kind, and how many samples of each event.
 pub fn record_counts(out: &mut dyn Write, census: &Census, header: &Header, skip_empty: bool) -> io::Result<()> {
-    let total: u64 = census.records.values().sum();
+    let total = census.total();
     writeln!(out, "\nAggregated stats:\n{:>20} events: {total:10}", "TOTAL")?;
-    for (name, &count) in census.records.iter().filter_map(|(kind, count)| Some((kind.name()?, count))) {
+    for (name, count) in census.kinds().filter_map(|(kind, count)| Some((kind.name()?, count))) {
         writeln!(out, "{name:>20} events: {count:10}  ({:4.1}%)", 100.0 * count as f64 / total as f64)?;
     }
     for (event, counts) in header.events.iter().zip(&census.events) {
@@ -69,18 +70,14 @@ pub fn task_tree(out: &mut dyn Write, timeline: &Timeline, with_maps: bool) -> i
     let roots = children.remove(&None).unwrap_or_default();
     let mut pending: Vec<_> = roots.into_iter().map(|root| (root, usize::from(root.tid != 0))).collect();
     writeln!(out, "#      pid      tid     ppid  comm")?;
+    let (mut text, mut maps) = (Vec::new(), MapLines::default());
     while let Some((thread, depth)) = pending.pop() {
-        let mut text = Vec::new();
+        text.clear();
         text.decimal_right(thread.pid, 10).decimal_right(thread.tid, 9).decimal_right(thread.parent_tid, 9).text(" |");
         text.repeated(b' ', depth).name(&*timeline.name(thread.name)).text("\n");
         if with_maps {
             for map in timeline.task(thread.pid, thread.tid, thread.exited.unwrap_or(Moment::END)).maps.to_vec() {
-                let module = timeline.module(map.module);
-                let inode = (map.inode != 0).then(|| map.inode.to_string());
-                let identity = module.build_id.map(|id| id.to_string()).or(inode).unwrap_or_default();
-                text.repeated(b' ', 32 + depth).hex(map.start).text("-").hex(map.end).text(" ");
-                text.text(permissions(map.protection, map.flags)).text(" ").hex_zeros(map.offset, 8).text(" ");
-                text.text(identity).text(" ").name(&module.long_name).text("\n");
+                maps.write(&map, timeline, text.repeated(b' ', 32 + depth));
             }
         }
         out.write_all(&text)?;
@@ -88,4 +85,21 @@ pub fn task_tree(out: &mut dyn Write, timeline: &Timeline, with_maps: bool) -> i
         pending.extend(below.into_iter().map(|child| (child, DEEPEST.min(depth + 1))));
     }
     Ok(())
+}
+
+/// Spells out mappings. Thousands of processes map the same few files, so the text for each file is kept.
+#[derive(Default)]
+struct MapLines(HashMap<(ModuleId, u64), Vec<u8>>);
+
+impl MapLines {
+    fn write(&mut self, map: &Mapping, timeline: &Timeline, out: &mut Vec<u8>) {
+        let file = self.0.entry((map.module, map.inode)).or_insert_with(|| {
+            let module = timeline.module(map.module);
+            let inode = (map.inode != 0).then(|| map.inode.to_string());
+            let identity = module.build_id.map(|id| id.to_string()).or(inode).unwrap_or_default();
+            format!(" {identity} {}\n", printable(&module.long_name)).into_bytes()
+        });
+        out.hex(map.start).text("-").hex(map.end).text(" ").text(permissions(map.protection, map.flags));
+        out.text(" ").hex_zeros(map.offset, 8).text(file);
+    }
 }

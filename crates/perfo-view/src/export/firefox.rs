@@ -48,8 +48,9 @@ pub fn write_firefox(
         let thread = &profile.threads[sample.thread as usize];
         let (pid, tid, target) = (thread.pid.cast_unsigned(), thread.tid.cast_unsigned(), &mut export.target);
         let process = *processes.entry(pid).or_insert_with(|| target.add_process(&thread.name, pid, time));
-        let (track, name, left_over) =
-            tracks.entry(tid).or_insert_with(|| (target.add_thread(process, tid, time, pid == tid), None, unit / 2));
+        let (track, name, left_over) = tracks
+            .entry((pid, tid))
+            .or_insert_with(|| (target.add_thread(process, tid, time, pid == tid), None, unit / 2));
         if name.replace(sample.thread) != Some(sample.thread) {
             target.set_thread_name(*track, &thread.name);
             if pid == tid {

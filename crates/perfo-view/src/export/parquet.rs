@@ -87,18 +87,27 @@ impl Prepared {
 /// The number of a string in [`Table::texts`].
 type Text = u32;
 
+/// A function, and the module that it lies in.
+#[derive(Clone, Copy, Default)]
+struct Call {
+    function: Text,
+    module: Text,
+}
+
 /// What is known of one address.
 struct Site {
-    /// The name and module of each function there, innermost first.
-    calls: Vec<[Text; 2]>,
-    /// Those of the symbol, to which a report charges the sample.
-    symbol: [Text; 2],
+    /// The functions there, innermost first.
+    calls: Vec<Call>,
+    /// The one that is not inlined, to which a report charges the sample.
+    symbol: Call,
     build_id: Option<Text>,
 }
 
 struct Row {
     taken: Taken,
-    names: [Text; 3],
+    event: Text,
+    process: Text,
+    thread: Text,
     leaf: Place,
     calls: Range<usize>,
 }
@@ -112,7 +121,7 @@ struct Table {
     texts: Vec<ByteArray>,
     sites: HashMap<Place, Site>,
     rows: Vec<Row>,
-    calls: Vec<[Text; 2]>,
+    calls: Vec<Call>,
 }
 
 impl Parquet<'_> {
@@ -166,9 +175,9 @@ impl Table {
 
     fn site(&mut self, place: Place, naming: Naming, timeline: &Timeline) -> Site {
         let build_id = timeline.module(place.module).build_id.map(|build_id| self.text(&build_id.to_string()));
-        let mut site = Site { calls: Vec::new(), symbol: [0; 2], build_id };
+        let mut site = Site { calls: Vec::new(), symbol: Call::default(), build_id };
         for call in naming.calls(place, timeline).into_iter().rev() {
-            let names = [self.text(&call.function.name), self.text(&call.function.module)];
+            let names = Call { function: self.text(&call.function.name), module: self.text(&call.function.module) };
             site.calls.push(names);
             if call.function.kind != Kind::Inlined {
                 site.symbol = names;
@@ -188,9 +197,9 @@ impl Table {
                 self.sites.insert(place, site);
             }
         }
-        let names = [event, self.text(&timeline.name(taken.process)), self.text(&timeline.name(taken.thread))];
+        let (process, thread) = (self.text(&timeline.name(taken.process)), self.text(&timeline.name(taken.thread)));
         let Some(&leaf) = places.first() else { return };
-        self.rows.push(Row { taken, names, leaf, calls: start..self.calls.len() });
+        self.rows.push(Row { taken, event, process, thread, leaf, calls: start..self.calls.len() });
     }
 
     /// Writes the columns in the order of the schema.
@@ -204,24 +213,20 @@ impl Table {
         self.column::<ByteArrayType, _>(out, |_| self.host.map(text))?;
         self.column::<Int64Type, _>(out, |row| Some(clock(row)?.checked_add(self.wall_clock_offset?)? / 1000))?;
         self.column::<Int64Type, _>(out, clock)?;
-        self.column::<ByteArrayType, _>(out, |row| [text(row.names[0])])?;
+        self.column::<ByteArrayType, _>(out, |row| [text(row.event)])?;
         self.column::<Int64Type, _>(out, |row| [row.taken.period.cast_signed()])?;
         self.column::<Int32Type, _>(out, |row| known(row.taken.id.cpu))?;
         self.column::<Int32Type, _>(out, |row| known(row.taken.id.pid))?;
         self.column::<Int32Type, _>(out, |row| known(row.taken.id.tid))?;
-        for name in [1, 2] {
-            self.column::<ByteArrayType, _>(out, |row| [text(row.names[name])])?;
-        }
-        for part in [0, 1] {
-            self.column::<ByteArrayType, _>(out, |row| [text(self.sites[&row.leaf].symbol[part])])?;
-        }
+        self.column::<ByteArrayType, _>(out, |row| [text(row.process)])?;
+        self.column::<ByteArrayType, _>(out, |row| [text(row.thread)])?;
+        self.column::<ByteArrayType, _>(out, |row| [text(self.sites[&row.leaf].symbol.function)])?;
+        self.column::<ByteArrayType, _>(out, |row| [text(self.sites[&row.leaf].symbol.module)])?;
         self.column::<ByteArrayType, _>(out, |row| self.sites[&row.leaf].build_id.map(text))?;
         self.column::<Int64Type, _>(out, |row| [row.leaf.offset.cast_signed()])?;
-        for part in [0, 1] {
-            self.column::<ByteArrayType, _>(out, |row| {
-                self.calls[row.calls.clone()].iter().map(move |call| text(call[part]))
-            })?;
-        }
+        let calls = |row: &Row| self.calls[row.calls.clone()].iter();
+        self.column::<ByteArrayType, _>(out, |row| calls(row).map(|call| text(call.function)))?;
+        self.column::<ByteArrayType, _>(out, |row| calls(row).map(|call| text(call.module)))?;
         group.close()?;
         self.rows.clear();
         self.calls.clear();

@@ -3,25 +3,29 @@
 //! The interpreter first says which functions the script has. It then gets nothing but calls to them, in batches
 //! that are encoded in parallel.
 
+mod counts;
 mod database;
 mod perl;
 mod pickle;
 mod python;
 mod sample;
+mod source;
+mod stacks;
 mod starter;
 
 use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+pub use counts::send_counts;
 use foldhash::HashMap;
-use perfo_binary::Binding;
-use perfo_data::{Attr, Header, SampleType};
-use perfo_timeline::{Frame, Item, Place, SampleView, Session, Slice, Timeline};
-use perfo_tracepoint::{Field, FieldValue, Format, Printer, TracingData};
+use perfo_timeline::{Item, Session, Slice};
+use perfo_tracepoint::Format;
 pub use python::preamble as python_preamble;
+use source::{Source, Tracepoint, script_value};
+use stacks::{Stacks, binding_number};
 pub use starter::starter;
 
-use crate::script::{Error, Gate, Keeper, source_line};
+use crate::script::{Error, Gate, Keeper};
 
 /// The language of a script.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,6 +72,10 @@ impl Offer {
     fn has(&self, name: &str) -> bool {
         self.0.contains_key(name)
     }
+
+    fn parameters(&self, function: &str) -> Option<usize> {
+        self.0.get(function).copied()
+    }
 }
 
 /// The options of `script` that apply to a script.
@@ -86,108 +94,6 @@ pub struct Feed {
     pub full_source_path: bool,
 }
 
-/// What is known in advance of one event.
-struct Source {
-    name: String,
-    attr_bytes: Vec<u8>,
-    tracepoint: Option<Tracepoint>,
-}
-
-struct Tracepoint {
-    format: Format,
-    printer: Printer,
-    handler: String,
-    /// How many parameters the handler has, if the script defines it.
-    parameters: Option<usize>,
-    /// The common flags, preemption count, lock depth and pid.
-    common: [Option<Field>; 4],
-}
-
-impl Tracepoint {
-    /// What a handler's `context` stands for: the common flags, preemption count and lock depth, a byte each.
-    fn context(&self, raw: &[u8]) -> u64 {
-        let byte = |field: &Option<Field>| field.as_ref().and_then(|field| field.u64(raw)).unwrap_or(0) & 255;
-        self.common[..3].iter().rev().fold(0, |packed, field| packed << 8 | byte(field))
-    }
-
-    fn pid(&self, view: &SampleView<'_, '_>) -> i64 {
-        self.common[3].as_ref().and_then(|field| field.i64(view.sample.raw)).unwrap_or(view.sample.id.tid.into())
-    }
-}
-
-/// A field as perf gives it to scripts, which have come to rely on only 64-bit numbers having a sign.
-fn script_value<'a>(field: &Field, raw: &'a [u8]) -> FieldValue<'a> {
-    match field.value(raw) {
-        Some(FieldValue::Signed(value)) if field.size() < 8 => {
-            FieldValue::Unsigned(value.cast_unsigned() & ((1 << (8 * field.size())) - 1))
-        }
-        value => value.unwrap_or(FieldValue::Unsigned(0)),
-    }
-}
-
-/// One function of a call stack.
-struct Function {
-    name: String,
-    /// The addresses of the real function in its binary.
-    start: u64,
-    end: u64,
-    offset: u64,
-    /// `STB_*`.
-    binding: u8,
-    line: Option<String>,
-}
-
-/// One thread's means of naming the frames of stacks.
-struct Stacks<'f> {
-    feed: &'f Feed,
-    frames: Vec<Frame>,
-    functions: HashMap<Place, Vec<Function>>,
-}
-
-impl<'f> Stacks<'f> {
-    fn new(feed: &'f Feed) -> Self {
-        Self { feed, frames: Vec::new(), functions: HashMap::default() }
-    }
-
-    /// Makes `frames` the stack of `view`.
-    #[inline]
-    fn load(&mut self, view: &mut SampleView<'_, '_>) {
-        self.frames.clear();
-        if view.attr.sample_type.contains(SampleType::CALLCHAIN) {
-            view.stack(&mut self.frames);
-            self.frames.truncate(self.feed.max_stack);
-        }
-    }
-
-    /// The functions at `place`, innermost first; none if it has no symbol.
-    fn functions(&mut self, place: Place, timeline: &Timeline) -> &[Function] {
-        let module = timeline.module(place.module);
-        let Some((binary, symbol)) = module.binary().zip(module.symbol(place)) else { return &[] };
-        self.functions.entry(place).or_insert_with(|| {
-            let (source, inlined) = (module.source_frames(place), self.feed.inline.then(|| module.inlined(place)));
-            let start = binary.address_of(symbol.start).filter(|_| !module.is_kernel()).unwrap_or(symbol.start);
-            let names = inlined.iter().flatten().map(|name| &**name).chain([symbol.name()]);
-            let function = |(depth, name): (usize, &str)| Function {
-                name: name.to_owned(),
-                start,
-                end: start.saturating_add(symbol.size),
-                offset: place.offset.wrapping_sub(symbol.start),
-                binding: binding_number(symbol.binding),
-                line: source.get(depth).and_then(|source| source_line(source, self.feed.full_source_path)),
-            };
-            names.enumerate().map(function).collect()
-        })
-    }
-}
-
-fn binding_number(binding: Binding) -> u8 {
-    match binding {
-        Binding::Local => 0,
-        Binding::Global => 1,
-        Binding::Weak => 2,
-    }
-}
-
 /// Turns records into calls in one language, on one thread.
 trait Encoder: Send {
     fn clear(&mut self);
@@ -201,7 +107,7 @@ trait Encoder: Send {
 impl Feed {
     /// Sends every call to `interpreter`.
     pub fn send(&self, session: &mut Session, interpreter: &mut (dyn Write + Send)) -> Result<(), Error> {
-        let sources = self.sources(session.header());
+        let sources = Source::all(session.header(), self.language, &self.offer);
         let registers = perfo_data::register_names(session.header().features.arch.as_deref().unwrap_or_default());
         let python = || python::Python::new(self, &sources, registers);
         match self.language {
@@ -213,10 +119,10 @@ impl Feed {
             Language::Python => {
                 let mut encoder = database::Database::new(python());
                 send_names(&mut encoder, &sources, interpreter)?;
-                let (mut keeper, mut is_on) = (Keeper::new(&self.gate), self.gate.switch.on.is_none());
+                let mut batch = Batch::new(encoder, &self.gate);
                 let commit = |(): &mut (), slice: &mut Slice<'_>| {
-                    encode(&mut encoder, slice, &mut keeper, &mut is_on);
-                    Ok(interpreter.write_all(encoder.message())?)
+                    batch.encode(slice);
+                    Ok(interpreter.write_all(batch.encoder.message())?)
                 };
                 session.stream(|| (), |(), _| (), commit).map(drop)
             }
@@ -233,42 +139,19 @@ impl Feed {
         send_names(&mut new(), sources, interpreter)?;
         // As for text, a slice starts from the latest state of the switch, and is done again if that proves wrong.
         let latest = AtomicBool::new(self.gate.switch.on.is_none());
-        let prepare = |(encoder, keeper, [before, after]): &mut (E, Keeper<'_>, [bool; 2]), slice: &mut Slice<'_>| {
-            *before = latest.load(Ordering::Relaxed);
-            *after = *before;
-            encode(encoder, slice, keeper, after);
+        let prepare = |batch: &mut Batch<'_, E>, slice: &mut Slice<'_>| {
+            batch.was_on = latest.load(Ordering::Relaxed);
+            batch.is_on = batch.was_on;
+            batch.encode(slice);
         };
-        let commit = |state: &mut (E, Keeper<'_>, [bool; 2]), slice: &mut Slice<'_>| {
-            if state.2[0] != latest.load(Ordering::Relaxed) {
-                prepare(state, slice);
+        let commit = |batch: &mut Batch<'_, E>, slice: &mut Slice<'_>| {
+            if batch.was_on != latest.load(Ordering::Relaxed) {
+                prepare(batch, slice);
             }
-            latest.store(state.2[1], Ordering::Relaxed);
-            Ok(interpreter.write_all(state.0.message())?)
+            latest.store(batch.is_on, Ordering::Relaxed);
+            Ok(interpreter.write_all(batch.encoder.message())?)
         };
-        session.stream(|| (new(), Keeper::new(&self.gate), [false; 2]), prepare, commit).map(drop)
-    }
-
-    fn sources(&self, header: &Header) -> Vec<Source> {
-        let formats = header.features.tracing_data.as_deref().and_then(|bytes| TracingData::parse(bytes).ok());
-        let tracepoint = |attr: &Attr| {
-            let formats = formats.as_ref().filter(|_| attr.kind == Attr::TRACEPOINT)?;
-            let format = formats.format(attr.config)?;
-            let handler = self.language.handler(format);
-            let common = ["common_flags", "common_preempt_count", "common_lock_depth", "common_pid"];
-            Some(Tracepoint {
-                format: format.clone(),
-                printer: formats.printer(format),
-                parameters: self.offer.0.get(&handler).copied(),
-                handler,
-                common: common.map(|name| format.field(name).cloned()),
-            })
-        };
-        let source = |event: &perfo_data::Event| Source {
-            name: event.name.clone(),
-            attr_bytes: event.attr.to_bytes(Attr::LATEST_SIZE),
-            tracepoint: tracepoint(&event.attr),
-        };
-        header.events.iter().map(source).collect()
+        session.stream(|| Batch::new(new(), &self.gate), prepare, commit).map(drop)
     }
 }
 
@@ -278,11 +161,27 @@ fn send_names(encoder: &mut impl Encoder, sources: &[Source], interpreter: &mut 
     Ok(interpreter.write_all(encoder.message())?)
 }
 
-fn encode(encoder: &mut impl Encoder, slice: &mut Slice<'_>, keeper: &mut Keeper<'_>, is_on: &mut bool) {
-    encoder.clear();
-    slice.for_each(|item| match &item {
-        Item::Sample(view) if !keeper.admits(view, is_on) => {}
-        Item::Other(view) if !keeper.admits_record(&view.id) => {}
-        _ => encoder.item(item),
-    });
+/// The calls for one slice of a recording.
+struct Batch<'g, E> {
+    encoder: E,
+    keeper: Keeper<'g>,
+    /// The state of the switch before the slice, and after it.
+    was_on: bool,
+    is_on: bool,
+}
+
+impl<'g, E: Encoder> Batch<'g, E> {
+    fn new(encoder: E, gate: &'g Gate) -> Self {
+        let is_on = gate.switch.on.is_none();
+        Self { encoder, keeper: Keeper::new(gate), was_on: is_on, is_on }
+    }
+
+    fn encode(&mut self, slice: &mut Slice<'_>) {
+        self.encoder.clear();
+        slice.for_each(|item| match &item {
+            Item::Sample(view) if !self.keeper.admits(view, &mut self.is_on) => {}
+            Item::Other(view) if !self.keeper.admits_record(&view.id) => {}
+            _ => self.encoder.item(item),
+        });
+    }
 }

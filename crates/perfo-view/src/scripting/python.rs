@@ -43,7 +43,7 @@ impl<'f> Python<'f> {
             stacks: Stacks::new(feed),
             frames: HashMap::default(),
             code: feed.offer.has("describe_code").then(Default::default),
-            unhandled_parameters: feed.offer.0.get("trace_unhandled").copied(),
+            unhandled_parameters: feed.offer.parameters("trace_unhandled"),
         }
     }
 

@@ -7,13 +7,14 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Context as _;
+use perfo_analysis::sampled_modules::sampled_modules;
 use perfo_binary::{Search, running};
 use perfo_data::{BuildId, Reader};
 use perfo_kernel::layout;
-use perfo_timeline::{ModuleId, Options};
+use perfo_timeline::Options;
 use perfo_view::text::printable;
 
-use crate::reading::{Input, InputArgs};
+use crate::reading::InputArgs;
 use crate::{Context, options};
 
 /// List the build-ids in a recording, or that of an ELF file
@@ -84,17 +85,9 @@ fn spelled(id: Option<BuildId>) -> String {
 
 fn binaries_hit(context: &Context, args: &InputArgs, reader: Reader) -> anyhow::Result<Binaries> {
     let search = Search { build_id_dir: context.buildid_dir()?, force: args.force, ..Search::default() };
-    let mut input = Input::new(args.name(), reader, &context.notes, Options { search, ..Options::default() });
-    let mut states = vec![(BTreeSet::new(), Vec::new()); input.session.threads()];
-    let folded = input.session.fold(&mut states, |(hit, stack), view| {
-        view.stack(stack);
-        stack.push(view.leaf());
-        stack.dedup_by_key(|frame| frame.place.module);
-        hit.extend(stack.iter().map(|frame| frame.place.module));
-    });
-    folded.with_context(|| args.name())?;
+    let mut input = args.resume(reader, &context.notes, Options { search, ..Options::default() });
+    let hit = sampled_modules(&mut input.session, false).with_context(|| args.name())?;
     input.warn_of_damage();
-    let hit = states.into_iter().flat_map(|(hit, _)| hit).filter(|&id| id != ModuleId::UNKNOWN);
-    let modules = hit.map(|id| input.session.timeline().module(id));
+    let modules = hit.into_iter().map(|id| input.session.timeline().module(id));
     Ok(modules.map(|module| (module.path().as_encoded_bytes().to_vec(), module.build_id)).collect())
 }

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 
-use super::version::{BUILD_OPTIONS, build_option_line};
+use super::version::{BUILD_OPTIONS, BuildOption, build_option_line};
 use crate::{Context, options};
 
 /// Ask whether perfo has one of perf's optional parts
@@ -31,14 +31,13 @@ enum Question {
 }
 
 /// The macros whose names are not those of their parts.
-const MACROS: [(&str, &str); 8] = [
+const MACROS: [(&str, &str); 7] = [
     ("libbpf", "bpf"),
     ("bpf_skel", "bpf_skeletons"),
     ("libdw", "dwarf"),
     ("dwarf_unwind", "dwarf-unwind"),
-    ("libbpf_strings", "libbpf-strings"),
     ("cstrace", "libopencsd"),
-    ("libpfm", "libpfm4"),
+    ("babeltrace2_ctf_writer", "babeltrace2-ctf-writer"),
     ("slang", "libslang"),
 ];
 
@@ -46,19 +45,23 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
     let Args { quiet, question: Question::Feature { names } } = options::parse(context, words)?;
     let (mut out, mut has_all) = (context.stdout()?, true);
     for name in &names {
-        let lower = name.to_ascii_lowercase();
-        let stem = lower.strip_prefix("have_").map(|rest| rest.strip_suffix("_support").unwrap_or(rest));
-        let part = stem.map_or(&*lower, |stem| MACROS.iter().find(|(word, _)| *word == stem).map_or(stem, |it| it.1));
-        match BUILD_OPTIONS.iter().find(|(known, ..)| known.eq_ignore_ascii_case(part)) {
-            Some(option) if !quiet => writeln!(out, "{}", build_option_line(option))?,
-            Some(_) => {}
-            None => context
-                .notes
-                .quiet(quiet)
-                .note(format_args!("no part is called '{name}'; see `version --build-options`")),
+        let part = build_option(name);
+        match part {
+            _ if quiet => {}
+            Some(part) => writeln!(out, "{}", build_option_line(part))?,
+            None => context.notes.note(format_args!("no part is called '{name}'; see `version --build-options`")),
         }
-        has_all &= BUILD_OPTIONS.iter().any(|&(known, is_present, _)| is_present && known.eq_ignore_ascii_case(part));
+        has_all &= part.is_some_and(|&(_, is_present, _)| is_present);
     }
     out.finish()?;
     Ok(if has_all { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// The part with this name, or whose macro this is.
+fn build_option(name: &str) -> Option<&'static BuildOption> {
+    let lower = name.to_ascii_lowercase();
+    let stem = lower.strip_prefix("have_").map(|rest| rest.strip_suffix("_support").unwrap_or(rest));
+    let renamed = MACROS.iter().find(|(word, _)| Some(*word) == stem).map(|(_, part)| *part);
+    let part = renamed.or(stem).unwrap_or(&lower);
+    BUILD_OPTIONS.iter().find(|(known, ..)| *known == part)
 }

@@ -1,7 +1,6 @@
 //! `completions`: what a shell needs to complete perfo's options.
 
 use std::ffi::OsString;
-use std::io::Write;
 use std::process::ExitCode;
 
 use crate::{Context, options};
@@ -17,9 +16,8 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> anyhow::Result<ExitC
     let args: Args = options::parse(context, words)?;
     // The generator panics if a write fails, so it gets a buffer.
     let (program, mut script) = (context.notes.program(), Vec::new());
-    clap_complete::generate(args.shell, &mut super::help::whole_definition(program), program, &mut script);
-    let mut out = context.stdout()?;
-    out.write_all(&script)?;
-    out.finish()?;
+    let mut definition = options::presentable(options::with_opposites(super::help::whole_definition(program)));
+    clap_complete::generate(args.shell, &mut definition, program, &mut script);
+    context.print(script)?;
     Ok(ExitCode::SUCCESS)
 }

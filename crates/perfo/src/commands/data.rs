@@ -2,9 +2,9 @@
 
 use std::ffi::OsString;
 use std::fs;
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::time::SystemTime;
 
 use anyhow::{Context as _, Result, ensure};
 use clap::{ArgGroup, Parser, Subcommand};
@@ -81,6 +81,9 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
         let is_taken = path.is_file() || path.read_dir().is_ok_and(|mut entries| entries.next().is_some());
         ensure!(args.input.force || !is_taken || path == "-", "{} exists; add -f to replace it", path.display());
 
+        let is_binary = args.to_pprof.is_some() || args.to_parquet.is_some();
+        ensure!(!(path == "-" && is_binary && io::stdout().is_terminal()), "{format} data is not for a terminal");
+
         let mut input = args.profile.open(context, &args.input)?;
         let samples = write(&args, context, &mut input, path)?;
         let (from, to) = (&input.name, path.display());
@@ -89,6 +92,7 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
         context
             .notes
             .line(format_args!("[ perf data convert: Converted and wrote {megabytes:.3} MB ({samples} samples) ]"));
+        input.ensure_complete()?;
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -131,17 +135,16 @@ impl Convert {
     }
 
     fn json(&self, context: &Context, input: &mut Input, path: &Path) -> Result<u64> {
-        let captured =
-            self.input.path().metadata().and_then(|about| about.modified()).unwrap_or_else(|_| SystemTime::now());
         self.stream(input, |input, selection| {
             destination::write(context, path, |mut out| {
-                Ok(write_json(&mut input.session, selection, captured, &mut out)?)
+                Ok(write_json(&mut input.session, selection, input.recorded_at, &mut out)?)
             })
         })
     }
 
     fn ctf(&self, _: &Context, input: &mut Input, path: &Path) -> Result<u64> {
         let cannot = || format!("cannot write {}", path.display());
+        ensure!(path != "-" && !path.is_file(), "a CTF trace is a folder, so it cannot go to {}", path.display());
         let old: Vec<_> = path.read_dir().into_iter().flatten().flatten().collect();
         let is_of_trace = |name: OsString| name == "metadata" || name.to_string_lossy().starts_with("perf_stream");
         ensure!(
@@ -150,12 +153,21 @@ impl Convert {
             path.display()
         );
 
-        let draft = tempfile::tempdir_in(destination::folder_of(path)).with_context(cannot)?;
+        // Inside a folder that exists, the draft is on its file system even if it is a link or a mount point.
+        let home = if path.is_dir() { path } else { destination::folder_of(path) };
+        let draft = destination::draft().tempdir_in(home).with_context(cannot)?;
         let samples = self.stream(input, |input, selection| {
             Ok(Ctf { selection, side_band: self.all, time_of_day: self.tod }.write(&mut input.session, draft.path())?)
         })?;
-        old.iter().try_for_each(|file| fs::remove_file(file.path())).with_context(cannot)?;
-        fs::rename(draft.path(), path).with_context(cannot)?;
+        let put_in_place = || {
+            fs::create_dir_all(path)?;
+            old.iter().try_for_each(|file| fs::remove_file(file.path()))?;
+            draft.path().read_dir()?.try_for_each(|new| {
+                let new = new?;
+                fs::rename(new.path(), path.join(new.file_name()))
+            })
+        };
+        put_in_place().with_context(cannot)?;
         Ok(samples)
     }
 

@@ -3,7 +3,6 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
-use std::time::SystemTime;
 
 use anyhow::{Context as _, Result};
 use clap::{ArgGroup, Parser, ValueEnum};
@@ -120,6 +119,7 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
         let mut browser = Command::new("xdg-open");
         browser.arg(std::path::absolute(&output)?).stdin(Stdio::null()).spawn().context("cannot start xdg-open")?;
     }
+    input.ensure_complete()?;
     Ok(outcome.map_or(ExitCode::SUCCESS, |outcome| outcome.pass_on().into()))
 }
 
@@ -171,9 +171,8 @@ impl Args {
                 Format::Svg => Svg { profile, measure, title }.write(&mut out)?,
                 Format::Folded => write_folded(profile, measure, &mut out)?,
                 Format::Html => {
-                    let recorded = self.input.path().metadata().and_then(|about| about.modified());
-                    let unchanged = Sources::UnchangedSince(recorded.unwrap_or_else(|_| SystemTime::now()));
-                    let sources = if self.no_source { Sources::Omitted } else { unchanged };
+                    let sources =
+                        if self.no_source { Sources::Omitted } else { Sources::UnchangedSince(input.recorded_at) };
                     let mut warnings = context.notes.said();
                     warnings.retain(|note| note.starts_with("warning"));
                     warnings.extend(input.session.shortfalls().map(|shortfall| shortfall.to_string()));

@@ -29,8 +29,9 @@ pub(super) struct Args {
 pub(crate) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
     let args: Args = options::parse(context, words)?;
     if let Some(folder) = &args.write_man_pages {
+        let definition = options::presentable(whole_definition(context.notes.program()));
         std::fs::create_dir_all(folder)
-            .and_then(|()| clap_mangen::generate_to(whole_definition(context.notes.program()), folder))
+            .and_then(|()| clap_mangen::generate_to(definition, folder))
             .with_context(|| format!("cannot write to {}", folder.display()))?;
         return Ok(ExitCode::SUCCESS);
     }
@@ -41,13 +42,13 @@ pub(crate) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
             invocation = format!("{invocation} {}", args.names.join(" "));
             let mut definition = (super::find(name)?.definition)();
             for name in nested {
-                definition = options::subcommand(&definition, name)?.clone();
+                definition = options::inheriting(options::subcommand(&definition, name)?, definition.get_arguments());
             }
             definition
         }
     };
     let mut out = context.paged_stdout()?;
-    writeln!(out, "{}", options::help(definition, &invocation, true))?;
+    writeln!(out, "{}", options::help(definition, &invocation, !args.names.is_empty()))?;
     out.finish()?;
     Ok(ExitCode::SUCCESS)
 }
@@ -56,7 +57,7 @@ fn overview() -> clap::Command {
     let summaries = COMMANDS.iter().map(|command| {
         clap::Command::new(command.name).about((command.definition)().get_about().cloned().unwrap_or_default())
     });
-    top_level().subcommands(summaries)
+    top_level().subcommands(summaries).after_help("`help COMMAND` describes one command.")
 }
 
 /// The options before a command, without the operand that stands for the command.
@@ -69,13 +70,11 @@ fn top_level() -> clap::Command {
 /// Every command with every option.
 pub(super) fn whole_definition(program: &'static str) -> clap::Command {
     let commands = COMMANDS.iter().map(|command| (command.definition)().name(command.name));
-    options::presentable(top_level().name(program).subcommands(commands))
+    top_level().name(program).subcommands(commands)
 }
 
 /// `--list-cmds`, which perf's shell completion reads.
 pub(crate) fn list_names(context: &Context) -> Result<ExitCode> {
-    let mut out = context.stdout()?;
-    writeln!(out, "{}", COMMANDS.iter().map(|command| format!("{} ", command.name)).collect::<String>())?;
-    out.finish()?;
+    context.print(COMMANDS.iter().map(|command| format!("{} ", command.name)).collect::<String>() + "\n")?;
     Ok(ExitCode::SUCCESS)
 }

@@ -1,15 +1,15 @@
 //! `perfo jvm-agent`.
 
 use std::ffi::OsString;
-use std::io::Write;
+use std::fs;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::{env, fs};
 
 use anyhow::{Context as _, Result};
 use clap::Parser;
 use perfo_jvmti::LIBRARY;
 
+use crate::context::cache_home;
 use crate::{Context, destination, options};
 
 /// Print the path of the agent that names a JVM's compiled code
@@ -30,17 +30,13 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
         Some(path) => destination::write_file(&path, |out| Ok(out.write_all(LIBRARY)?)).and(Ok(path))?,
         None => installed()?,
     };
-    let mut out = context.stdout()?;
-    writeln!(out, "{}", std::path::absolute(path)?.display())?;
-    out.finish()?;
+    context.print([std::path::absolute(path)?.as_os_str().as_encoded_bytes(), b"\n"].concat())?;
     Ok(ExitCode::SUCCESS)
 }
 
 /// The agent's place in the user's cache, where it is put unless it is there.
 pub(super) fn installed() -> Result<PathBuf> {
-    let caches = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-    let folder =
-        caches.or_else(|| Some(env::home_dir()?.join(".cache"))).context("there is no home folder")?.join("perfo");
+    let folder = cache_home().context("there is no home folder")?.join("perfo");
     let path = folder.join("libperfo-jvmti.so");
     if !fs::read(&path).is_ok_and(|present| present == LIBRARY) {
         fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;

@@ -12,9 +12,12 @@ use crate::{Context, options};
 /// The version as other programs parse it: first the perf release that perfo follows, then its own.
 pub(crate) const VERSION: &str = concat!("7.3.perfo-", env!("CARGO_PKG_VERSION"));
 
-/// perf's optional parts, under the names that clients look for: whether perfo does that job, and the job.
-pub(crate) const BUILD_OPTIONS: &[(&str, bool, &str)] = &[
+/// An optional part of perf: the name that clients look for, whether perfo does its job, and that job.
+pub(super) type BuildOption = (&'static str, bool, &'static str);
+
+pub(super) const BUILD_OPTIONS: &[BuildOption] = &[
     ("aio", true, "recording does not wait for the disk"),
+    ("babeltrace2-ctf-writer", true, "conversion to CTF"),
     ("bpf", true, "BPF programs as events"),
     ("bpf_skeletons", false, "perf's built-in BPF programs"),
     ("debuginfod", true, "debug files from a server"),
@@ -37,7 +40,7 @@ pub(crate) const BUILD_OPTIONS: &[(&str, bool, &str)] = &[
     ("zstd", true, "compressed recordings"),
 ];
 
-pub(super) fn build_option_line(&(name, is_present, job): &(&str, bool, &str)) -> String {
+pub(super) fn build_option_line(&(name, is_present, job): &BuildOption) -> String {
     format!("{name:>22}: [ {} ]  # {job}", if is_present { "on " } else { "OFF" })
 }
 

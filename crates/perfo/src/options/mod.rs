@@ -17,6 +17,7 @@
 //! | A perf option that we refuse | `#[command(arg(options::left_out("name", "why")))]` |
 //! | A perf option that has nothing to do here | `#[command(arg(options::no_effect("name")))]` |
 
+mod help;
 mod rewrite;
 mod suggest;
 #[cfg(test)]
@@ -26,8 +27,9 @@ use std::any::TypeId;
 use std::ffi::OsString;
 
 use clap::{Arg, ArgAction, ArgMatches, Command, Parser};
-pub use rewrite::Given;
-pub use suggest::{Unknown, unknown};
+pub(crate) use help::{help, inheriting, presentable, with_opposites};
+pub(crate) use rewrite::Given;
+pub(crate) use suggest::{Unknown, unknown};
 
 use crate::Context;
 
@@ -46,17 +48,17 @@ pub(crate) enum Stop {
 }
 
 /// An error in the command line, which ends perfo with perf's status for that.
-pub fn usage(message: impl ToString) -> anyhow::Error {
+pub(crate) fn usage(message: impl ToString) -> anyhow::Error {
     Stop::Usage(message.to_string()).into()
 }
 
 /// Parses the words after a subcommand's name.
-pub fn parse<T: Parser>(context: &Context, words: &[OsString]) -> anyhow::Result<T> {
+pub(crate) fn parse<T: Parser>(context: &Context, words: &[OsString]) -> anyhow::Result<T> {
     Ok(parse_in_order(context, words)?.0)
 }
 
 /// Like [`parse`], and also lists the options as they were given, for `-e X --filter Y -G Z`.
-pub fn parse_in_order<T: Parser>(context: &Context, words: &[OsString]) -> anyhow::Result<(T, Vec<Given>)> {
+pub(crate) fn parse_in_order<T: Parser>(context: &Context, words: &[OsString]) -> anyhow::Result<(T, Vec<Given>)> {
     let (mut matches, given) = matches(context, T::command(), words)?;
     Ok((T::from_arg_matches_mut(&mut matches).map_err(one_line)?, given))
 }
@@ -78,12 +80,12 @@ fn one_line(error: clap::Error) -> Stop {
 }
 
 /// An option of perf that perfo refuses, saying `why`. Add `.short('x')` if it has a letter.
-pub fn left_out(long: &'static str, why: &'static str) -> Arg {
+pub(crate) fn left_out(long: &'static str, why: &'static str) -> Arg {
     no_effect(long).help_heading(LEFT_OUT).help(why)
 }
 
 /// A flag of perf that has nothing left to do in perfo. Add `.action(ArgAction::Set)` if it takes a value.
-pub fn no_effect(long: &'static str) -> Arg {
+pub(crate) fn no_effect(long: &'static str) -> Arg {
     Arg::new(long).long(long).action(ArgAction::SetTrue).hide(true)
 }
 
@@ -99,17 +101,4 @@ pub(crate) fn subcommand<'a>(parent: &'a Command, name: &str) -> Result<&'a Comm
     let unique = prefixed.next().filter(|_| prefixed.next().is_none());
     let names = parent.get_subcommands().map(Command::get_name);
     parent.find_subcommand(name).or(unique).ok_or_else(|| unknown("subcommand", name, names))
-}
-
-/// `definition` as users should see it, in help, manual pages and completions.
-pub(crate) fn presentable(definition: Command) -> Command {
-    let as_flag = |arg: Arg| if is_tristate(&arg) { arg.action(ArgAction::SetTrue).value_name(None) } else { arg };
-    definition.disable_help_flag(true).disable_help_subcommand(true).mut_args(as_flag).mut_subcommands(presentable)
-}
-
-/// The help text of the command that users call as `invocation`.
-pub(crate) fn help(definition: Command, invocation: &str, in_full: bool) -> String {
-    let mut definition = presentable(definition).bin_name(invocation).max_term_width(120);
-    let text = if in_full { definition.render_long_help() } else { definition.render_help() };
-    text.to_string().trim_end().to_owned()
 }

@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use clap::{Arg, Command};
 
-use super::{LEFT_OUT, Stop, help, is_tristate, subcommand, unknown};
+use super::{LEFT_OUT, Stop, help, inheriting, is_tristate, subcommand, unknown};
 
 /// perf's exit statuses after `-h` and after `--list-opts` or `--list-cmds`.
 const SHORT_HELP: u8 = 129;
@@ -13,11 +13,11 @@ const LISTED: u8 = 130;
 
 /// One option as it stood on the command line.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Given {
+pub(crate) struct Given {
     /// The name of its field in the `Args` struct.
-    pub id: String,
+    pub(crate) id: String,
     /// Its value, if it had one; `true` or `false` for an `Option<bool>`.
-    pub value: Option<OsString>,
+    pub(crate) value: Option<OsString>,
 }
 
 enum Word<'a> {
@@ -171,9 +171,7 @@ impl<'a> Rewriter<'a> {
     }
 
     fn help(&self, in_full: bool) -> String {
-        let own = |arg: &Arg| self.command.get_arguments().any(|own| own.get_id() == arg.get_id());
-        let inherited = self.options.iter().copied().filter(|arg| !own(arg)).cloned();
-        help(self.command.clone().args(inherited), &self.invocation, in_full)
+        help(inheriting(self.command, self.options.iter().copied()), &self.invocation, in_full)
     }
 
     /// Reads `-letters`. Returns false if it is an option for another command.

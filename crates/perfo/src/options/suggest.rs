@@ -3,14 +3,14 @@
 /// A name that the user gave and we do not know, with the nearest that we do.
 #[derive(Debug, thiserror::Error)]
 #[error("unknown {kind} '{name}'{}", nearest.as_ref().map(|name| format!("; did you mean '{name}'?")).unwrap_or_default())]
-pub struct Unknown {
+pub(crate) struct Unknown {
     kind: &'static str,
     name: String,
     nearest: Option<String>,
 }
 
 /// The error for `name`, which is not among the `known` names of a `kind` such as "sort key".
-pub fn unknown(kind: &'static str, name: &str, known: impl IntoIterator<Item = impl AsRef<str>>) -> Unknown {
+pub(crate) fn unknown(kind: &'static str, name: &str, known: impl IntoIterator<Item = impl AsRef<str>>) -> Unknown {
     let bare = |name: &str| name.trim_start_matches('-').to_lowercase();
     let wanted = bare(name);
     let scored = known.into_iter().map(|known| (strsim::jaro_winkler(&wanted, &bare(known.as_ref())), known));

@@ -12,6 +12,7 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::SystemTime;
 
 use anyhow::{Context as _, bail};
 pub(crate) use describing::{HeaderArgs, dump, dump_files, dump_unordered};
@@ -19,7 +20,8 @@ pub(crate) use guests::GuestArgs;
 use perfo_data::{Damage, Reader};
 use perfo_timeline::{Options, Session};
 pub(crate) use profile::ProfileArgs;
-pub(crate) use selection::{SelectionArgs, SwitchArgs, names};
+pub(crate) use selection::{SelectionArgs, SwitchArgs, lines_of, names};
+use signal_hook::consts::SIGINT;
 pub(crate) use symbols::{SymbolArgs, debuginfod};
 
 use crate::terminal::{Notes, Progress};
@@ -39,8 +41,6 @@ pub(crate) struct InputArgs {
 impl InputArgs {
     /// The path of the recording, or `-`.
     pub(crate) fn path(&self) -> &Path {
-        let is_piped =
-            || standard_input().and_then(|file| file.metadata()).is_ok_and(|about| about.file_type().is_fifo());
         self.input.as_deref().unwrap_or_else(|| Path::new(if is_piped() { "-" } else { "perf.data" }))
     }
 
@@ -61,6 +61,9 @@ impl InputArgs {
 
     fn open_path(&self, path: &Path) -> anyhow::Result<Reader> {
         if path == "-" {
+            if is_piped() {
+                outlast_the_writer()?;
+            }
             return Ok(Reader::from_file(standard_input()?)?);
         }
         let owner = match path.metadata() {
@@ -76,9 +79,14 @@ impl InputArgs {
     }
 
     /// Opens the recording for consuming, with a progress bar.
-    pub(crate) fn open(&self, notes: &Notes, mut options: Options) -> anyhow::Result<Input> {
+    pub(crate) fn open(&self, notes: &Notes, options: Options) -> anyhow::Result<Input> {
+        Ok(self.resume(self.reader()?, notes, options))
+    }
+
+    /// Likewise, for a command that had to see the header first.
+    pub(crate) fn resume(&self, reader: Reader, notes: &Notes, mut options: Options) -> Input {
         options.search.kcore_dir = Some(self.path().join("kcore_dir")).filter(|copy| copy.is_dir());
-        Ok(Input::new(self.name(), self.reader()?, notes, options))
+        Input::new(self.name(), reader, notes, options)
     }
 }
 
@@ -86,16 +94,30 @@ fn standard_input() -> io::Result<File> {
     Ok(io::stdin().as_fd().try_clone_to_owned()?.into())
 }
 
+fn is_piped() -> bool {
+    standard_input().and_then(|file| file.metadata()).is_ok_and(|about| about.file_type().is_fifo())
+}
+
+/// Ctrl-C is how `record -o - | ...` is ended, and it reaches both sides. So only a second one stops this side.
+fn outlast_the_writer() -> io::Result<()> {
+    let is_second = Arc::default();
+    signal_hook::flag::register_conditional_default(SIGINT, Arc::clone(&is_second))?;
+    signal_hook::flag::register(SIGINT, is_second).map(drop)
+}
+
 /// A recording that is open.
 pub(crate) struct Input {
     /// What messages call it.
     pub(crate) name: String,
     pub(crate) session: Session,
+    /// When it was last written; for a pipe, when it was opened.
+    pub(crate) recorded_at: SystemTime,
     notes: Notes,
     progress: Arc<Mutex<Option<Progress>>>,
 }
 
 impl Input {
+    /// For a recording that the user did not name; others go through [`InputArgs`].
     pub(crate) fn new(name: String, reader: Reader, notes: &Notes, mut options: Options) -> Self {
         let progress = Arc::new(Mutex::new(Some(notes.progress("reading"))));
         let shared = Arc::clone(&progress);
@@ -104,7 +126,8 @@ impl Input {
                 bar.set(done, total);
             }
         }));
-        Self { name, session: Session::open(reader, options), notes: notes.clone(), progress }
+        let recorded_at = reader.modified().unwrap_or_else(SystemTime::now);
+        Self { name, session: Session::open(reader, options), recorded_at, notes: notes.clone(), progress }
     }
 
     /// Clears the progress bar, and tells the user what could not be read.

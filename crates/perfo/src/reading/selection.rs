@@ -1,6 +1,7 @@
 //! The options that choose samples.
 
 use std::fs;
+use std::path::Path;
 
 use anyhow::Context as _;
 use perfo_analysis::histogram::Switch;
@@ -107,13 +108,22 @@ pub(crate) fn names<C: FromIterator<String>>(list: Option<&str>) -> anyhow::Resu
     for item in split_outside_brackets(list.unwrap_or_default()) {
         match item.strip_prefix("file://") {
             Some(path) => {
-                let text = fs::read_to_string(path).with_context(|| path.to_owned())?;
-                names.extend(text.trim_start_matches('\u{feff}').lines().map(|line| line.trim().to_owned()));
+                let lines = lines_of(Path::new(path))?;
+                // Choosing nothing would choose everything.
+                anyhow::ensure!(!lines.is_empty(), "{path}: it lists no names");
+                names.extend(lines);
             }
             None => names.push(item.trim().to_owned()),
         }
     }
     Ok(names.into_iter().filter(|name| !name.is_empty()).collect())
+}
+
+/// The lines of a list that someone typed, without the blanks around them and without empty ones.
+pub(crate) fn lines_of(path: &Path) -> anyhow::Result<Vec<String>> {
+    let text = fs::read_to_string(path).with_context(|| path.display().to_string())?;
+    let lines = text.trim_start_matches('\u{feff}').split(['\n', '\r']).map(str::trim);
+    Ok(lines.filter(|line| !line.is_empty()).map(str::to_owned).collect())
 }
 
 /// The commas inside `map<int, int>::at(int, int)` belong to the name.
@@ -126,4 +136,22 @@ fn split_outside_brackets(list: &str) -> Vec<&str> {
         letter == ',' && (depth <= 0 || !is_balanced)
     })
     .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_list_of_names_may_come_from_any_editor_but_not_be_empty() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let read = |text: &str| {
+            fs::write(&file, text).unwrap();
+            names::<Vec<_>>(Some(&format!("f<a, b>(c, d),file://{}", file.path().display())))
+        };
+        for text in ["x\ny z\n", "\u{feff}x \r\n\r\ny z", "x\ry z\r"] {
+            assert_eq!(read(text).unwrap(), ["f<a, b>(c, d)", "x", "y z"]);
+        }
+        assert!(read("\n").unwrap_err().to_string().ends_with("it lists no names"));
+    }
 }

@@ -10,6 +10,7 @@ use anyhow::{Context as _, ensure};
 use perfo_binary::{Debuginfod, Search};
 
 use crate::Context;
+use crate::context::cache_home;
 
 /// Where to find symbols, and how to spell them.
 #[derive(Debug, Clone, Default, clap::Args)]
@@ -85,9 +86,8 @@ pub(crate) fn debuginfod(context: &Context, urls: Option<String>) -> anyhow::Res
     const DEFAULT_TIMEOUT_SECONDS: u64 = 15;
     let setting = |name| env::var(name).ok().filter(|value| !value.trim().is_empty());
     let Some(urls) = urls.or_else(|| setting("DEBUGINFOD_URLS")) else { return Ok(None) };
-    let caches = || setting("XDG_CACHE_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cache")));
     let cache =
-        setting("DEBUGINFOD_CACHE_PATH").map(PathBuf::from).or_else(|| Some(caches()?.join("debuginfod_client")));
+        setting("DEBUGINFOD_CACHE_PATH").map(PathBuf::from).or_else(|| Some(cache_home()?.join("debuginfod_client")));
     let cache = cache.context("there is no home folder for debuginfod's cache; set DEBUGINFOD_CACHE_PATH")?;
     let seconds = setting("DEBUGINFOD_TIMEOUT").map(|seconds| seconds.trim().parse::<i32>()).transpose();
     let seconds = seconds.context("DEBUGINFOD_TIMEOUT is not a number of seconds")?;

@@ -5,7 +5,14 @@ mod notes;
 mod output;
 mod progress;
 
-pub use color::ColorChoice;
-pub use notes::Notes;
-pub use output::Output;
-pub use progress::Progress;
+use std::io::IsTerminal;
+
+pub(crate) use color::ColorChoice;
+pub(crate) use notes::Notes;
+pub(crate) use output::Output;
+pub(crate) use progress::Progress;
+
+/// Whether standard output is a terminal that understands escape sequences.
+pub(crate) fn is_capable() -> bool {
+    std::io::stdout().is_terminal() && std::env::var_os("TERM").is_some_and(|term| term != "dumb")
+}

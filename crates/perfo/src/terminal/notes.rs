@@ -15,7 +15,7 @@ const MOST_REMEMBERED: usize = 100;
 
 /// Writes one-line messages to stderr, around any progress bar and after any pager. Clones share that state.
 #[derive(Clone)]
-pub struct Notes {
+pub(crate) struct Notes {
     program: &'static str,
     quiet: bool,
     shows_progress: bool,
@@ -40,22 +40,22 @@ impl Notes {
     }
 
     /// `perfo`, or `perf` if it was started under that name.
-    pub fn program(&self) -> &'static str {
+    pub(crate) fn program(&self) -> &'static str {
         self.program
     }
 
     /// A handle that drops notes, warnings and progress if `quiet` is set, for `-q`.
-    pub fn quiet(&self, quiet: bool) -> Self {
+    pub(crate) fn quiet(&self, quiet: bool) -> Self {
         Self { quiet, ..self.clone() }
     }
 
     /// A handle that shows no progress bar, for when another program may write to the terminal.
-    pub fn without_progress(&self) -> Self {
+    pub(crate) fn without_progress(&self) -> Self {
         Self { shows_progress: false, ..self.clone() }
     }
 
     /// Something worth knowing: `perfo: MESSAGE`.
-    pub fn note(&self, message: impl Display) {
+    pub(crate) fn note(&self, message: impl Display) {
         let message = printable(&message.to_string()).into_owned();
         self.line(format_args!("{}: {message}", self.program));
         let said = &mut self.screen().said;
@@ -68,19 +68,19 @@ impl Notes {
     }
 
     /// Something that may make the result wrong or incomplete: `perfo: warning: MESSAGE`.
-    pub fn warn(&self, message: impl Display) {
+    pub(crate) fn warn(&self, message: impl Display) {
         self.note(format_args!("warning: {message}"));
     }
 
     /// Text exactly as given, for the lines that perf itself prints on stderr.
-    pub fn line(&self, text: impl Display) {
+    pub(crate) fn line(&self, text: impl Display) {
         if !self.quiet {
             self.write(&format!("{text}\n"));
         }
     }
 
     /// Text for `-v`, which `--debug-file` redirects.
-    pub fn debug(&self, text: impl Display) {
+    pub(crate) fn debug(&self, text: impl Display) {
         let text = format!("{text}\n");
         let in_file = self.screen().debug_file.as_mut().is_some_and(|file| file.write_all(text.as_bytes()).is_ok());
         if !in_file {
@@ -89,7 +89,7 @@ impl Notes {
     }
 
     /// An error with its causes. Lines after the first, which give advice, are indented.
-    pub fn error(&self, error: &anyhow::Error) {
+    pub(crate) fn error(&self, error: &anyhow::Error) {
         let mut message = String::new();
         for cause in error.chain().map(ToString::to_string) {
             // Some errors quote their source, and some leave that to the caller.
@@ -102,7 +102,7 @@ impl Notes {
     }
 
     /// A progress bar that appears if stderr is a terminal and the job outlasts half a second.
-    pub fn progress(&self, job: &'static str) -> Progress {
+    pub(crate) fn progress(&self, job: &'static str) -> Progress {
         let mut screen = self.screen();
         let progress =
             Progress::new(job, self.shows_progress && !self.quiet && !screen.in_use && io::stderr().is_terminal());

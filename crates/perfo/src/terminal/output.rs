@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use super::Notes;
 
 /// Standard output. If its reader goes away, writes fail, and passing that error up ends perfo quietly.
-pub struct Output(BufWriter<Sink>);
+pub(crate) struct Output(BufWriter<Sink>);
 
 struct Sink {
     /// The descriptor itself: Rust's `Stdout` would search every block for line ends.
@@ -34,12 +34,12 @@ impl Output {
     }
 
     /// Whether a person is reading.
-    pub fn is_terminal(&self) -> bool {
+    pub(crate) fn is_terminal(&self) -> bool {
         self.0.get_ref().is_terminal
     }
 
     /// Writes what is buffered, and waits until the user leaves the pager.
-    pub fn finish(mut self) -> io::Result<()> {
+    pub(crate) fn finish(mut self) -> io::Result<()> {
         self.0.flush()
     }
 }

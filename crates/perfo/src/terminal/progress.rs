@@ -8,7 +8,7 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 const PATIENCE: Duration = Duration::from_millis(500);
 
 /// Shows how far a job has come, from any thread. Dropping it clears the bar.
-pub struct Progress {
+pub(crate) struct Progress {
     bar: Option<ProgressBar>,
     shown: Once,
 }
@@ -23,7 +23,7 @@ impl Progress {
     }
 
     /// Reports that `done` of `total` bytes are finished. A pipe has no total.
-    pub fn set(&self, done: u64, total: Option<u64>) {
+    pub(crate) fn set(&self, done: u64, total: Option<u64>) {
         let Some(bar) = self.bar.as_ref().filter(|bar| bar.elapsed() >= PATIENCE && !bar.is_finished()) else { return };
         self.shown.call_once(|| {
             let template = if total.is_some() { "{msg} {bar:40} {percent}%" } else { "{msg} {bytes}" };

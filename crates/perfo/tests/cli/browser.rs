@@ -78,6 +78,22 @@ fn zooms_and_searches_choose_rows() {
 }
 
 #[test]
+fn the_flame_graph_of_nothing_is_empty() {
+    let program = sampled();
+    let mut terminal = start(&program, "report");
+    terminal.press("/absent\rg").shows("No frame is wide enough").press(DOWN).press("\x1b[C\rRa").shows("[/absent]");
+    assert!(terminal.press("q").ends().success());
+}
+
+#[test]
+fn the_header_has_the_date_of_the_recording() {
+    let program = sampled();
+    let in_june_2101 = std::time::UNIX_EPOCH + std::time::Duration::from_secs(4_148_300_000);
+    fs::File::open(program.sandbox.path("perf.data")).unwrap().set_modified(in_june_2101).unwrap();
+    start(&program, "report").press("i").shows(" 2101");
+}
+
+#[test]
 fn a_zoomed_hierarchy_sums_what_is_left() {
     let program = sampled();
     let mut terminal = start(&program, "report --no-children -g none -H -s dso,sym");

@@ -63,3 +63,18 @@ fn records_are_counted_and_spelled_out_and_tasks_form_a_tree() {
     }
     assert_eq!(stage.lines("report -T").last().unwrap(), "9 9 77");
 }
+
+#[test]
+fn every_command_takes_kernel_names_from_the_copy_in_a_folder() {
+    const TEXT: u64 = 0xffff_ffff_8100_0000;
+    let (sandbox, mut recording) = (Sandbox::new(), Builder::new(SampleType::empty()));
+    recording.features.os_release = Some("0.0-elsewhere".into());
+    recording.task(-1, 0).mmap(TEXT..TEXT + 0x1000, TEXT, "[kernel.kallsyms]_text");
+    recording.task(7, 7).sample(&[TEXT + 0x110]);
+    let symbols = format!("{TEXT:x} T _text\n{:x} T far_away\n{:x} T _etext\n", TEXT + 0x100, TEXT + 0x1000);
+    sandbox.write("folder/kcore_dir/kallsyms", symbols);
+    recording.save(&sandbox.path("folder/data")).unwrap();
+    for command in ["report --stdio -i folder", "script -i folder", "diff folder folder", "flamegraph -o - -i folder"] {
+        assert!(sandbox.ok(command).contains("far_away"), "{command}");
+    }
+}

@@ -1,13 +1,17 @@
 //! `perfo data convert`, read back by the programs that each format is for.
 
 use std::fs;
+use std::io::Write;
+use std::process::Stdio;
 
 use perfo_data::write::Builder;
 use perfo_data::{Attr, SampleType};
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
 use crate::flamegraph::{recorded, reported};
-use crate::support::{Sandbox, installed, run, skip};
+use crate::made_up::Stage;
+use crate::support::{PERFO, Sandbox, installed, run, skip};
 
 fn json(sandbox: &Sandbox, name: &str) -> Value {
     serde_json::from_slice(&fs::read(sandbox.path(name)).unwrap()).unwrap()
@@ -168,4 +172,49 @@ fn babeltrace_reads_what_a_bpf_program_wrote() {
     sandbox.ok("data convert --to-ctf trace");
     let trace = run(sandbox.command("babeltrace2").arg("trace")).success().stdout;
     assert!(trace.contains("raw_len = 3, raw_data = [ [0] = 0x1234, [1] = 0xCAFE, [2] = 0x7 ]"), "{trace}");
+}
+
+#[test]
+fn the_recording_is_never_the_output() {
+    let stage = Stage::default();
+    stage.save(stage.recording(SampleType::empty()).sample(&stage.stack("copy")));
+    let (sandbox, before) = (&stage.sandbox, fs::read(stage.sandbox.path("perf.data")).unwrap());
+    let mut convert = sandbox.command(PERFO);
+    convert.args(["data", "convert", "-f", "-i", "-", "--to-json", "perf.data"]);
+    assert!(run(convert.stdin(fs::File::open(sandbox.path("perf.data")).unwrap())).stderr.contains("recording itself"));
+    sandbox.write("folder/data", &before);
+    assert!(sandbox.fails("data convert -f -i folder --to-json folder/data").contains("part of the recording"));
+    assert!(sandbox.fails("data convert --to-ctf -").contains("is a folder"));
+    assert_eq!(fs::read(sandbox.path("perf.data")).unwrap(), before);
+}
+
+#[test]
+fn a_cut_recording_is_converted_as_far_as_it_goes_and_fails_the_command() {
+    let stage = Stage::default();
+    let mut recording = stage.recording(SampleType::empty());
+    stage.samples(&mut recording, &[(1000, "copy")]);
+    stage.save(&recording);
+    let whole = fs::read(stage.sandbox.path("perf.data")).unwrap();
+    stage.sandbox.write("perf.data", &whole[..whole.len() / 2]);
+    for command in ["data convert --to-json out.json", "flamegraph -o out.folded"] {
+        assert!(stage.sandbox.fails(command).contains("only part of the recording"));
+    }
+    assert!(json(&stage.sandbox, "out.json")["samples"].as_array().unwrap().len() > 400);
+    assert!(fs::read_to_string(stage.sandbox.path("out.folded")).unwrap().starts_with("app;copy "));
+}
+
+#[test]
+fn ctrl_c_on_a_pipeline_loses_nothing() {
+    let stage = Stage::default();
+    let mut recording = stage.recording(SampleType::empty());
+    stage.samples(&mut recording, &[(20_000, "copy")]);
+    recording.save_as_pipe(&stage.sandbox.path("stream")).unwrap();
+    let mut convert = stage.sandbox.command(PERFO);
+    convert.args(["data", "convert", "--to-json", "out.json"]).stdin(Stdio::piped()).stderr(Stdio::null());
+    let mut convert = convert.spawn().unwrap();
+    // It is more than a pipe holds, so perfo is reading once this returns.
+    convert.stdin.as_mut().unwrap().write_all(&fs::read(stage.sandbox.path("stream")).unwrap()).unwrap();
+    kill_process(Pid::from_child(&convert), Signal::INT).unwrap();
+    assert!(convert.wait().unwrap().success());
+    assert_eq!(json(&stage.sandbox, "out.json")["samples"].as_array().unwrap().len(), 20_000);
 }

@@ -1,5 +1,8 @@
 //! What all subcommands have in common.
 
+use perfo_data::SampleType;
+
+use crate::made_up::Stage;
 use crate::support::{PERFO, Sandbox, run};
 
 #[test]
@@ -41,8 +44,27 @@ fn a_closed_pipe_ends_it_quietly() {
 fn bash_completes_the_options_of_a_command() {
     let sandbox = Sandbox::new();
     sandbox.write("perfo.bash", sandbox.ok("completions bash"));
-    let ask = ". ./perfo.bash; COMP_WORDS=(perfo script --show-mm); COMP_CWORD=2; _perfo perfo --show-mm script; echo $COMPREPLY";
-    assert_eq!(run(sandbox.command("bash").args(["-c", ask])).success().stdout, "--show-mmap-events\n");
+    let ask = ". ./perfo.bash; COMP_WORDS=(perfo $0 $1); COMP_CWORD=2; _perfo perfo $1 $0; echo $COMPREPLY";
+    let complete = |words| run(sandbox.command("bash").args(["-c", ask]).args::<[&str; 2], _>(words)).success().stdout;
+    assert_eq!(complete(["script", "--show-mm"]), "--show-mmap-events\n");
+    assert_eq!(complete(["report", "--no-chi"]), "--no-children\n");
+}
+
+#[test]
+fn help_for_a_subcommand_has_the_options_that_it_inherits() {
+    let sandbox = Sandbox::new();
+    assert_eq!(sandbox.ok("help check feature"), sandbox.ok("check feature --help"));
+    assert!(sandbox.ok("help check feature").contains("--quiet"));
+}
+
+#[test]
+fn colour_is_a_switch_like_any_other() {
+    let stage = Stage::default();
+    stage.save(stage.recording(SampleType::empty()).sample(&stage.stack("copy")));
+    for (value, has_colour) in [("off", false), ("No", false), ("yes", false), ("always", true)] {
+        stage.sandbox.write(".perfconfig", format!("[color]\nui = {value}\n"));
+        assert_eq!(stage.sandbox.ok("report --stdio").contains('\x1b'), has_colour);
+    }
 }
 
 #[test]

@@ -5,7 +5,7 @@ use perfo_data::{Attr, SampleType};
 use perfo_tracepoint::{Abi, Format, TracingData};
 
 use crate::made_up::Stage;
-use crate::support::{PERFO, installed, run, skip};
+use crate::support::{PERFO, Sandbox, installed, run, skip};
 
 const FORMAT: &str = r#"name: door
 ID: 0
@@ -110,12 +110,32 @@ sub trace_end { print "@ARGV\n"; die "on purpose" if @ARGV > 1 }
 }
 
 #[test]
+fn a_python_script_gets_the_counts_that_stat_recorded() {
+    let sandbox = Sandbox::new();
+    let counted = sandbox.perfo(&["stat", "record", "-o", "perf.data", "-x,", "-e", "page-faults", "true"]);
+    if !installed("python3") || counted.status != Some(0) {
+        return skip("needs python3 and perf events");
+    }
+    let script = r#"
+def stat__page_faults(cpu, thread, time, value, enabled, running): print(cpu, thread, value)
+stat__page_faults_u = stat__page_faults
+def stat__interval(time): print('interval')
+"#;
+    sandbox.write("my.py", script);
+    let faults = counted.stderr.split(',').next().unwrap();
+    assert_eq!(sandbox.ok("script -s my.py"), format!("-1 -1 {faults}\ninterval\n"));
+}
+
+#[test]
 fn a_starter_runs_as_it_is() {
     for (interpreter, file) in [("python3", "new.py"), ("perl", "new.pl")] {
         let Some(stage) = stage_for(interpreter) else { continue };
         stage.sandbox.write(file, "my work");
         stage.sandbox.ok(&format!("script -g {file}"));
-        assert_eq!(std::fs::read(stage.sandbox.path(&format!("{file}.old"))).unwrap(), b"my work");
+        stage.sandbox.write(file, "more work");
+        (0..2).for_each(|_| _ = stage.sandbox.ok(&format!("script -g {file}")));
+        let kept = ["old", "old.1", "old.2"].map(|it| std::fs::read(stage.sandbox.path(&format!("{file}.{it}"))).ok());
+        assert_eq!(kept, [Some(b"my work".into()), Some(b"more work".into()), None]);
         let line = &stage.lines(&format!("script -s {file}"))[1];
         assert!(line.ends_with("door 0 00003.000000004 7 app from=-5, mode=IN | OUT, who=ann"), "{line}");
     }

@@ -55,3 +55,15 @@ fn text_mode_has_its_own_keys() {
     terminal.press("U").hides("[.] count").press("?").shows("Press a key").press("U").shows("[.] count");
     assert!(terminal.press("q").ends().success());
 }
+
+#[test]
+fn samples_count_only_between_the_on_and_off_events() {
+    let Some(spinner) = Spinner::start() else { return skip("may not use perf events") };
+    let mut terminal = spinner.top("--stdio -e cpu-clock,task-clock,alignment-faults --switch-on task-clock");
+    terminal.shows("[.] count");
+    // The program makes no misaligned access, so this switch never comes on.
+    let mut terminal = spinner.top("--stdio -e cpu-clock,alignment-faults --switch-on alignment-faults");
+    let has_samples = |line: &String| line.starts_with("PerfTop:") && !line.starts_with("PerfTop: 0 ");
+    terminal.until("samples", |it| it.lines().iter().any(has_samples)).press("?").shows("Press a key");
+    assert!(!terminal.screen().contents().contains("[.] count"));
+}

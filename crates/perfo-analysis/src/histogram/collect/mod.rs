@@ -90,9 +90,13 @@ impl Collector {
         Self { shared, workers }
     }
 
-    /// Adds the samples of the session's current batch.
-    pub fn add_batch(&mut self, session: &mut Session) -> Result<(), Error> {
-        session.fold_batch(&mut self.workers, |worker, sample| worker.add(sample, &self.shared))
+    /// Adds those samples of the session's current batch that `switching` admits.
+    pub fn add_batch(&mut self, session: &mut Session, switching: &super::Switching) -> Result<(), Error> {
+        session.fold_batch(&mut self.workers, |worker, sample| {
+            if switching.admits(sample) {
+                worker.add(sample, &self.shared);
+            }
+        })
     }
 
     /// Adds every sample, and gives the result.

@@ -22,25 +22,15 @@ const ZOOMS: [(char, &[&str], &str); 4] = [
 pub(super) enum Action {
     Annotate(Function),
     Samples(Function),
-    /// Adds the zoom, or takes it away.
-    Zoom(Zoom),
-    ZoomOut,
-    Fold {
-        open: Option<bool>,
-        deep: bool,
-    },
+    Change(Change),
+    Fold { open: Option<bool>, deep: bool },
     FoldAll(bool),
-    Flip,
     Flame,
-    Search,
-    Limit,
-    ToggleRelative,
     ToggleHeadings,
     ToggleBinaries,
     ToggleZero,
     ToggleFrozen,
     Shift(isize),
-    SwitchEvent(isize),
     SortBy(usize),
     About,
     Save,
@@ -48,6 +38,19 @@ pub(super) enum Action {
     Menu,
     Help,
     Quit,
+}
+
+/// An action after which the rows, or their trees, are chosen anew.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Change {
+    /// Adds the zoom, or takes it away.
+    Zoom(Zoom),
+    ZoomOut,
+    Flip,
+    Search,
+    Limit,
+    ToggleRelative,
+    SwitchEvent(isize),
 }
 
 impl HistogramBrowser {
@@ -63,10 +66,10 @@ impl HistogramBrowser {
             Input::Letter(key) => key,
             Input::Escape if self.zooms.is_empty() => return Err("Press q to quit"),
             Input::Left if self.skipped_columns > 0 => return Ok(Action::Shift(-1)),
-            Input::Escape | Input::Left | Input::Backspace => return Ok(Action::ZoomOut),
+            Input::Escape | Input::Left | Input::Backspace => return Ok(Action::Change(Change::ZoomOut)),
             Input::Right => return Ok(Action::Shift(1)),
-            Input::Tab => return Ok(Action::SwitchEvent(1)),
-            Input::BackTab => return Ok(Action::SwitchEvent(-1)),
+            Input::Tab => return Ok(Action::Change(Change::SwitchEvent(1))),
+            Input::BackTab => return Ok(Action::Change(Change::SwitchEvent(-1))),
             Input::Enter => 'm',
             Input::Control('c') => 'q',
             Input::F1 => 'h',
@@ -78,17 +81,19 @@ impl HistogramBrowser {
             'x' if subject.samples.is_some() => {
                 Action::Samples(functions(view).into_iter().next().ok_or("This line names no function")?)
             }
-            't' | 'd' | 'o' | 'S' => Action::Zoom(self.zoom_for(key, view).ok_or("This line has no such column")?),
-            'k' => Action::Zoom(Zoom::Kernel),
+            't' | 'd' | 'o' | 'S' => {
+                Action::Change(Change::Zoom(self.zoom_for(key, view).ok_or("This line has no such column")?))
+            }
+            'k' => Action::Change(Change::Zoom(Zoom::Kernel)),
             '+' | '-' => Action::Fold { open: (key == '-').then_some(false), deep: false },
             'e' | 'c' => Action::Fold { open: (key == 'c').then_some(false), deep: true },
             'E' | 'C' => Action::FoldAll(key == 'E'),
             'R' | 'g' if view.graph.is_none() => return Err("There are no call stacks; sample with -g"),
-            'R' => Action::Flip,
+            'R' => Action::Change(Change::Flip),
             'g' => Action::Flame,
-            '/' => Action::Search,
-            'L' => Action::Limit,
-            'F' => Action::ToggleRelative,
+            '/' => Action::Change(Change::Search),
+            'L' => Action::Change(Change::Limit),
+            'F' => Action::Change(Change::ToggleRelative),
             'H' => Action::ToggleHeadings,
             'V' => Action::ToggleBinaries,
             'z' if subject.live.is_some() => Action::ToggleZero,
@@ -135,17 +140,17 @@ impl HistogramBrowser {
         for (letter, _, kind) in ZOOMS {
             if let Some(zoom @ Zoom::Label(_, label)) = &self.zoom_for(letter, view) {
                 let text = format!("Zoom {} {kind} {}", way(zoom), fit_name(label.text.trim(), NAME_WIDTH));
-                add(letter, text, Action::Zoom(zoom.clone()));
+                add(letter, text, Action::Change(Change::Zoom(zoom.clone())));
             }
         }
         if view.selected().and_then(|row| module_of(view.rows.table, row)).is_some() {
-            add('k', format!("Zoom {} the kernel", way(&Zoom::Kernel)), Action::Zoom(Zoom::Kernel));
+            add('k', format!("Zoom {} the kernel", way(&Zoom::Kernel)), Action::Change(Change::Zoom(Zoom::Kernel)));
         }
         if view.selected().and_then(|_| view.is_open(view.cursor.row)).is_some() {
             add('+', "Expand or collapse".into(), Action::Fold { open: None, deep: false });
         }
         if view.graph.is_some() {
-            add('R', "Flip between callers and callees".into(), Action::Flip);
+            add('R', "Flip between callers and callees".into(), Action::Change(Change::Flip));
             add('g', "Show a flame graph".into(), Action::Flame);
         }
         match subject.live {
@@ -173,23 +178,24 @@ pub(super) fn functions(view: &mut View<'_>) -> Vec<Function> {
 pub(super) fn keys(view: &View<'_>, subject: &Subject<'_>, sections: usize) -> Vec<(&'static str, &'static str)> {
     let is_live = subject.live.is_some();
     let columns = view.rows.table.profile().columns();
-    let has = |kind: usize| ZOOMS[kind].1.iter().any(|name| columns.key(name).is_some());
+    let [has_threads, has_binaries, has_symbols, has_sockets] =
+        ZOOMS.map(|(_, keys, _)| keys.iter().any(|name| columns.key(name).is_some()));
     let has_graphs = view.graph.is_some();
     let folds = has_graphs || view.rows.table.depths() > 1;
     let keys = [
         (true, "Enter, m", "Show what can be done with this line"),
-        (has(2), "a", "Annotate the function"),
-        (has(2) && subject.samples.is_some(), "x", "Show single samples of the function"),
+        (has_symbols, "a", "Annotate the function"),
+        (has_symbols && subject.samples.is_some(), "x", "Show single samples of the function"),
         (folds, "+  e", "Expand or collapse one level; all below this line"),
         (folds, "E  C", "Expand everything; collapse everything"),
         (has_graphs, "R", "Flip the call trees between callers and callees"),
         (has_graphs, "g", "Show a flame graph"),
         (has_graphs, "V", "Name the binary of each call"),
-        (has(0), "t", "Zoom into this thread"),
-        (has(1), "d", "Zoom into this binary"),
-        (has(1) || has(2), "k", "Zoom into the kernel"),
-        (has(2), "o", "Zoom into this symbol"),
-        (has(3), "S", "Zoom into this socket"),
+        (has_threads, "t", "Zoom into this thread"),
+        (has_binaries, "d", "Zoom into this binary"),
+        (has_binaries || has_symbols, "k", "Zoom into the kernel"),
+        (has_symbols, "o", "Zoom into this symbol"),
+        (has_sockets, "S", "Zoom into this socket"),
         (true, "/", "Show only the symbols that contain a text"),
         (true, "Esc", "Zoom out"),
         (true, "F", "Take percentages of what is zoomed into, or of all"),

@@ -4,7 +4,7 @@ use perfo_analysis::annotation::Binaries;
 use perfo_analysis::histogram::{Call, Column, Figure};
 
 use super::outline::{Branch, call_line};
-use super::view::{Position, View};
+use super::view::{Heading, Position, View};
 use crate::browser::kit::{Line, Span, Theme, cut, fit_name, padded, width_of};
 use crate::report::{GraphShape, GraphValue, push_figure};
 use crate::text::printable;
@@ -28,11 +28,11 @@ pub(super) struct Painter<'a> {
 impl Painter<'_> {
     /// Leaves out the first `skipped` columns, and squeezes the rest into `width`.
     pub(super) fn new(view: &View<'_>, skipped: usize, width: usize, theme: Theme) -> Self {
-        let mut columns: Vec<_> = view.columns.iter().map(|column| column.2).enumerate().skip(skipped).collect();
+        let mut columns: Vec<_> = view.columns.iter().map(|column| column.width).enumerate().skip(skipped).collect();
         let keys = &view.rows.table.profile().columns().keys;
         for depth in 0..view.rows.table.depths() {
             // Names of code get three times the room of other labels.
-            let weight = |index: usize| match view.columns[index].0 {
+            let weight = |index: usize| match view.columns[index].column {
                 Column::Metric(_) => None,
                 Column::Key(key) => {
                     Some(if ["sym", "src", "trace"].iter().any(|it| keys[key].name.starts_with(it)) { 3 } else { 1 })
@@ -59,7 +59,7 @@ impl Painter<'_> {
         let mut text = String::new();
         let mut after_key = false;
         for &(index, width) in &self.columns {
-            let (column, name, _) = &view.columns[index];
+            let Heading { column, name, .. } = &view.columns[index];
             let name = printable(name);
             text += &match column {
                 Column::Key(_) if view.rows.table.depths() > 1 => {
@@ -88,7 +88,7 @@ impl Painter<'_> {
         let columns = self.columns.iter().filter(|(index, _)| is_at(view, *index, own.depth as usize));
         for (number, &(index, width)) in columns.enumerate() {
             line.push_span(if number == 0 { "" } else { GAP });
-            match view.columns[index].0 {
+            match view.columns[index].column {
                 Column::Metric(metric) => {
                     for member in 0..members {
                         let (figure, mut text) = (view.rows.figure(view.shown[row], metric, member), Vec::new());
@@ -141,7 +141,7 @@ impl Painter<'_> {
 
 /// Whether rows at `depth` show the view's column with this index.
 fn is_at(view: &View<'_>, index: usize, depth: usize) -> bool {
-    !matches!(view.columns[index].0, Column::Key(key) if !view.rows.table.keys_at(depth).contains(&key))
+    !matches!(view.columns[index].column, Column::Key(key) if !view.rows.table.keys_at(depth).contains(&key))
 }
 
 fn sign(is_open: Option<bool>) -> &'static str {

@@ -30,12 +30,18 @@ pub(super) struct Bookmark {
     from_top: usize,
 }
 
+/// A column, its name, and the width that its widest row needs.
+pub(super) struct Heading {
+    pub(super) column: Column,
+    pub(super) name: String,
+    pub(super) width: usize,
+}
+
 pub(super) struct View<'a> {
     pub(super) rows: Rows<'a>,
     /// The places in `rows.kept` of the rows that reach the limit and are not folded away.
     pub(super) shown: Vec<usize>,
-    /// Each column with its heading and the width that its widest row needs.
-    pub(super) columns: Vec<(Column, String, usize)>,
+    pub(super) columns: Vec<Heading>,
     pub(super) graph: Option<GraphStyle>,
     pub(super) folds: Folds,
     pub(super) cursor: Position,
@@ -49,7 +55,11 @@ impl<'a> View<'a> {
     /// `style.graph` is none if the rows have no call trees.
     pub(super) fn new(rows: Rows<'a>, style: &Style, order: Order, bookmark: Bookmark) -> Self {
         let layout = Layout::new(rows.table, style);
-        let column = |&(column, width): &(Column, usize)| (column, layout.header(column).trim_end().to_owned(), width);
+        let column = |&(column, width): &(Column, usize)| Heading {
+            column,
+            name: layout.header(column).trim_end().to_owned(),
+            width,
+        };
         let Bookmark { folds, cursor, row, from_top } = bookmark;
         let mut view = Self {
             columns: layout.columns().iter().map(column).collect(),

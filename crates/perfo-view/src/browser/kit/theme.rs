@@ -5,14 +5,9 @@ use ratatui::style::{Color, Style};
 use crate::heat::Heat;
 
 /// A value of a `colors.*` setting that is not understood.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("expected two colours, such as `red, default`")]
 pub struct BadColors;
-
-impl std::fmt::Display for BadColors {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str("expected two colours, such as `red, default`")
-    }
-}
 
 /// How each kind of text looks.
 #[derive(Clone, Copy, Debug, Default)]

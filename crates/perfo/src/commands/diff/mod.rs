@@ -200,7 +200,7 @@ impl Args {
                 return Err(options::usage("--sort takes only keys that every recording has, and no figures"));
             }
             let options = Options { search, forget_the_past: !columns.names_threads(), ..Options::default() };
-            let mut input = Input::new(file.name(), reader, notes, options);
+            let mut input = file.resume(reader, notes, options);
             let (samples, places) = (selection.samples(&mut input.session)?, selection.places()?);
             let query = Query { samples, places, short_names: self.short_names, ..Query::new(columns) };
             jobs.push((input, self.ask_for_branches(query)));

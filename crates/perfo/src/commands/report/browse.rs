@@ -3,6 +3,7 @@
 use std::fs;
 use std::io::Read;
 use std::path::PathBuf;
+use std::time::SystemTime;
 
 use anyhow::Result;
 use perfo_analysis::annotation::Binaries;
@@ -24,6 +25,8 @@ pub(crate) struct Browsing {
     pub(crate) browser: HistogramBrowser,
     grouping: Grouping,
     pub(super) sampler: Option<Sampler>,
+    /// None for a live view.
+    recorded_at: Option<SystemTime>,
 }
 
 impl Browsing {
@@ -42,7 +45,7 @@ impl Browsing {
             headings: config.bool("ui.show-headers")?.unwrap_or(true),
             sort_member: grouping.arrangement.sort_member,
         };
-        Ok(Self { browser: HistogramBrowser::new(settings), grouping, sampler: None })
+        Ok(Self { browser: HistogramBrowser::new(settings), grouping, sampler: None, recorded_at: None })
     }
 
     /// Shows one profile. `live` comes with the text for the status line.
@@ -58,7 +61,7 @@ impl Browsing {
             Grouping { arrangement, ..self.grouping.clone() }.sections(profile, header)
         };
         let (live, status) = live.unzip();
-        let about = || [context.notes.said(), describe(header)].concat();
+        let about = || [context.notes.said(), describe(header, self.recorded_at)].concat();
         let samples =
             self.sampler.as_ref().map(|it| |function: &Function, screen: &mut Screen| it.browse(function, screen));
         let samples = samples.as_ref().map(|browse| browse as _);
@@ -68,6 +71,7 @@ impl Browsing {
 
     /// Browses a recording until the user quits, or chooses another.
     pub(super) fn recording(mut self, context: &Context, profile: &Profile, input: &Input) -> Result<Option<PathBuf>> {
+        self.recorded_at = Some(input.recorded_at);
         let (header, binaries) = (input.session.header(), Binaries::new(input.session.timeline()));
         browsing::with_screen(context, |screen| {
             while self.show(context, screen, (profile, header, &binaries), None)? == Exit::OtherFile {
@@ -84,8 +88,8 @@ impl Browsing {
     }
 }
 
-fn describe(header: &Header) -> Vec<String> {
-    let text = perfo_view::describe::header(header, None, true);
+fn describe(header: &Header, recorded_at: Option<SystemTime>) -> Vec<String> {
+    let text = perfo_view::describe::header(header, recorded_at, true);
     text.lines()
         .map(|line| line.trim_start_matches(['#', ' ', '=']).to_owned())
         .filter(|line| !line.is_empty())

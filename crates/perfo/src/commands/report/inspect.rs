@@ -9,7 +9,7 @@ use perfo_timeline::Options;
 use perfo_view::describe;
 
 use crate::Context;
-use crate::reading::{Input, InputArgs, dump, dump_unordered, warn_of_damage};
+use crate::reading::{InputArgs, dump, dump_unordered, warn_of_damage};
 
 /// What to show in place of a profile.
 #[derive(Debug, clap::Args)]
@@ -78,7 +78,7 @@ impl InspectArgs {
             warn_of_damage(&name, reader.damage(), notes);
             return Ok(describe::record_counts(out, &census, reader.header(), skip_empty)?);
         }
-        let mut input = Input::new(name.clone(), reader, notes, Options::default());
+        let mut input = args.resume(reader, notes, Options::default());
         if self.dump_raw_trace {
             let census = dump(&mut input, out).context(name)?;
             describe::record_counts(out, &census, input.session.header(), skip_empty)?;

@@ -26,7 +26,7 @@ use perfo_view::text::printable;
 use sections::Grouping;
 
 use super::annotate::code::CodeArgs;
-use crate::reading::{HeaderArgs, Input, InputArgs, SelectionArgs, SwitchArgs, SymbolArgs};
+use crate::reading::{HeaderArgs, InputArgs, SelectionArgs, SwitchArgs, SymbolArgs};
 use crate::terminal::ColorChoice;
 use crate::{Context, browsing, options};
 
@@ -173,7 +173,7 @@ fn report(context: &Context, args: &mut Args) -> anyhow::Result<Option<PathBuf>>
         forget_the_past: !query.columns.names_threads(),
         ..Options::default()
     };
-    let mut input = Input::new(args.input.name(), reader, &context.notes.quiet(args.quiet), options);
+    let mut input = args.input.resume(reader, &context.notes.quiet(args.quiet), options);
     (query.samples, query.places) = (args.selection.samples(&mut input.session)?, args.selection.places()?);
 
     let profile =

@@ -1,23 +1,21 @@
-//! Runs a Python or Perl script in a child process.
+//! `script -s` and `-g`: a Python or Perl script, which runs in a child process.
 
-use std::ffi::OsString;
-use std::io::{self, BufRead, BufReader, Write};
+use std::fs;
+use std::io::{self, BufRead, BufReader, PipeWriter, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, ExitStatus};
 use std::sync::Arc;
-use std::{env, fs};
 
 use anyhow::{Context as _, bail};
 use perfo_view::script::Error;
-use perfo_view::scripting::{Feed, Language, Offer, python_preamble};
+use perfo_view::scripting::{Feed, Language, Offer, python_preamble, send_counts, starter};
 use rustix::io::{FdFlags, fcntl_setfd};
 use signal_hook::consts::{SIGINT, SIGPIPE};
 
-use super::installed;
-use crate::Context;
-use crate::reading::Input;
+use super::{Args, installed};
+use crate::{Context, options};
 
 macro_rules! files {
     ($folder:literal: $($name:literal),*) => {
@@ -34,7 +32,7 @@ const PERL: &[(&str, &str)] =
 const PIPE_SIZE: usize = 1 << 20;
 
 /// The language and the file that `-s [LANGUAGE:]FILE` names.
-pub(super) fn find(given: &str) -> anyhow::Result<(Language, PathBuf)> {
+fn find(given: &str) -> anyhow::Result<(Language, PathBuf)> {
     let stated = given.split_once(':').and_then(|(language, file)| Some((Language::named(language)?, file)));
     let file = Path::new(stated.map_or(given, |(_, file)| file));
     let by_extension = || Language::named(file.extension()?.to_str()?);
@@ -47,15 +45,67 @@ pub(super) fn find(given: &str) -> anyhow::Result<(Language, PathBuf)> {
     Ok((language, path))
 }
 
-/// Runs `script` over `input`. `feed` is complete but for what the script offers.
-pub(super) fn run(
-    context: &Context,
+/// Writes a script to start from. `target` is a language or a file.
+pub(super) fn generate(context: &Context, args: &Args, target: &str) -> anyhow::Result<ExitCode> {
+    let extension = Path::new(target).extension().and_then(|extension| extension.to_str());
+    let (language, path) = match (Language::named(target), extension.and_then(Language::named)) {
+        (Some(Language::Python), _) => (Language::Python, "perf-script.py"),
+        (Some(Language::Perl), _) => (Language::Perl, "perf-script.pl"),
+        (_, Some(language)) => (language, target),
+        _ => return Err(options::usage(format_args!("-g takes python, perl, or a .py or .pl file, not '{target}'"))),
+    };
+    let text = starter(language, args.input.reader()?.header());
+    // The file that is there may be the last starter with hours of work in it.
+    if Path::new(path).is_file() && !fs::read(path).is_ok_and(|old| old == text.as_bytes()) {
+        let mut names = [format!("{path}.old")].into_iter().chain((1..=u16::MAX).map(|it| format!("{path}.old.{it}")));
+        let aside = names.find(|name| fs::symlink_metadata(name).is_err()).context("too many old scripts")?;
+        fs::rename(path, &aside).with_context(|| format!("cannot move {path} aside"))?;
+        context.notes.note(format_args!("the earlier {path} is now {aside}"));
+    }
+    fs::write(path, text).with_context(|| format!("cannot write {path}"))?;
+    context.notes.line(format_args!("generated {language:?} script: {path}"));
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Runs the script that `-s` names over the recording.
+pub(super) fn interpret(context: &Context, args: &Args, script: &str) -> anyhow::Result<ExitCode> {
+    let (language, script) = find(script)?;
+    let (reader, mut out) = (args.input.reader()?, context.stdout()?);
+    args.header.write(&reader, &mut out)?;
+    out.finish()?;
+    if args.header.header_only {
+        return Ok(ExitCode::SUCCESS);
+    }
+    let is_python = language == Language::Python;
+    let preamble = if is_python { python_preamble(&context.config.settings(), reader.header()) } else { Vec::new() };
+    if perfo_analysis::stat::holds_counts(reader.header()) {
+        anyhow::ensure!(is_python, "{} holds counts, which only a Python script can take", args.input.name());
+        let send = |offer, calls: &mut PipeWriter| send_counts(reader, &offer, calls).map_err(Error::Write);
+        return run(language, &script, args, &preamble, send);
+    }
+
+    // The script may write to the terminal at any time, so there is no progress bar.
+    let mut input = args.input.resume(reader, &context.notes.without_progress(), args.options(context)?);
+    let gate = args.gate(&mut input)?;
+    let max_stack = if args.hide_call_graph { 0 } else { args.max_stack.unwrap_or(usize::MAX) };
+    let (inline, full_source_path) = (args.inline.unwrap_or(true), args.full_source_path);
+    let send = |offer, calls: &mut PipeWriter| {
+        Feed { language, offer, gate, max_stack, inline, full_source_path }.send(&mut input.session, calls)
+    };
+    let status = run(language, &script, args, &preamble, send)?;
+    input.conclude();
+    Ok(status)
+}
+
+/// Starts `script`, learns what it defines, and has `send` make the calls.
+fn run(
+    language: Language,
     script: &Path,
-    arguments: &[OsString],
-    mut feed: Feed,
-    input: &mut Input,
+    args: &Args,
+    preamble: &[u8],
+    send: impl FnOnce(Offer, &mut PipeWriter) -> Result<(), Error>,
 ) -> anyhow::Result<ExitCode> {
-    let (program, files) = if feed.language == Language::Python { ("python3", PYTHON) } else { ("perl", PERL) };
+    let (program, files) = if language == Language::Python { ("python3", PYTHON) } else { ("perl", PERL) };
     let folder = unpack(files).context("cannot write the script's helper modules to a temporary folder")?;
     let ((their_input, mut calls), (answer, their_answer)) = (io::pipe()?, io::pipe()?);
     fcntl_setfd(&their_input, FdFlags::empty())?;
@@ -64,29 +114,28 @@ pub(super) fn run(
     _ = rustix::pipe::fcntl_setpipe_size(&calls, PIPE_SIZE);
 
     let mut command = Command::new(program);
-    if feed.language == Language::Perl {
+    if language == Language::Perl {
         command.arg("-I").arg(folder.path());
     }
     command.arg(folder.path().join(files[0].0));
     command.args([their_input.as_raw_fd(), their_answer.as_raw_fd()].map(|descriptor| descriptor.to_string()));
     // Scripts fail at their first lines if this is not set.
-    let root = env::var_os("PERF_EXEC_PATH").map(PathBuf::from).or_else(installed::root);
-    command.arg(script).args(arguments).env("PERF_EXEC_PATH", root.unwrap_or_else(|| folder.path().into()));
+    command
+        .arg(script)
+        .args(&args.words)
+        .env("PERF_EXEC_PATH", installed::root().unwrap_or_else(|| folder.path().into()));
     let mut child = command.spawn().with_context(|| format!("cannot start {program}, which the script needs"))?;
     drop((their_input, their_answer));
     // The script gets Ctrl-C too, and we outlast it.
     signal_hook::flag::register(SIGINT, Arc::default())?;
 
-    let mut talk = || {
-        if feed.language == Language::Python {
-            calls.write_all(&python_preamble(&context.config.settings(), input.session.header()))?;
-        }
+    let talk = || {
+        calls.write_all(preamble)?;
         let mut line = String::new();
         if BufReader::new(&answer).read_line(&mut line)? == 0 {
             return Ok(());
         }
-        feed.offer = Offer::parse(&line);
-        feed.send(&mut input.session, &mut calls)
+        send(Offer::parse(&line), &mut calls)
     };
     let talked = talk();
     drop(calls);
@@ -94,7 +143,7 @@ pub(super) fn run(
     match talked {
         // The script has stopped listening, and its status says why.
         Err(Error::Write(error)) if error.kind() == io::ErrorKind::BrokenPipe => {}
-        talked => talked.with_context(|| input.name.clone())?,
+        talked => talked.with_context(|| args.input.name())?,
     }
     exit_code(status, program)
 }

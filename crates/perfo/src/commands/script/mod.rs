@@ -8,7 +8,6 @@ mod records;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::Write;
-use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Context as _;
@@ -17,7 +16,6 @@ use filters::FilterArgs;
 use perfo_timeline::{Item, Options, Stitcher};
 use perfo_view::describe::Dump;
 use perfo_view::script::{FieldChoice, FieldError, Filter, Gate, Script, Settings, TimeOrigin};
-use perfo_view::scripting::{self, Feed, Language, Offer};
 use records::RecordArgs;
 
 use crate::reading::{HeaderArgs, Input, InputArgs, SelectionArgs, SwitchArgs, SymbolArgs, dump_unordered};
@@ -186,53 +184,14 @@ pub(crate) fn run(context: &Context, words: &[OsString]) -> anyhow::Result<ExitC
         out.finish()?;
         Ok(ExitCode::SUCCESS)
     } else if let Some(target) = &args.gen_script {
-        generate(context, &args, target)
+        interpreter::generate(context, &args, target)
     } else if let Some(script) = &args.script {
-        interpret(context, &args, script)
+        interpreter::interpret(context, &args, script)
     } else if args.words.is_empty() {
         print(context, &args)
     } else {
         installed::run(context, &args.words, args.all_cpus, args.input.input.as_deref())
     }
-}
-
-fn generate(context: &Context, args: &Args, target: &str) -> anyhow::Result<ExitCode> {
-    let extension = Path::new(target).extension().and_then(|extension| extension.to_str());
-    let (language, path) = match (Language::named(target), extension.and_then(Language::named)) {
-        (Some(Language::Python), _) => (Language::Python, "perf-script.py"),
-        (Some(Language::Perl), _) => (Language::Perl, "perf-script.pl"),
-        (_, Some(language)) => (language, target),
-        _ => return Err(options::usage(format_args!("-g takes python, perl, or a .py or .pl file, not '{target}'"))),
-    };
-    let text = scripting::starter(language, args.input.reader()?.header());
-    // The file that is there may be the last starter with hours of work in it.
-    if std::fs::metadata(path).is_ok_and(|old| old.is_file() && old.len() > 0) {
-        std::fs::rename(path, format!("{path}.old")).with_context(|| format!("cannot move {path} aside"))?;
-        context.notes.note(format_args!("the earlier {path} is now {path}.old"));
-    }
-    std::fs::write(path, text).with_context(|| format!("cannot write {path}"))?;
-    context.notes.line(format_args!("generated {language:?} script: {path}"));
-    Ok(ExitCode::SUCCESS)
-}
-
-fn interpret(context: &Context, args: &Args, script: &str) -> anyhow::Result<ExitCode> {
-    let (language, script) = interpreter::find(script)?;
-    let (reader, mut out) = (args.input.reader()?, context.stdout()?);
-    args.header.write(&reader, &mut out)?;
-    out.finish()?;
-    // The script may write to the terminal at any time, so there is no progress bar.
-    let mut input = Input::new(args.input.name(), reader, &context.notes.without_progress(), args.options(context)?);
-    let feed = Feed {
-        language,
-        offer: Offer::default(),
-        gate: args.gate(&mut input)?,
-        max_stack: if args.hide_call_graph { 0 } else { args.max_stack.unwrap_or(usize::MAX) },
-        inline: args.inline.unwrap_or(true),
-        full_source_path: args.full_source_path,
-    };
-    let status = interpreter::run(context, &script, &args.words, feed, &mut input)?;
-    input.conclude();
-    Ok(status)
 }
 
 fn print(context: &Context, args: &Args) -> anyhow::Result<ExitCode> {
@@ -251,7 +210,7 @@ fn print(context: &Context, args: &Args) -> anyhow::Result<ExitCode> {
     } else if perfo_analysis::stat::holds_counts(reader.header()) {
         perfo_view::stat::write_readings(reader, &mut out).with_context(|| args.input.name())?;
     } else {
-        let mut input = Input::new(args.input.name(), reader, &context.notes, args.options(context)?);
+        let mut input = args.input.resume(reader, &context.notes, args.options(context)?);
         if args.debug_mode {
             check_order(context, &mut input)?;
         } else {

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use perfo_analysis::annotation::Binaries;
-use perfo_analysis::histogram::{Collector, Profile, Query};
+use perfo_analysis::histogram::{Collector, Profile, Query, Switching};
 use perfo_data::CpuMode;
 use perfo_timeline::Session;
 use perfo_view::browser::LiveControls;
@@ -91,7 +91,8 @@ impl Feed {
         let controls = LiveControls { zero: zero.into(), ..LiveControls::default() };
         let shared =
             Arc::new(Shared { controls, pace: pace.into(), mailbox: Mutex::default(), delivered: Condvar::new() });
-        let gatherer = Gatherer { session, query, classifies, shared: Arc::clone(&shared) };
+        let switching = Switching::new(query.switch);
+        let gatherer = Gatherer { session, query, switching, classifies, shared: Arc::clone(&shared) };
         let thread = thread::Builder::new().name("gather".into()).spawn(move || gatherer.run())?;
         Ok(Self { shared, thread })
     }
@@ -114,6 +115,7 @@ impl Feed {
 struct Gatherer {
     session: Session,
     query: Query,
+    switching: Switching,
     classifies: bool,
     shared: Arc<Shared>,
 }
@@ -161,12 +163,16 @@ impl Gatherer {
     fn gather(&mut self, collector: &mut Collector, longest: Duration) -> Result<(Counts, bool)> {
         let (start, earlier) = (Instant::now(), self.session.summary());
         let (mut kinds, mut goes_on) = ([Counts::default()], true);
-        while goes_on && start.elapsed() < self.shared.pace().delay.min(longest) {
+        while start.elapsed() < self.shared.pace().delay.min(longest) {
             goes_on = self.session.next_batch()?;
-            if goes_on && !self.shared.controls.frozen.load(Relaxed) {
-                collector.add_batch(&mut self.session)?;
+            if !goes_on {
+                break;
             }
-            if goes_on && self.classifies {
+            self.switching.follow(&mut self.session)?;
+            if !self.shared.controls.frozen.load(Relaxed) {
+                collector.add_batch(&mut self.session, &self.switching)?;
+            }
+            if self.classifies {
                 self.session.fold_batch(&mut kinds, |counts, view| {
                     counts.samples += 1;
                     counts.in_kernel += u64::from(view.sample.cpu_mode() == CpuMode::Kernel);

@@ -26,18 +26,16 @@ use super::report::browse::Browsing;
 use super::report::histogram::{HistogramArgs, Percentage};
 use super::report::sections::Grouping;
 use crate::options::{self, Given};
-use crate::reading::{SymbolArgs, names};
+use crate::reading::{SwitchArgs, SymbolArgs, names};
 use crate::terminal::ColorChoice;
 use crate::{Context, browsing};
-
-const NO_SWITCHING: &str = "record the events, and give this option to `report`";
 
 /// Some of `report`'s letters mean something else here.
 fn long_only(arg: Arg) -> Arg {
     arg.short(None)
 }
 
-/// Show where the time goes while it does
+/// Show where the time is going right now
 #[derive(clap::Parser)]
 #[command(
     mut_arg("fields", long_only),
@@ -50,9 +48,6 @@ fn long_only(arg: Arg) -> Arg {
     mut_arg("sort", |arg| arg.help("Group and order rows by these keys; a leading + adds to the default [default: dso,symbol]")),
     mut_arg("call_graph", |arg| long_only(arg).help("As -g, with a method as for `record`, then settings as for `report`")),
     arg(options::left_out("dump-symtab", "use `kallsyms` or nm").short('D')),
-    arg(options::left_out("switch-on", NO_SWITCHING)),
-    arg(options::left_out("switch-off", NO_SWITCHING)),
-    arg(options::left_out("show-on-off-events", NO_SWITCHING)),
     arg(options::no_effect("overwrite")),
     arg(options::no_effect("addr2line").action(ArgAction::Set)),
 )]
@@ -103,6 +98,8 @@ pub(super) struct Args {
     #[command(flatten)]
     histogram: HistogramArgs,
     #[command(flatten)]
+    switch: SwitchArgs,
+    #[command(flatten)]
     code: CodeArgs,
     #[command(flatten)]
     names: SymbolArgs,
@@ -142,6 +139,9 @@ struct SamplingArgs {
     /// Do not follow new threads and processes; the default with -t
     #[arg(short = 'i', long)]
     no_inherit: Option<bool>,
+    /// Do not follow BPF programs as they are loaded
+    #[arg(long)]
+    no_bpf_event: bool,
     /// Follow the namespaces of tasks, for the key cgroup_id
     #[arg(long)]
     namespaces: bool,
@@ -227,7 +227,7 @@ impl Args {
         };
         sampling.extra_fields.set(SampleType::CGROUP, own.all_cgroups);
         sampling.flags.set(AttrFlags::INHERIT, !own.no_inherit.unwrap_or(!target.tids.is_empty()));
-        sampling.side_band |= AttrFlags::BPF_EVENT;
+        sampling.side_band.set(AttrFlags::BPF_EVENT, !own.no_bpf_event);
         sampling.side_band.set(AttrFlags::NAMESPACES, own.namespaces);
         sampling.side_band.set(AttrFlags::CGROUP, own.all_cgroups);
 
@@ -257,6 +257,7 @@ impl Args {
         }
         let (mut query, style) = histogram.plan(context, "top", header)?;
         query.keep_hits = true;
+        query.switch = self.switch.switch(header)?;
         query.full_module_path = context.verbosity(self.verbose) > 0;
         query.samples.comms = names(self.comms.as_deref())?;
         (query.places.modules, query.places.symbols) = (names(self.dsos.as_deref())?, names(self.symbols.as_deref())?);
