@@ -1,6 +1,6 @@
 //! The records that `stat record` writes: what was counted where, and rounds of readings.
 
-use crate::write::push_record;
+use crate::write::{push_record, words};
 use crate::{Cursor, RawRecord, RecordKind, TooShort, until_nul};
 
 /// The running totals of one counter.
@@ -88,10 +88,9 @@ impl StatRecord {
 
     /// Appends the record to `out`.
     pub fn encode(&self, out: &mut Vec<u8>) {
-        let words = |words: &[u64]| words.iter().flat_map(|word| word.to_ne_bytes()).collect::<Vec<u8>>();
         let (kind, body) = match self {
             Self::Threads(threads) => {
-                let mut body = words(&[threads.len() as u64]);
+                let mut body = words([threads.len() as u64]);
                 for (id, name) in threads {
                     body.extend(id.to_ne_bytes());
                     body.extend(name.iter().copied().take(15).chain(std::iter::repeat(0)).take(16));
@@ -100,22 +99,22 @@ impl StatRecord {
             }
             Self::Cpus(cpus) => (RecordKind::CPU_MAP, encode_cpus(cpus.as_deref())),
             Self::Settings(settings) => {
-                let pairs = settings.iter().flat_map(|&(tag, value)| words(&[tag, value]));
-                (RecordKind::STAT_CONFIG, words(&[settings.len() as u64]).into_iter().chain(pairs).collect())
+                let pairs = settings.iter().flat_map(|&(tag, value)| words([tag, value]));
+                (RecordKind::STAT_CONFIG, words([settings.len() as u64]).into_iter().chain(pairs).collect())
             }
-            Self::Unit { id, unit } => (RecordKind::EVENT_UPDATE, [&words(&[0, *id]), unit.as_bytes(), &[0]].concat()),
-            Self::Scale { id, scale } => (RecordKind::EVENT_UPDATE, words(&[1, *id, scale.to_bits()])),
+            Self::Unit { id, unit } => (RecordKind::EVENT_UPDATE, [&words([0, *id]), unit.as_bytes(), &[0]].concat()),
+            Self::Scale { id, scale } => (RecordKind::EVENT_UPDATE, words([1, *id, scale.to_bits()])),
             Self::OwnCpus { id, cpus } => {
-                (RecordKind::EVENT_UPDATE, [words(&[3, *id]), encode_cpus(cpus.as_deref())].concat())
+                (RecordKind::EVENT_UPDATE, [words([3, *id]), encode_cpus(cpus.as_deref())].concat())
             }
             Self::Reading { id, cpu, thread, totals } => {
                 let place = [cpu.unwrap_or(u32::MAX), *thread].map(u32::to_ne_bytes).concat();
                 (
                     RecordKind::STAT,
-                    [words(&[*id]), place, words(&[totals.value, totals.enabled, totals.running])].concat(),
+                    [words([*id]), place, words([totals.value, totals.enabled, totals.running])].concat(),
                 )
             }
-            Self::Round { is_final, time } => (RecordKind::STAT_ROUND, words(&[(*is_final).into(), *time])),
+            Self::Round { is_final, time } => (RecordKind::STAT_ROUND, words([(*is_final).into(), *time])),
         };
         push_record(out, kind, 0, &[&body]);
     }

@@ -20,6 +20,9 @@ pub enum Error {
     /// The file ends before it has said which events it holds.
     #[error("the file is cut off inside its header")]
     CutHeader,
+    /// There are more events than any machine has.
+    #[error("it has more than {} events", crate::read::MOST_EVENTS)]
+    TooManyEvents,
     /// The header contradicts itself.
     #[error("the recording is damaged: {0}")]
     Damaged(&'static str),
@@ -40,6 +43,9 @@ pub enum Damage {
     /// The zstd stream is broken.
     #[error("the compressed data near byte {0} is damaged; showing what comes before")]
     BadCompression(u64),
+    /// The zstd stream expands further than real records do, and all of it would have to be held.
+    #[error("the compressed data near byte {0} expands more than {most} times; showing what comes before", most = crate::read::MOST_EXPANSION)]
+    Expands(u64),
     /// Sections after the data are cut off or malformed.
     #[error("part of the header is missing or damaged; names and details may be incomplete")]
     BadFeatures,

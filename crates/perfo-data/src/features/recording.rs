@@ -92,7 +92,7 @@ pub(super) fn read_events(fields: &mut Cursor<'_>) -> Result<Vec<Event>, TooShor
 }
 
 pub(super) fn write_events(events: &[Event], out: &mut Vec<u8>) {
-    let size = events.iter().map(|event| event.attr.smallest_size()).max().unwrap_or(0);
+    let size = crate::write::attr_size(events);
     (events.len() as u32).write(out);
     size.write(out);
     for event in events {

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
+use super::description::Description;
 use crate::{Attr, Cursor, Damage, Endian, Error, Event, Header, RecordKind, Records, TooShort, Words};
 
 /// The magic number and the header's size: all the header that a pipe has.
@@ -38,7 +39,7 @@ pub(super) struct Sections<'a> {
 
 impl Sections<'_> {
     /// Reads the header. Its `data` is empty if the recorder never came back to say where the records end.
-    pub(super) fn header(&self, size: u64, damage: &mut Vec<Damage>) -> Result<Header, Error> {
+    pub(super) fn header(&self, size: u64, damage: &mut Vec<Damage>) -> Result<Description, Error> {
         if size < SIZE_WITHOUT_FEATURES {
             return Err(Error::Damaged("its header has an impossible size"));
         }
@@ -51,16 +52,16 @@ impl Sections<'_> {
             return Err(Error::CutHeader);
         }
 
-        let mut header = Header::new(self.events(attrs, entry_size)?, Default::default());
-        header.endian = self.endian;
+        let events = self.events(attrs, entry_size)?;
+        let mut found = Description::new(Header { endian: self.endian, events, ..Header::default() });
         for entry in self.read(names).unwrap_or_default().as_chunks::<TRACEPOINT_NAME_SIZE>().0 {
             let mut fields = Cursor::new(entry, self.endian);
-            header.name_tracepoint(fields.u64()?, fields.rest());
+            found.name_tracepoint(fields.u64()?, fields.rest());
         }
         let bits = fields.rest();
         let has_features = !data.is_empty() && bits.iter().any(|&byte| byte != 0);
-        let are_whole = has_features && data.end <= self.length && self.read_features(bits, data.end, &mut header);
-        let has_spare = !are_whole && self.read_spare_description(spare, &mut header);
+        let are_whole = has_features && data.end <= self.length && self.read_features(bits, data.end, &mut found);
+        let has_spare = !are_whole && self.read_spare_description(spare, &mut found);
         if data.is_empty() || (has_spare && !has_features) {
             // Whole records may lie beyond the size that was last written.
             damage.push(Damage::Unfinished);
@@ -68,8 +69,8 @@ impl Sections<'_> {
         } else if has_features && !are_whole && data.end <= self.length {
             damage.push(Damage::BadFeatures);
         }
-        header.data = Some(data);
-        Ok(header)
+        found.header.data = Some(data);
+        Ok(found)
     }
 
     fn events(&self, attrs: Range<u64>, entry_size: u64) -> Result<Vec<Event>, Error> {
@@ -80,31 +81,39 @@ impl Sections<'_> {
         let mut room_for_ids = self.length;
         while !fields.rest().is_empty() {
             let attr = Attr::read(&mut Cursor::new(fields.bytes(attr_size)?, self.endian))?;
-            let ids = self.read(section(&mut fields)?)?;
-            room_for_ids = room_for_ids.checked_sub(ids.len() as u64).ok_or(Error::Damaged("its events share ids"))?;
+            let ids = self.read_share(section(&mut fields)?, &mut room_for_ids)?;
             events.push(Event { attr, ids: Words::new(&ids, self.endian).iter().collect(), name: String::new() });
         }
         Ok(events)
     }
 
     /// Takes in the records that our writer leaves between the attributes and the data, and says if there were any.
-    fn read_spare_description(&self, place: Range<u64>, header: &mut Header) -> bool {
+    fn read_spare_description(&self, place: Range<u64>, found: &mut Description) -> bool {
         let bytes = self.read(place).unwrap_or_default();
         let mut records = Records::new(&bytes, self.endian).peekable();
         let is_there = records.peek().is_some_and(|first| first.kind == RecordKind::FEATURE);
-        is_there && records.all(|record| header.absorb(&record).is_ok())
+        is_there && records.all(|record| found.absorb(&record).is_ok())
     }
 
     /// Reads every feature that is whole, and says whether all were.
-    fn read_features(&self, bits: &[u8], table: u64, header: &mut Header) -> bool {
-        let mut whole = true;
+    fn read_features(&self, bits: &[u8], table: u64, found: &mut Description) -> bool {
+        let (mut whole, mut room) = (true, self.length);
         for (index, id) in (0..).zip(feature_ids(bits, self.endian)) {
             let entry = table + index * SECTION_SIZE;
             let place = self.read(entry..entry + SECTION_SIZE);
-            let bytes = place.and_then(|place| self.read(section(&mut Cursor::new(&place, self.endian))?));
-            whole &= bytes.and_then(|bytes| header.read_feature(id, &bytes, self.endian)).is_ok();
+            let bytes =
+                place.and_then(|place| self.read_share(section(&mut Cursor::new(&place, self.endian))?, &mut room));
+            whole &= bytes.and_then(|bytes| found.read_feature(id, &bytes)).is_ok();
         }
         whole
+    }
+
+    /// Reads one of many sections, which together have only `room`, however they overlap.
+    fn read_share(&self, range: Range<u64>, room: &mut u64) -> Result<Vec<u8>, Error> {
+        if range.end <= self.length {
+            *room = room.checked_sub(range.end - range.start).ok_or(Error::Damaged("its sections overlap"))?;
+        }
+        self.read(range)
     }
 
     fn read(&self, range: Range<u64>) -> Result<Vec<u8>, Error> {

@@ -7,8 +7,6 @@ use crate::{Endian, RawRecord, RecordKind, Unframed};
 
 /// Small enough to stay in a core's cache between being read and being walked.
 pub(super) const BLOCK_SIZE: usize = 256 << 10;
-/// The largest record with its payload. Buffers of hardware trace are a few hundred megabytes at most.
-const LARGEST_RECORD: usize = 1 << 30;
 
 /// What framing a block came to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,14 +29,20 @@ impl Framer {
     /// Fills `block` with as many whole records as one read brings, so that a slow pipe is not waited for.
     pub(super) fn fill(&mut self, input: &mut dyn Read, block: &mut Block, endian: Endian) -> io::Result<Framed> {
         block.len = 0;
-        block.room(self.carried.len()).copy_from_slice(&self.carried);
-        block.len = self.carried.len();
+        let carried = self.carried.len();
+        // A long record that comes in many parts is handed back and forth, not copied for each.
+        if carried > BLOCK_SIZE {
+            std::mem::swap(&mut self.carried, &mut block.buffer);
+        } else {
+            block.room(carried).copy_from_slice(&self.carried);
+        }
+        block.len = carried;
         let (whole, framed) = loop {
             let (whole, plain, stop) = walk(block.bytes(), endian);
             if whole > 0 {
                 break (whole, Framed::Records { plain });
             }
-            if stop == Unframed::BadSize || block.len > LARGEST_RECORD {
+            if stop == Unframed::BadSize {
                 break (0, Framed::BadRecord);
             }
             match input.read(block.room(BLOCK_SIZE)) {
@@ -48,8 +52,12 @@ impl Framer {
                 Err(error) => return Err(error),
             }
         };
-        self.carried.clear();
-        self.carried.extend_from_slice(&block.bytes()[whole..]);
+        if whole == 0 && block.len > BLOCK_SIZE {
+            std::mem::swap(&mut self.carried, &mut block.buffer);
+            self.carried.truncate(block.len);
+        } else {
+            block.bytes()[whole..].clone_into(&mut self.carried);
+        }
         block.len = whole;
         Ok(framed)
     }

@@ -8,6 +8,11 @@ use super::Block;
 use super::framer::{Framed, Framer};
 use crate::{Endian, RawRecord, RecordKind, Records};
 
+/// Stack dumps of 64 KB from a tight loop reach 1,000. Identical samples go further, but come in rounds.
+pub(crate) const MOST_EXPANSION: usize = 4096;
+/// How much a round may expand beyond that. A reader holds all of a round in memory.
+const ALLOWANCE: usize = 256 << 20;
+
 /// All compressed records of a file form one zstd stream, and a record inside may span two of them.
 pub(super) struct Inflater {
     stream: ZstdStream,
@@ -21,6 +26,8 @@ struct ZstdStream {
     decoder: Decoder<'static>,
     input: Vec<u8>,
     consumed: usize,
+    /// The bytes of this round that [`MOST_EXPANSION`] does not cover.
+    excess: usize,
 }
 
 impl Read for ZstdStream {
@@ -30,6 +37,10 @@ impl Read for ZstdStream {
             let step = self.decoder.run_on_buffers(&self.input[self.consumed..], &mut output[written..])?;
             self.consumed += step.bytes_read;
             written += step.bytes_written;
+            self.excess = (self.excess + step.bytes_written).saturating_sub(step.bytes_read * MOST_EXPANSION);
+            if self.excess > ALLOWANCE {
+                return Err(io::ErrorKind::FileTooLarge.into());
+            }
             if step.bytes_read == 0 && step.bytes_written == 0 {
                 break;
             }
@@ -40,7 +51,7 @@ impl Read for ZstdStream {
 
 impl Inflater {
     pub(super) fn new() -> io::Result<Self> {
-        let stream = ZstdStream { decoder: Decoder::new()?, input: Vec::new(), consumed: 0 };
+        let stream = ZstdStream { decoder: Decoder::new()?, input: Vec::new(), consumed: 0, excess: 0 };
         Ok(Self { stream, framer: Framer::default(), outer: Vec::new(), taken: 0 })
     }
 
@@ -52,6 +63,15 @@ impl Inflater {
 
     /// Fills `block` with the next records, in bounded pieces however far the data expands.
     pub(super) fn fill(&mut self, block: &mut Block, endian: Endian) -> io::Result<Framed> {
+        let framed = self.next_records(block, endian)?;
+        let ends_round = || block.records(endian).any(|record| record.kind == RecordKind::FINISHED_ROUND);
+        if self.stream.excess > ALLOWANCE / 64 && ends_round() {
+            self.stream.excess = 0;
+        }
+        Ok(framed)
+    }
+
+    fn next_records(&mut self, block: &mut Block, endian: Endian) -> io::Result<Framed> {
         loop {
             let framed = self.framer.fill(&mut self.stream, block, endian)?;
             if framed != Framed::End || self.taken == self.outer.len() {

@@ -1,6 +1,7 @@
 //! Reads a file, a directory or a pipe, block by block.
 
 mod block;
+mod description;
 mod file_header;
 mod framer;
 mod inflate;
@@ -14,7 +15,10 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 pub use block::{Block, Extent};
+use description::Description;
+pub(crate) use description::MOST_EVENTS;
 use file_header::{PREAMBLE_SIZE, Sections, preamble};
+pub(crate) use inflate::MOST_EXPANSION;
 use source::{Source, Step};
 
 use crate::{Damage, Error, Header, RecordKind};
@@ -26,7 +30,7 @@ const DESCRIPTION_LIMIT: usize = 64 << 20;
 ///
 /// Damage never fails a read that has begun: the blocks end there, and [`damage`](Self::damage) says why.
 pub struct Reader {
-    header: Header,
+    description: Description,
     sources: VecDeque<Source>,
     /// Blocks that were read to learn the header.
     ahead: VecDeque<Block>,
@@ -62,15 +66,14 @@ impl Reader {
         let mut start = Vec::new();
         (&file).take(PREAMBLE_SIZE).read_to_end(&mut start)?;
         let (endian, header_size) = preamble(&start)?;
-        let mut header = Header::default();
-        header.endian = endian;
+        let mut description = Description::new(Header { endian, ..Header::default() });
         let is_stream = header_size == PREAMBLE_SIZE;
 
         let metadata = file.metadata()?;
         let modified = metadata.modified().ok().filter(|_| metadata.is_file());
         if !metadata.is_file() {
             if is_stream {
-                return Self::start(header, Source::stream(Box::new(file), PREAMBLE_SIZE), None, Vec::new());
+                return Self::start(description, Source::stream(Box::new(file), PREAMBLE_SIZE), None, Vec::new());
             }
             // `cat perf.data |`: the names of the events come last, so all of it has to be kept somewhere.
             let mut copy = tempfile::tempfile()?;
@@ -81,23 +84,34 @@ impl Reader {
 
         let (length, mut damage) = (file.metadata()?.len(), Vec::new());
         if !is_stream {
-            header = Sections { file: &file, length, endian }.header(header_size, &mut damage)?;
+            description = Sections { file: &file, length, endian }.header(header_size, &mut damage)?;
         }
-        let data = header.data.clone().unwrap_or(PREAMBLE_SIZE..PREAMBLE_SIZE);
+        let data = description.header.data.clone().unwrap_or(PREAMBLE_SIZE..PREAMBLE_SIZE);
         let source = Source::file(Arc::new(file), data.start, (!data.is_empty()).then_some(data.end));
-        Ok(Self { modified, ..Self::start(header, source, Some(length), damage)? })
+        Ok(Self { modified, ..Self::start(description, source, Some(length), damage)? })
     }
 
-    fn start(header: Header, source: Source, size: Option<u64>, damage: Vec<Damage>) -> Result<Self, Error> {
+    fn start(description: Description, source: Source, size: Option<u64>, damage: Vec<Damage>) -> Result<Self, Error> {
         let position = source.offset();
         let sources = VecDeque::from([source]);
-        let mut reader =
-            Self { header, sources, ahead: VecDeque::new(), position, size, modified: None, has_rounds: true, damage };
+        let mut reader = Self {
+            description,
+            sources,
+            ahead: VecDeque::new(),
+            position,
+            size,
+            modified: None,
+            has_rounds: true,
+            damage,
+        };
         reader.read_description()?;
-        if reader.header.events.is_empty() {
+        if reader.header().events.len() > MOST_EVENTS {
+            return Err(Error::TooManyEvents);
+        }
+        if reader.header().events.is_empty() {
             return Err(if reader.damage.is_empty() { Error::Damaged("it has no events") } else { Error::CutHeader });
         }
-        reader.header.name_events();
+        reader.description.name_events();
         Ok(reader)
     }
 
@@ -106,7 +120,7 @@ impl Reader {
         use RecordKind as K;
         let (mut block, mut held) = (Block::default(), 0);
         while held < DESCRIPTION_LIMIT && self.read_from_sources(&mut block)? {
-            let mut records = block.records(self.header.endian);
+            let mut records = block.records(self.description.header.endian);
             let begun = records.any(|record| matches!(record.kind, K::SAMPLE | K::FINISHED_ROUND | K::STAT_ROUND));
             held += block.len;
             self.ahead.push_back(block.detach());
@@ -119,7 +133,7 @@ impl Reader {
 
     /// The description of the recording. Records that add to it count once their block has been read.
     pub fn header(&self) -> &Header {
-        &self.header
+        &self.description.header
     }
 
     /// The bytes on disk; none for a pipe.
@@ -153,7 +167,7 @@ impl Reader {
 
     fn read_from_sources(&mut self, block: &mut Block) -> Result<bool, Error> {
         while let Some(source) = self.sources.front_mut() {
-            match source.fill(block, self.header.endian)? {
+            match source.fill(block, self.description.header.endian)? {
                 Step::Block { plain } => {
                     block.position = self.position;
                     self.position += block.len as u64;
@@ -174,10 +188,13 @@ impl Reader {
     }
 
     fn absorb_description(&mut self, block: &Block) {
-        for record in block.records(self.header.endian).filter(|record| !record.kind.is_kernel()) {
-            if self.header.absorb(&record).is_err() && !self.damage.contains(&Damage::BadFeatures) {
+        for record in block.records(self.description.header.endian).filter(|record| !record.kind.is_kernel()) {
+            if self.description.absorb(&record).is_err() && !self.damage.contains(&Damage::BadFeatures) {
                 self.damage.push(Damage::BadFeatures);
             }
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -66,6 +66,9 @@ impl Source {
             block.extent = None;
             match self.inflater.as_mut().map(|inflater| inflater.fill(block, endian)) {
                 Some(Ok(Framed::Records { plain })) => return Ok(Step::Block { plain }),
+                Some(Err(error)) if error.kind() == io::ErrorKind::FileTooLarge => {
+                    return Ok(Step::End(Some(Damage::Expands(self.offset))));
+                }
                 Some(Ok(Framed::BadRecord) | Err(_)) => {
                     return Ok(Step::End(Some(Damage::BadCompression(self.offset))));
                 }

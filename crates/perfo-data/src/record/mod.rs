@@ -114,8 +114,8 @@ impl<'a> RawRecord<'a> {
         if usize::from(size) < Self::HEADER_SIZE {
             return Err(Unframed::BadSize);
         }
-        let bytes = if kind.is_kernel() { bytes.get(..size.into()) } else { with_payload(kind, size, bytes, endian) };
-        Ok(Self { kind, misc, endian, size, bytes: bytes.ok_or(Unframed::Incomplete)? })
+        let length = if kind.is_kernel() { size.into() } else { length_with_payload(kind, size, bytes, endian)? };
+        Ok(Self { kind, misc, endian, size, bytes: bytes.get(..length).ok_or(Unframed::Incomplete)? })
     }
 
     /// Every byte, with the header and any payload.
@@ -149,16 +149,18 @@ impl<'a> RawRecord<'a> {
 }
 
 #[cold]
-fn with_payload(kind: RecordKind, size: u16, bytes: &[u8], endian: Endian) -> Option<&[u8]> {
+fn length_with_payload(kind: RecordKind, size: u16, bytes: &[u8], endian: Endian) -> Result<usize, Unframed> {
+    /// Buffers of hardware trace are a few hundred megabytes at most.
+    const LARGEST_PAYLOAD: u64 = 1 << 30;
     const AUXTRACE_SIZE: u16 = 48;
-    let mut fields = Cursor::new(bytes.get(RawRecord::HEADER_SIZE..size.into())?, endian);
+    let mut fields = Cursor::new(bytes.get(RawRecord::HEADER_SIZE..size.into()).ok_or(Unframed::Incomplete)?, endian);
     let payload = match kind {
         // Before perf had this kind, a fork of it gave the number to a record of another size.
         RecordKind::AUXTRACE if size == AUXTRACE_SIZE => fields.u64().unwrap_or(0),
         RecordKind::TRACING_DATA => fields.u32().map_or(0, u64::from),
         _ => 0,
     };
-    bytes.get(..usize::try_from(payload.checked_add(size.into())?).ok()?)
+    if payload > LARGEST_PAYLOAD { Err(Unframed::BadSize) } else { Ok(payload as usize + usize::from(size)) }
 }
 
 /// The whole records at the start of a slice.

@@ -53,7 +53,6 @@ impl DataFile {
     pub(super) fn finish(self, features: &Features) -> io::Result<u64> {
         let mut sections = features.sections();
         sections.retain(|&(id, _)| id < 256);
-        sections.sort_by_key(|&(id, _)| id);
         let (mut bits, mut table) = ([0_u64; 4], Vec::new());
         let mut end = self.end() + SECTION_SIZE * sections.len() as u64;
         for (id, bytes) in &sections {

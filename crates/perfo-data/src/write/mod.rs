@@ -120,11 +120,11 @@ impl Writer {
 }
 
 /// The one attribute size that a file gives all its events.
-fn attr_size(events: &[Event]) -> u32 {
+pub(crate) fn attr_size(events: &[Event]) -> u32 {
     events.iter().map(|event| event.attr.smallest_size()).max().unwrap_or(0)
 }
 
-fn words(values: impl IntoIterator<Item = u64>) -> Vec<u8> {
+pub(crate) fn words(values: impl IntoIterator<Item = u64>) -> Vec<u8> {
     values.into_iter().flat_map(u64::to_ne_bytes).collect()
 }
 

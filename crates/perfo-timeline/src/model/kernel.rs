@@ -9,11 +9,14 @@ use super::module::Modules;
 use super::{Mapping, Maps, ModuleId, ModuleKind, Moment};
 
 const KSYMBOL_UNREGISTER: u16 = 1;
+/// A recorder maps the text once. Each further time copies all the other maps.
+const MOST_TEXTS: usize = 64;
 
 #[derive(Default)]
 pub(super) struct Kernel {
     pub(super) maps: History<Maps>,
     pub(super) text: Option<Mapping>,
+    texts: usize,
 }
 
 impl Kernel {
@@ -21,6 +24,10 @@ impl Kernel {
         let mut mapping = Mapping::new(mmap, ModuleId::UNKNOWN, mmap.start);
         let old = self.maps.latest().unwrap_or(Maps::EMPTY);
         let new = if let Some((name, symbol)) = split_kernel_name(mmap.path) {
+            self.texts += 1;
+            if self.texts > MOST_TEXTS {
+                return;
+            }
             let symbol = String::from_utf8_lossy(symbol).into_owned();
             let reference = (mmap.offset != 0 && !symbol.is_empty()).then_some((symbol, mmap.offset));
             mapping.module = modules.intern(ModuleKind::Kernel { reference }, name, mmap.identity, mmap.length);

@@ -239,7 +239,9 @@ impl Modules {
 
     pub(super) fn add_build_id(&mut self, entry: &BuildIdEntry) {
         let Some(build_id) = entry.build_id else { return };
-        self.build_ids.insert(entry.path.clone(), build_id);
+        if self.build_ids.insert(entry.path.clone(), build_id).is_some() {
+            return;
+        }
         for id in self.by_path.get(&entry.path).into_iter().flatten() {
             let module = &mut self.all[id.0 as usize];
             module.long_name = String::from_utf8_lossy(&module.path).into_owned();

@@ -26,7 +26,10 @@ impl Stitcher {
         header.events.iter().find(|event| event.attr.branch_sample_type.contains(needed))?;
         let of_hybrid_cores = header.features.pmu_capabilities.iter().flat_map(|pmu| &pmu.capabilities);
         let slots = header.features.cpu_capabilities.iter().chain(of_hybrid_cores).find(|it| it.name == "branches")?;
-        Some(Self { slots: slots.value.trim().parse().ok().filter(|&slots| slots > 0)?, latest: HashMap::default() })
+        Some(Self {
+            slots: slots.value.trim().parse::<u32>().ok().filter(|&slots| slots > 0)?.into(),
+            latest: HashMap::default(),
+        })
     }
 
     /// Appends to `frames`, which [`SampleView::stack`] filled, the callers that the ring had lost.
