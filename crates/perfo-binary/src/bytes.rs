@@ -1,29 +1,13 @@
 //! The contents of files: mapped, read or decompressed.
 
-use std::fs::{self, File, OpenOptions};
+use std::fs::File;
 use std::io::{self, Read};
 use std::ops::Deref;
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
 use std::sync::Arc;
 
 use memmap2::Mmap;
-use rustix::fs::OFlags;
 
-/// No real file or section expands further, and a forged size must not exhaust memory.
-const MOST_EXPANSION: usize = 1100;
-
-/// Opens a file that a recording named. Devices and FIFOs are refused: even opening one can block or act.
-pub fn open_regular(path: &Path) -> io::Result<File> {
-    let require_regular = |metadata: fs::Metadata| {
-        if metadata.is_file() { Ok(()) } else { Err(io::Error::new(io::ErrorKind::InvalidInput, "not a regular file")) }
-    };
-    require_regular(fs::metadata(path)?)?;
-    let flags = (OFlags::NONBLOCK | OFlags::NOCTTY).bits().cast_signed();
-    let file = OpenOptions::new().read(true).custom_flags(flags).open(path)?;
-    require_regular(file.metadata()?)?;
-    Ok(file)
-}
+use crate::expansion::expand;
 
 /// Immutable bytes that are cheap to share.
 #[derive(Clone)]
@@ -39,7 +23,7 @@ impl Bytes {
     pub(crate) fn of(mut file: &File) -> io::Result<Self> {
         if file.metadata()?.len() > 0 {
             // SAFETY: the mapping is read-only and every access is bounds-checked, so a writer can at worst garble
-            // names or, by truncating the file, end this process, as it would end any that runs the file.
+            // names. One that truncates the file raises SIGBUS, which `perfo_kernel::truncation` turns into zeros.
             #[expect(unsafe_code)]
             if let Ok(map) = unsafe { Mmap::map(file) } {
                 return Ok(Self(Arc::new(Storage::Mapped(map))));
@@ -50,46 +34,15 @@ impl Bytes {
         Ok(contents.into())
     }
 
-    pub(crate) fn open(path: &Path) -> io::Result<Self> {
-        Self::of(&open_regular(path)?)
-    }
-
     /// The contents of a gzip, xz or zstd file. Any other file is returned as it is.
     pub(crate) fn expanded(self) -> io::Result<Self> {
-        let expanded = match *self {
-            [0x1f, 0x8b, .., a, b, c, d] => {
-                let mut out = output_buffer(&self, u32::from_le_bytes([a, b, c, d]).into())?;
-                libdeflater::Decompressor::new().gzip_decompress(&self, &mut out).map_err(io::Error::other)?;
-                out
-            }
-            [0xfd, b'7', b'z', b'X', b'Z', ..] => read_bounded(lzma_rust2::XzReader::new(&*self, false), &self)?,
-            [0x28, 0xb5, 0x2f, 0xfd, ..] => read_bounded(zstd::Decoder::new(&*self)?, &self)?,
-            _ => return Ok(self),
-        };
-        Ok(expanded.into())
+        Ok(expand(&self)?.map_or(self, Self::from))
     }
-}
-
-/// Room for what `compressed` claims to expand to.
-pub(crate) fn output_buffer(compressed: &[u8], claimed: u64) -> io::Result<Vec<u8>> {
-    let size = usize::try_from(claimed).ok().filter(|&size| size <= compressed.len().saturating_mul(MOST_EXPANSION));
-    Ok(vec![0; size.ok_or_else(|| io::Error::other("its expanded size is not credible"))?])
-}
-
-fn read_bounded(decoder: impl Read, compressed: &[u8]) -> io::Result<Vec<u8>> {
-    let mut out = Vec::new();
-    decoder.take(compressed.len().saturating_mul(MOST_EXPANSION) as u64).read_to_end(&mut out)?;
-    Ok(out)
 }
 
 /// `size` bytes from `start`, if they are all there.
 pub(crate) fn slice(bytes: &[u8], start: u64, size: u64) -> Option<&[u8]> {
     bytes.get(usize::try_from(start).ok()?..)?.get(..usize::try_from(size).ok()?)
-}
-
-/// The bytes before the first NUL.
-pub(crate) fn c_string(bytes: &[u8]) -> &[u8] {
-    memchr::memchr(0, bytes).map_or(bytes, |end| &bytes[..end])
 }
 
 pub(crate) fn hex(bytes: &[u8]) -> String {

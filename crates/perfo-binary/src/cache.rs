@@ -10,7 +10,8 @@ use std::time::SystemTime;
 
 use perfo_data::BuildId;
 
-use crate::bytes::{Bytes, hex, open_regular};
+use crate::bytes::{Bytes, hex};
+use crate::files::open_regular;
 use crate::{Problem, Stamp, build_id_of, kernel, running};
 
 const INDEX: &str = ".build-id";

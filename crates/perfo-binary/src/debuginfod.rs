@@ -15,6 +15,9 @@ use crate::elf::Elf;
 /// How long a server's "not found" is believed.
 const MISS_LIFETIME: Duration = Duration::from_secs(600);
 
+/// Several times the debug file of a browser.
+const LARGEST_ANSWER: u64 = 32 << 30;
+
 /// What a server can supply for a build-id.
 #[derive(Clone, Copy)]
 pub(crate) enum Artifact {
@@ -52,6 +55,10 @@ impl Debuginfod {
 
     /// The file, from the cache or a server. `name` is what the user knows the binary as.
     pub(crate) fn fetch(&self, build_id: &[u8], artifact: Artifact, name: &Path) -> Option<Elf> {
+        // A damaged binary can state an empty one, which would make the path below absolute.
+        if build_id.is_empty() {
+            return None;
+        }
         let client = &*self.0;
         let resource = match artifact {
             Artifact::DebugInfo => format!("{}/debuginfo", hex(build_id)),
@@ -99,8 +106,11 @@ impl Client {
             return Ok(store(path, file)?);
         }
         let response = self.agent.get_or_init(|| self.connect()).get(format!("{url}/buildid/{resource}")).call()?;
+        if response.body().content_length().is_some_and(|length| length > LARGEST_ANSWER) {
+            return Err(ureq::Error::BodyExceedsLimit(LARGEST_ANSWER));
+        }
         announce();
-        Ok(store(path, response.into_body().into_reader())?)
+        Ok(store(path, response.into_body().into_with_config().limit(LARGEST_ANSWER).reader())?)
     }
 
     fn connect(&self) -> ureq::Agent {
@@ -136,5 +146,36 @@ fn store(path: &Path, mut contents: impl io::Read) -> io::Result<()> {
 impl fmt::Debug for Debuginfod {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.debug_list().entries(self.0.servers.iter().map(|(url, _)| url)).finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{BufRead, BufReader, Write};
+    use std::net::TcpListener;
+    use std::sync::mpsc;
+
+    use super::*;
+
+    #[test]
+    fn an_empty_build_id_is_not_asked_for_and_a_huge_answer_is_not_taken() {
+        let (server, cache) = (TcpListener::bind("127.0.0.1:0").unwrap(), tempfile::tempdir().unwrap());
+        let (url, (say, said)) = (format!("http://{}", server.local_addr().unwrap()), mpsc::channel());
+        let serving = std::thread::spawn(move || {
+            let (mut client, _) = server.accept().unwrap();
+            let lines = BufReader::new(&client).lines().map(Result::unwrap);
+            let request: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
+            write!(client, "HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n", 1_u64 << 40).unwrap();
+            request
+        });
+        let inform = move |line: fmt::Arguments<'_>| say.send(line.to_string()).unwrap();
+        let client = Debuginfod::new(&url, cache.path().into(), Duration::from_secs(60), inform);
+        for build_id in [&[][..], &[0xab, 0xcd]] {
+            assert!(client.fetch(build_id, Artifact::DebugInfo, Path::new("app")).is_none());
+        }
+        assert_eq!(serving.join().unwrap()[0], "GET /buildid/abcd/debuginfo HTTP/1.1");
+        let said = said.recv().unwrap();
+        assert!(said.starts_with("giving up") && said.contains(&LARGEST_ANSWER.to_string()), "{said}");
+        assert_eq!(fs::read_dir(cache.path()).unwrap().count(), 0);
     }
 }

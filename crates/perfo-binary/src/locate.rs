@@ -9,10 +9,10 @@ use std::path::{Path, PathBuf};
 use perfo_data::BuildId;
 use rustix::ioctl;
 
-use crate::bytes::open_regular;
 use crate::cache::index_path;
 use crate::debuginfod::Artifact;
 use crate::elf::Elf;
+use crate::files::open_regular;
 use crate::library::Context;
 use crate::{Cached, Origin, Problem, Stamp, running};
 

@@ -187,7 +187,9 @@ impl Table {
             let entry = self.entry(index)?;
             let text = self.texts.get(usize::from(entry.text))?;
             let rest = text.bytes.get(entry.name as usize..)?;
-            rest.get(..memchr::memchr3(0, text.terminators[0], text.terminators[1], rest).unwrap_or(rest.len()))
+            let name =
+                &rest[..memchr::memchr3(0, text.terminators[0], text.terminators[1], rest).unwrap_or(rest.len())];
+            Some(name.strip_suffix(b"\r").unwrap_or(name))
         };
         name().unwrap_or_default()
     }

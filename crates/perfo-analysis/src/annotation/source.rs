@@ -1,14 +1,11 @@
 //! Source files, and which of their lines to show before an instruction.
 
-use std::io::Read;
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use foldhash::{HashMap, HashSet};
-use perfo_binary::{SourceFrame, open_regular};
+use perfo_binary::{SourceFrame, open_regular, read_source};
 
-/// Several times the largest amalgamated sources. Debug information can name any file.
-const LARGEST_FILE: u64 = 64 << 20;
 /// How many lines that made no code of their own are shown before one that did.
 const CONTEXT: u32 = 5;
 
@@ -63,11 +60,8 @@ impl Sources {
             }
             None => recorded.into(),
         };
-        let file = open_regular(&path).ok()?;
-        let size = file.metadata().ok().map(|about| about.len()).filter(|&size| size <= LARGEST_FILE)?;
-        let mut bytes = Vec::new();
-        file.take(size).read_to_end(&mut bytes).ok()?;
-        Some(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').lines().map(Arc::from).collect())
+        let bytes = read_source(&open_regular(&path).ok()?).ok()?;
+        Some(String::from_utf8_lossy(&bytes).lines().map(Arc::from).collect())
     }
 }
 

@@ -11,7 +11,8 @@ use object::NativeEndian;
 use object::elf::{self, FileHeader64};
 use object::read::elf::{FileHeader, ProgramHeader};
 
-use crate::bytes::{Bytes, leading_hex, open_regular};
+use crate::bytes::{Bytes, leading_hex};
+use crate::files::open_kernel_file;
 use crate::{Architecture, Kind, Origin, Symbol, running};
 
 /// Room for a thousand program headers.
@@ -29,7 +30,7 @@ pub(super) struct Kcore {
 impl Kcore {
     pub(super) fn open(copy: Option<&Path>) -> Option<Self> {
         let folder = copy.unwrap_or(Path::new("/proc"));
-        let file = open_regular(&folder.join("kcore")).ok()?;
+        let file = open_kernel_file(&folder.join("kcore")).ok()?;
         let mut headers = Vec::new();
         (&file).take(HEADERS_SIZE).read_to_end(&mut headers).ok()?;
         let (header, endian) = (FileHeader64::<NativeEndian>::parse(&*headers).ok()?, NativeEndian);
@@ -44,7 +45,7 @@ impl Kcore {
             let start = segment.p_vaddr(endian);
             (start..start.saturating_add(segment.p_filesz(endian)), segment.p_offset(endian))
         });
-        let kallsyms = Bytes::open(&folder.join("kallsyms")).ok()?;
+        let kallsyms = Bytes::of(&open_kernel_file(&folder.join("kallsyms")).ok()?).ok()?;
         Some(Self { architecture, file, segments: segments.collect(), kallsyms, is_copy: copy.is_some() })
     }
 

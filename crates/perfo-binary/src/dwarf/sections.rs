@@ -85,7 +85,7 @@ impl Files {
         let (link, has_build_id) = stored(".gnu_debugaltlink")
             .map(|link| (link, true))
             .or_else(|| Some((stored(".debug_sup")?.get(3..)?, false)))?;
-        let name = bytes::c_string(link);
+        let name = perfo_data::until_nul(link);
         let build_id = link.get(name.len() + 1..).filter(|_| has_build_id);
         let name = Path::new(OsStr::from_bytes(name));
         let homes = [self.main.path.canonicalize().unwrap_or_default(), self.context.rooted(&self.path)];

@@ -13,10 +13,10 @@ use std::path::{Path, PathBuf};
 use object::elf::{self, FileHeader32, FileHeader64};
 use object::read::elf::{CompressionHeader, FileHeader, NoteIterator, ProgramHeader, SectionHeader};
 use object::{Endian, Endianness};
-use perfo_data::BuildId;
+use perfo_data::{BuildId, until_nul};
 
-use crate::Problem;
 use crate::bytes::{self, Bytes};
+use crate::{Problem, expansion, open_regular};
 
 /// The instruction set of a binary.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -120,8 +120,8 @@ fn find_build_id<H: FileHeader>(notes: NoteIterator<'_, H>, endian: H::Endian) -
 
 impl Elf {
     pub(crate) fn open(path: &Path) -> Result<Self, Problem> {
-        let bytes = Bytes::open(path).and_then(Bytes::expanded).map_err(|error| Problem::from_io(path, &error))?;
-        Self::parse(path, bytes)
+        let bytes = open_regular(path).and_then(|file| Bytes::of(&file)?.expanded());
+        Self::parse(path, bytes.map_err(|error| Problem::from_io(path, &error))?)
     }
 
     pub(crate) fn parse(path: &Path, bytes: Bytes) -> Result<Self, Problem> {
@@ -258,7 +258,7 @@ impl Elf {
         } else {
             return Some(Cow::Borrowed(stored));
         };
-        let mut out = bytes::output_buffer(compressed, size).ok()?;
+        let mut out = expansion::output_buffer(compressed, size).ok()?;
         match format {
             elf::ELFCOMPRESS_ZLIB => libdeflater::Decompressor::new().zlib_decompress(compressed, &mut out).ok()?,
             elf::ELFCOMPRESS_ZSTD => zstd::bulk::decompress_to_buffer(compressed, &mut out[..]).ok()?,
@@ -270,13 +270,13 @@ impl Elf {
     /// The file name in `.gnu_debuglink` and the CRC-32 of that file.
     pub(crate) fn debug_link(&self) -> Option<(&[u8], u32)> {
         let link = self.stored(self.section(".gnu_debuglink")?)?;
-        Some((bytes::c_string(link), self.endian.read_u32(*link.last_chunk()?)))
+        Some((until_nul(link), self.endian.read_u32(*link.last_chunk()?)))
     }
 
     /// The symbol-only ELF file that `.gnu_debugdata` holds.
     pub(crate) fn mini_debug_info(&self) -> Option<Self> {
-        let compressed = Bytes::from(self.stored(self.section(".gnu_debugdata")?)?.to_vec());
-        Self::parse(&self.path, compressed.expanded().ok()?).ok()
+        let compressed = self.stored(self.section(".gnu_debugdata")?)?;
+        Self::parse(&self.path, expansion::expand(compressed).ok()??.into()).ok()
     }
 
     /// The address at which a file offset is loaded. Offsets just past a segment's contents fall in its zeroed tail.

@@ -20,6 +20,7 @@ const DEBUG_INFO: u32 = 2;
 const UNWINDING_INFO: u32 = 4;
 /// Follows the lines in a record of perfo's JVM agent, where other readers do not look. See docs/jit.md.
 const INLINES_MARK: &[u8] = b"INLINES\0";
+pub(super) const LONGEST_PATH: usize = 4096;
 
 /// Whether a mapped file is named like a jitdump: `jit-PID.dump`.
 pub fn is_jitdump_path(path: &[u8]) -> bool {
@@ -207,6 +208,8 @@ fn words<const N: usize>(fields: &mut Cursor<'_>) -> Result<[u64; N], TooShort> 
     Ok(std::array::from_fn(|index| words.get(index).unwrap_or(0)))
 }
 
-fn string<'a>(fields: &mut Cursor<'a>) -> Result<&'a [u8], TooShort> {
-    fields.bytes(until_nul(fields.rest()).len() as u64 + 1).map(until_nul)
+/// A file or an inlined function. Any number of rows can refer to it, so it is cut to a length that a path can have.
+pub(super) fn string<'a>(fields: &mut Cursor<'a>) -> Result<&'a [u8], TooShort> {
+    let length = until_nul(fields.rest()).len();
+    Ok(&fields.bytes(length as u64 + 1)?[..length.min(LONGEST_PATH)])
 }

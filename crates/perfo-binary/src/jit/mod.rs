@@ -2,6 +2,7 @@
 
 mod debug_info;
 mod dump;
+mod elf_writer;
 mod image;
 mod perf_map;
 mod v8;
@@ -15,9 +16,10 @@ pub use dump::{CodeLoad, JitDump, is_jitdump_path};
 use foldhash::HashMap;
 pub use perf_map::perf_map_path;
 
-use crate::bytes::{Bytes, open_regular};
+use crate::bytes::Bytes;
+use crate::files::{open_regular, read_up_to};
 use crate::library::Context;
-use crate::{Library, Problem};
+use crate::{Expanding, Library, Problem};
 
 /// Far beyond the dump of a large JVM.
 const LARGEST_FILE: u64 = 4 << 30;
@@ -35,23 +37,21 @@ pub(crate) struct JitState {
 impl Context {
     /// The copy in the recording, or else the file itself if it can be trusted.
     fn jit_file(&self, pid: u32, path: &Path) -> Result<Bytes, Problem> {
-        let read = |source: &mut dyn Read| {
-            let mut bytes = Vec::new();
-            source.take(LARGEST_FILE).read_to_end(&mut bytes).map(|_| Bytes::from(bytes))
-        };
         if let Some(kept) = self.provenance.jit_files.iter().find(|kept| kept.pid == pid && *path == *kept.path) {
-            let contents = zstd::Decoder::with_buffer(&*kept.packed).and_then(|mut unpacked| read(&mut unpacked));
-            return contents.map_err(|error| Problem::unreadable(path, error));
+            let mut contents = Vec::new();
+            let read = zstd::Decoder::with_buffer(&*kept.packed)
+                .and_then(|decoder| Expanding::new(decoder, kept.packed.len() as u64).read_to_end(&mut contents));
+            return read.map(|_| contents.into()).map_err(|error| Problem::unreadable(path, error));
         }
         let path = self.rooted(path);
         let problem = |error| Problem::from_io(&path, &error);
-        let mut file = open_regular(&path).map_err(problem)?;
+        let file = open_regular(&path).map_err(problem)?;
         let owner = file.metadata().map_err(problem)?.uid();
         if !self.search.force && owner != 0 && owner != rustix::process::geteuid().as_raw() {
             return Err(Problem::Untrusted { path });
         }
         // Read, not mapped: its writer may still be running.
-        read(&mut file).map_err(problem)
+        read_up_to(&file, LARGEST_FILE).map(Bytes::from).map_err(problem)
     }
 
     fn note_jit_fault(&self, fault: Problem) {

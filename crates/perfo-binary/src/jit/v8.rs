@@ -2,13 +2,14 @@
 
 use perfo_data::{Cursor, TooShort, until_nul};
 
+use super::dump::{LONGEST_PATH, string};
+
 /// V8 fills the padding of the header with this.
 pub(super) const PADDING: u32 = 0xdead_beef;
 /// It adds the size of an ELF header to the address of each line.
 pub(super) const LINE_BIAS: u64 = 0x40;
 /// In node 20 it may free a script's name before writing it, and the allocator overwrites this many bytes.
 const OVERWRITTEN: usize = 16;
-const LONGEST_PATH: usize = 4096;
 
 /// Reads the script of one line of the function called `function`. `is_row` knows the address of a line.
 ///
@@ -26,11 +27,13 @@ pub(super) fn script<'a>(
     let plain = until_nul(rest);
     let is_text = str::from_utf8(plain).is_ok_and(|text| !text.contains(char::is_control));
     let length = match is_text && ends_at(plain.len()) {
-        true => return fields.bytes(plain.len() as u64 + 1).map(until_nul),
+        true => return string(fields),
         false => memchr::memchr_iter(0, rest).take_while(|&end| end < LONGEST_PATH).find(|&end| ends_at(end)),
     };
     let length = length.ok_or(TooShort)?;
     let intact = fields.bytes(length as u64 + 1)?.get(OVERWRITTEN..length).unwrap_or_default();
+    // DWARF cannot hold a name with a NUL in it.
+    let intact = intact.rsplit(|&byte| byte == 0).next().unwrap_or_default();
     let stem = function.rsplitn(3, |&byte| byte == b':').nth(2).unwrap_or_default();
     let own = stem.len().checked_sub(length + 1).and_then(|space| stem[space..].strip_prefix(b" "));
     Ok(own.filter(|own| own.ends_with(intact)).unwrap_or(intact.strip_prefix(b"/").unwrap_or(intact)))
@@ -41,6 +44,13 @@ mod tests {
     use perfo_data::Endian;
 
     use super::*;
+
+    #[test]
+    fn no_name_holds_a_nul() {
+        let bytes = [&[1; OVERWRITTEN][..], b"a\0b.js\0", &[7; 8]].concat();
+        let name = script(&mut Cursor::new(&bytes, Endian::Little), b"", |address| address == [7; 8]);
+        assert_eq!(name, Ok(&b"b.js"[..]));
+    }
 
     #[test]
     fn an_overwritten_name_is_restored_and_the_next_row_found() {

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use foldhash::HashMap;
 
 use crate::bytes::{Bytes, leading_hex, whole_lines};
+use crate::files::open_kernel_file;
 use crate::symbols::{Binding, Entry, Table, Text};
 
 pub(super) const PAGE: u64 = 4096;
@@ -28,7 +29,7 @@ impl KallsymsFiles {
         if let Some(file) = files.get(path) {
             return Ok(Arc::clone(file));
         }
-        let file = Arc::new(Kallsyms::new(Bytes::open(path)?));
+        let file = Arc::new(Kallsyms::new(Bytes::of(&open_kernel_file(path)?)?));
         files.insert(path.to_owned(), Arc::clone(&file));
         Ok(file)
     }
@@ -93,8 +94,7 @@ impl Kallsyms {
         for entry in entries.iter_mut().filter(|entry| entry.start == last) {
             entry.size = (PAGE + last.wrapping_neg() % PAGE) as u32;
         }
-        let terminators = if self.text.ends_with(b"\r\n") { *b"\r\t" } else { *b"\n\t" };
-        Table::nested(entries, vec![Text { bytes: self.text.clone(), terminators }], demangle)
+        Table::nested(entries, vec![Text { bytes: self.text.clone(), terminators: *b"\n\t" }], demangle)
     }
 }
 

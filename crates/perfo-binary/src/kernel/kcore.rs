@@ -5,8 +5,8 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use crate::bytes::open_regular;
 use crate::elf::Elf;
+use crate::files::open_kernel_file;
 use crate::library::Context;
 use crate::running;
 
@@ -39,7 +39,7 @@ impl Context {
 
 /// `/proc/kcore` claims to be terabytes long and cannot be mapped.
 fn read(path: &Path, addresses: &Range<u64>) -> Option<Elf> {
-    let file = open_regular(path).ok()?;
+    let file = open_kernel_file(path).ok()?;
     let mut headers = vec![0; HEADERS_SIZE];
     file.read_at(&mut headers, 0).ok()?;
     let core = Elf::parse(path, headers.into()).ok()?;

@@ -1,6 +1,5 @@
 //! The text of source lines, for `srccode`.
 
-use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -30,7 +29,8 @@ impl Sources {
         let line @ (path, number) = line.as_ref()?;
         let file = self.files.entry(Arc::clone(path)).or_insert_with(|| {
             let file = perfo_binary::open_regular(Path::new(&**path));
-            file.and_then(|file| BufReader::new(file).split(b'\n').collect()).unwrap_or_default()
+            let text = file.and_then(|file| perfo_binary::read_source(&file)).unwrap_or_default();
+            text.split_inclusive(|&byte| byte == b'\n').map(<[u8]>::to_vec).collect()
         });
         Some((line, file.get((*number as usize).wrapping_sub(1)).map(|text| text.trim_ascii_end())))
     }
