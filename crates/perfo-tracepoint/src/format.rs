@@ -18,6 +18,8 @@ pub struct Format {
 }
 
 const PRINT_FMT: &str = "\nprint fmt:";
+/// The kernel lets a probe have 128.
+const MOST_FIELDS: usize = 1024;
 
 impl Format {
     /// Parses the contents of `events/SYSTEM/NAME/format`.
@@ -32,6 +34,9 @@ impl Format {
             } else if line.starts_with("field") {
                 fields.push(Field::parse(line, abi).ok_or_else(|| Error::BadFormat(format!("{line:?}")))?);
             }
+        }
+        if fields.len() > MOST_FIELDS {
+            return Err(Error::BadFormat(format!("it has more than {MOST_FIELDS} fields")));
         }
         let (name, id) = name.zip(id).ok_or_else(|| Error::BadFormat("it has no name or no ID".into()))?;
         let common_count = fields.iter().take_while(|field| field.name().starts_with("common_")).count();

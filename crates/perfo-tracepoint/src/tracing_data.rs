@@ -3,13 +3,14 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use perfo_data::{Cursor, Endian, until_nul};
+use perfo_data::{Attr, Cursor, Endian, Header, until_nul};
 
 use crate::{Abi, Error, Format, Printer};
 
 const MAGIC: &[u8] = b"\x17\x08\x44tracing";
 /// The tracer's own record types have a list to themselves.
 const TRACER_SYSTEM: &str = "ftrace";
+const LONGEST_SYSTEM: usize = 255;
 
 /// Constant strings of the kernel, by address. Some tracepoints record the address instead of the text.
 pub(crate) type KernelStrings = HashMap<u64, Box<[u8]>>;
@@ -46,6 +47,11 @@ impl TracingData {
         }
     }
 
+    /// Those of a recording, if it has any.
+    pub fn of(header: &Header) -> Result<Option<Self>, Error> {
+        header.features.tracing_data.as_deref().map(Self::parse).transpose()
+    }
+
     /// Reads the section.
     pub fn parse(bytes: &[u8]) -> Result<Self, Error> {
         let mut input = Cursor::new(bytes.strip_prefix(MAGIC).ok_or(Error::DamagedSection)?, Endian::NATIVE);
@@ -68,7 +74,9 @@ impl TracingData {
         };
         read_system(input, TRACER_SYSTEM)?;
         for _ in 0..input.u32()? {
-            let system = terminated(input)?;
+            // Each format gets a copy of the name, which is that of a folder.
+            let system = Some(terminated(input)?).filter(|name| name.len() <= LONGEST_SYSTEM);
+            let system = system.ok_or(Error::DamagedSection)?;
             read_system(input, &system)?;
         }
         let kallsyms_size = input.u32()?;
@@ -97,6 +105,11 @@ impl TracingData {
     /// The format of the tracepoint event whose `config` is `id`.
     pub fn format(&self, id: u64) -> Option<&Format> {
         self.formats.get(*self.by_id.get(&id)?)
+    }
+
+    /// The format of an event, if it is a tracepoint.
+    pub fn format_of(&self, event: &Attr) -> Option<&Format> {
+        self.format(event.config).filter(|_| event.kind == Attr::TRACEPOINT)
     }
 
     /// The format of `system:name`.

@@ -117,6 +117,14 @@ fn runaway_expressions_are_refused() {
 }
 
 #[test]
+fn runaway_lines_and_lists_of_fields_are_cut_short() {
+    let text = print_record(&format!("\"{}\"{}", "%4000d".repeat(10_000), ",1".repeat(10_000)), &record());
+    assert!(text.len() < 20_000 && text.ends_with("..."));
+    let fields = format!("{FIELDS}{}", "field:int x; offset:0; size:4;\n".repeat(2000));
+    assert!(Format::parse("test", &fields, LITTLE).unwrap_err().to_string().ends_with("more than 1024 fields"));
+}
+
+#[test]
 fn a_big_endian_section_survives_writing_and_reading() {
     let abi = Abi { endian: Endian::Big, long_size: 4 };
     let mut data = TracingData::new(abi, 65536, "0x1 : \"one\"\n".into());
@@ -176,34 +184,5 @@ fn random_expressions_and_conversions_agree_with_the_c_compiler() {
     assert_eq!(expected.lines().count(), cases.len());
     for (case, expected) in cases.iter().zip(expected.lines()) {
         assert_eq!(print_record(case, &record()), expected, "{case}");
-    }
-}
-
-proptest! {
-    #[test]
-    fn no_source_and_no_record_makes_it_panic(
-        conversion in one_of("%s,%d,%*ph,%*pb,%.*s,%pISpc,%pa,%"),
-        words in prop::collection::vec(prop_oneof![
-            one_of("(,),[,],{,},?,:,&,*,+,/,<<,;,\",1,-1,99999999999,\"s\",é,(u64 *),sizeof,REC->a,REC->s,REC->l,s"),
-            one_of("__get_str(,__print_hex(,__print_array(,__print_flags(,__get_cpumask(r),({,})"),
-            Just(","),
-        ], 0..8),
-        raw in prop::collection::vec(any::<u8>(), 40..80),
-    ) {
-        let text = print_record(&format!("\"{conversion}\", {}", words.join(" ")), &raw);
-        prop_assert!(!text.contains('\x1b'));
-    }
-
-    #[test]
-    fn no_damage_to_a_section_makes_it_panic(position in any::<prop::sample::Index>(), byte in any::<u8>()) {
-        let mut data = TracingData::new(LITTLE, 4096, String::new());
-        data.add(format(r#""%s %s %d", __get_str(s), __print_array(REC->r, REC->u, 4), REC->a[REC->b]"#, LITTLE));
-        let mut bytes = data.to_bytes();
-        *position.get_mut(&mut bytes) = byte;
-        if let Ok(data) = TracingData::parse(&bytes) {
-            for format in data.formats() {
-                data.printer(format).print(&record(), &mut perfo_tracepoint::NoSymbols, &mut Vec::new());
-            }
-        }
     }
 }

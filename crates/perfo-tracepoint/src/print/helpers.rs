@@ -115,7 +115,7 @@ impl Parser<'_> {
             self.expect("}")?;
             if let (Some(value), Value::Array(Memory::Literal(name), _)) = (value.as_constant(), name) {
                 let fits = int.wrap(value) == value || IntType { signed: true, ..int }.wrap(value) == value;
-                table.extend(fits.then_some((int.wrap(value), name)));
+                table.extend(fits.then_some((int.wrap(value), Box::from(&*name))));
             }
         }
         Ok(table.into())

@@ -14,6 +14,8 @@ mod value;
 
 use std::sync::Arc;
 
+use perfo_data::text::Append;
+
 use crate::text::escape_controls;
 use crate::tracing_data::KernelStrings;
 use crate::{Field, Format};
@@ -89,9 +91,7 @@ impl Printer {
     pub fn print(&self, raw: &[u8], symbols: &mut dyn KernelSymbols, out: &mut Vec<u8>) {
         match &self.template {
             Ok(template) if raw.len() >= self.full_size => {
-                let start = out.len();
-                template.print(&Record { raw, strings: &self.strings }, symbols, out);
-                escape_controls(out, start);
+                line(raw, out, |end, out| template.print(&Record { raw, strings: &self.strings }, symbols, end, out));
             }
             _ => {
                 out.extend_from_slice(b"[FAILED TO PARSE]");
@@ -102,13 +102,25 @@ impl Printer {
 
     /// Appends ` name=value` for each field, whatever the `print fmt` says.
     pub fn print_fields(&self, raw: &[u8], out: &mut Vec<u8>) {
-        let start = out.len();
-        for field in &self.fields {
-            out.push(b' ');
-            out.extend_from_slice(field.name().as_bytes());
-            out.push(b'=');
-            field.print(raw, out);
-        }
-        escape_controls(out, start);
+        line(raw, out, |end, out| {
+            for field in &self.fields {
+                if out.len() <= end {
+                    field.print(raw, out.text(" ").text(field.name()).text("="));
+                }
+            }
+        });
     }
+}
+
+/// Appends what `print` does, made printable. It is told the length of `out` at which the line will be cut.
+#[inline]
+fn line(raw: &[u8], out: &mut Vec<u8>, print: impl FnOnce(usize, &mut Vec<u8>)) {
+    // The kernel's own lines end at 8 KB, and a byte in a list or a dump takes a few letters.
+    let (start, longest) = (out.len(), (16 << 10) + 16 * raw.len());
+    print(start + longest, out);
+    if out.len() > start + longest {
+        out.truncate(start + longest);
+        out.text("...");
+    }
+    escape_controls(out, start);
 }

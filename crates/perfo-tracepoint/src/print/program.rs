@@ -1,5 +1,7 @@
 //! Compiled expressions, and their evaluation on a record. Nothing here allocates or fails.
 
+use std::sync::Arc;
+
 use perfo_data::text::Append;
 use perfo_data::until_nul;
 
@@ -115,7 +117,8 @@ impl Number {
 /// An expression that points into the record or a literal. It gives the bytes from there to the end of that array.
 #[derive(Clone, Debug)]
 pub(super) enum Memory {
-    Literal(Box<[u8]>),
+    /// Shared, since each use of a variable copies its expression.
+    Literal(Arc<[u8]>),
     Field(Place),
     /// Drops this many bytes from the start.
     Skip(Box<Memory>, Number),
@@ -152,7 +155,7 @@ pub(super) enum Text {
     Choice(Number, Box<[Text; 2]>),
     Flags {
         value: Number,
-        separator: Box<[u8]>,
+        separator: Arc<[u8]>,
         table: Table,
     },
     Symbolic {

@@ -76,8 +76,12 @@ impl Template {
         Ok(Self { pieces, tail: text })
     }
 
-    pub(super) fn print(&self, record: &Record, symbols: &mut dyn KernelSymbols, out: &mut Vec<u8>) {
+    /// Stops once `out` is longer than `end`.
+    pub(super) fn print(&self, record: &Record, symbols: &mut dyn KernelSymbols, end: usize, out: &mut Vec<u8>) {
         for (text, conversion) in &self.pieces {
+            if out.len() > end {
+                return;
+            }
             out.extend_from_slice(text);
             conversion.print(record, symbols, out);
         }
