@@ -20,11 +20,6 @@ impl Group {
     pub fn single(event: EventSpec) -> Self {
         Self { name: None, events: vec![event] }
     }
-
-    /// Whether its events should be opened singly if they do not fit together.
-    pub fn is_weak(&self) -> bool {
-        self.events.iter().any(|event| event.modifiers.weak)
-    }
 }
 
 /// Which part of the machine a PMU watches.

@@ -6,8 +6,8 @@
 use std::iter::Peekable;
 use std::str::Chars;
 
-/// How deep a formula may nest. Published ones stay under 100.
-const DEEPEST: usize = 400;
+/// How deep a formula may nest, with those that it refers to. Published ones stay under 100.
+pub(super) const DEEPEST: usize = 400;
 const LEVELS: [&str; 6] = ["|", "^", "&", "<>", "+-", "*/%"];
 
 #[derive(Clone, Debug, PartialEq)]
@@ -15,8 +15,8 @@ pub(super) enum Expression {
     Number(f64),
     /// An event, another metric, or a `#fact`.
     Name(String),
-    /// An operator, `if` (condition, then, else) or a function, with its operands.
-    Apply(String, Vec<Expression>),
+    /// An operator, `if` (condition, then, else) or a function, with its operands and the depth that it reaches.
+    Apply(String, Vec<Expression>, usize),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -32,6 +32,17 @@ impl Expression {
         let whole = parser.conditional(0)?;
         if parser.tokens.peek().is_some() { Err(parser.expected("an operator")) } else { Ok(whole) }
     }
+
+    /// A long sum is parsed in a loop, but is as deep as it is long for all that walk it.
+    fn apply(function: impl ToString, operands: Vec<Self>) -> Result<Self, String> {
+        let depths = operands.iter().map(|operand| if let Self::Apply(.., depth) = operand { *depth } else { 0 });
+        let depth = 1 + depths.max().unwrap_or(0);
+        if depth > DEEPEST { Err(too_deep()) } else { Ok(Self::Apply(function.to_string(), operands, depth)) }
+    }
+}
+
+pub(super) fn too_deep() -> String {
+    format!("it nests more than {DEEPEST} deep")
 }
 
 fn tokens(text: &str) -> Result<Vec<Token>, String> {
@@ -54,9 +65,9 @@ fn tokens(text: &str) -> Result<Vec<Token>, String> {
 fn word(chars: &mut Peekable<Chars<'_>>) -> String {
     let mut word = String::new();
     loop {
-        let in_exponent = word.strip_suffix(['e', 'E']).is_some_and(|digits| digits.parse::<f64>().is_ok());
+        let in_exponent = || word.strip_suffix(['e', 'E']).is_some_and(|digits| digits.parse::<f64>().is_ok());
         match chars
-            .next_if(|&c| c.is_ascii_alphanumeric() || "_.:@?#\\".contains(c) || (in_exponent && "+-".contains(c)))
+            .next_if(|&c| c.is_ascii_alphanumeric() || "_.:@?#\\".contains(c) || ("+-".contains(c) && in_exponent()))
         {
             Some('\\') => word.extend(chars.next()),
             Some('@') => word.push('/'),
@@ -97,31 +108,30 @@ impl Parser {
         if !self.keyword("else") {
             return Err(self.expected("'else'"));
         }
-        Ok(Expression::Apply("if".to_owned(), vec![condition, then, self.conditional(depth + 1)?]))
+        Expression::apply("if", vec![condition, then, self.conditional(depth + 1)?])
     }
 
     /// Operands joined by operators of `level` or tighter.
-    fn binary(&mut self, level: usize, mut depth: usize) -> Result<Expression, String> {
+    fn binary(&mut self, level: usize, depth: usize) -> Result<Expression, String> {
         let mut left = self.operand(depth)?;
         while let Some(&Token::Sign(sign)) = self.tokens.peek()
             && let Some(own) = LEVELS.iter().position(|signs| signs.contains(sign)).filter(|&own| own >= level)
         {
             self.tokens.next();
-            depth += 1;
-            left = Expression::Apply(sign.to_string(), vec![left, self.binary(own + 1, depth)?]);
+            left = Expression::apply(sign, vec![left, self.binary(own + 1, depth + 1)?])?;
         }
         Ok(left)
     }
 
     fn operand(&mut self, depth: usize) -> Result<Expression, String> {
         if depth > DEEPEST {
-            return Err(format!("it nests more than {DEEPEST} deep"));
+            return Err(too_deep());
         }
         let operand = match self.tokens.next_if(|token| !matches!(token, Token::Sign(sign) if !"(-".contains(*sign))) {
             None => return Err(self.expected("a number or a name")),
             Some(Token::Number(number)) => return Ok(Expression::Number(number)),
             Some(Token::Sign('-')) => {
-                return Ok(Expression::Apply("-".to_owned(), vec![Expression::Number(0.0), self.operand(depth + 1)?]));
+                return Expression::apply("-", vec![Expression::Number(0.0), self.operand(depth + 1)?]);
             }
             Some(Token::Sign(_)) => self.conditional(depth + 1)?,
             Some(Token::Word(name)) if !self.sign('(') => return Ok(Expression::Name(name)),
@@ -130,7 +140,7 @@ impl Parser {
                 while self.sign(',') {
                     arguments.push(self.conditional(depth + 1)?);
                 }
-                Expression::Apply(function, arguments)
+                Expression::apply(function, arguments)?
             }
         };
         if self.sign(')') { Ok(operand) } else { Err(self.expected("')'")) }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::expression::Expression;
+use super::expression::{DEEPEST, Expression, too_deep};
 use crate::tables::is_for;
 use crate::{Catalog, Metric, Tool};
 
@@ -86,11 +86,12 @@ pub(super) struct Binder<'a> {
     /// Those that have been, and how many terms each has.
     done: HashMap<&'a str, (Formula, usize)>,
     size: usize,
+    depth: usize,
 }
 
 impl<'a> Binder<'a> {
     pub(super) fn new(catalog: &'a Catalog, known: &'a [&'a Metric], fact: &'a dyn Fn(Tool) -> Option<f64>) -> Self {
-        Self { catalog, known, fact, inputs: Vec::new(), chain: Vec::new(), done: HashMap::new(), size: 0 }
+        Self { catalog, known, fact, inputs: Vec::new(), chain: Vec::new(), done: HashMap::new(), size: 0, depth: 0 }
     }
 
     pub(super) fn metric(&mut self, metric: &'a Metric) -> Result<Formula, String> {
@@ -120,10 +121,20 @@ impl<'a> Binder<'a> {
         if self.size > LARGEST {
             return Err(format!("it has more than {LARGEST} terms"));
         }
+        if self.depth > DEEPEST {
+            return Err(too_deep());
+        }
+        self.depth += 1;
+        let node = self.nested_node(expression);
+        self.depth -= 1;
+        node
+    }
+
+    fn nested_node(&mut self, expression: &Expression) -> Result<Node, String> {
         let (function, operands) = match expression {
             Expression::Number(number) => return Ok(Node::Number(*number)),
             Expression::Name(name) => return self.name(name),
-            Expression::Apply(function, operands) => (function.as_str(), &operands[..]),
+            Expression::Apply(function, operands, _) => (function.as_str(), &operands[..]),
         };
         let instances = |event: &str| self.catalog.parse(event).map_or(0, |groups| groups.len());
         Ok(match (function, operands, operator(function)) {
@@ -203,6 +214,21 @@ mod tests {
     #[test]
     fn a_division_by_zero_has_no_value() {
         assert_eq!(value("min(a / (b - b), 1)").unwrap().0, None);
+    }
+
+    #[test]
+    fn sums_of_sums_and_chains_of_metrics_do_not_overflow_the_stack() {
+        let sums = "(".repeat(200) + "a" + &("+a".repeat(190) + ")").repeat(200);
+        assert_eq!(value(&sums).unwrap_err(), too_deep());
+
+        let link = |n| Metric {
+            name: format!("m{n}"),
+            expression: format!("m{}{}", n + 1, "+a".repeat(390)),
+            ..Metric::default()
+        };
+        let (catalog, chain) = (Catalog::new(), (0..30).map(link).collect::<Vec<_>>());
+        let known: Vec<_> = chain.iter().collect();
+        assert_eq!(Binder::new(&catalog, &known, &|_| None).metric(&chain[0]).unwrap_err(), too_deep());
     }
 
     #[test]

@@ -122,7 +122,8 @@ impl Plan {
     }
 
     /// Adds those of `chosen` that this machine has events for. It is an error if there is none.
-    fn add(
+    /// Their formulas may refer to `all`.
+    pub fn add(
         &mut self,
         catalog: &Catalog,
         chosen: &[&Metric],

@@ -53,10 +53,16 @@ fn text<'a>(entry: &'a Value, key: &str) -> Option<&'a str> {
     entry.get(key)?.as_str().map(str::trim).filter(|text| !["", "na", "null"].contains(text))
 }
 
-/// A key that lists alternatives, as `0xB7, 0xBB`, gives the first.
-fn number(entry: &Value, key: &str) -> u64 {
-    let written = || parse_number(text(entry, key)?.split(',').next()?.trim());
-    entry.get(key).and_then(Value::as_u64).or_else(written).unwrap_or(0)
+/// Zero if the key is absent. A key that lists alternatives, as `0xB7, 0xBB`, gives the first.
+fn number(entry: &Value, key: &str) -> Result<u64, String> {
+    let value = &entry[key];
+    let found = match value {
+        Value::Null => Some(0),
+        Value::Bool(is_set) => Some((*is_set).into()),
+        Value::String(_) => text(entry, key).map_or(Some(0), |text| parse_number(text.split(',').next()?.trim())),
+        _ => value.as_u64(),
+    };
+    found.ok_or_else(|| format!("its {key}, {value}, is not a decimal number or a hexadecimal one after 0x"))
 }
 
 /// Splits `6.1e-5MiB` into the scale and the unit.
@@ -100,23 +106,31 @@ pub(crate) struct VendorEvent {
 }
 
 impl VendorEvent {
-    pub(super) fn from_json(entry: &Value, topic: &str, pmu: Option<&str>) -> Option<Self> {
-        let name = text(entry, "EventName")?.to_ascii_lowercase();
+    /// None if `entry` is no event.
+    pub(super) fn from_json(entry: &Value, topic: &str, pmu: Option<&str>) -> Result<Option<Self>, String> {
+        let read = |name: &str| {
+            Self::named(name.to_ascii_lowercase(), entry, topic, pmu)
+                .map_err(|cause| format!("{name} is left out: {cause}"))
+        };
+        text(entry, "EventName").map(read).transpose()
+    }
+
+    fn named(name: String, entry: &Value, topic: &str, pmu: Option<&str>) -> Result<Self, String> {
         let fixed = FIXED_COUNTERS.iter().find(|(known, _)| *known == name);
         let (scale, measured_in) = scale_unit(entry);
         let alias = Alias {
-            terms: fixed.map_or_else(|| terms(entry), |(_, terms)| (*terms).to_owned()),
-            measure: Measure { scale, unit: measured_in, per_package: number(entry, "PerPkg") == 1, snapshot: false },
-            suggested_period: Some(number(entry, "SampleAfterValue")).filter(|&period| period > 0),
+            terms: fixed.map_or_else(|| terms(entry), |(_, terms)| Ok((*terms).to_owned()))?,
+            measure: Measure { scale, unit: measured_in, per_package: number(entry, "PerPkg")? == 1, snapshot: false },
+            suggested_period: Some(number(entry, "SampleAfterValue")?).filter(|&period| period > 0),
         };
-        Some(Self {
+        Ok(Self {
             name,
             unit: unit(entry, pmu),
             alias,
             topic: text(entry, "Topic").unwrap_or(topic).to_owned(),
             summary: text(entry, "BriefDescription").unwrap_or_default().to_owned(),
             description: text(entry, "PublicDescription").unwrap_or_default().to_owned(),
-            deprecated: number(entry, "Deprecated") == 1,
+            deprecated: number(entry, "Deprecated")? == 1,
         })
     }
 
@@ -128,30 +142,31 @@ impl VendorEvent {
     }
 }
 
-fn terms(entry: &Value) -> String {
-    let mut fields: Vec<(&str, u64)> = FIELDS.iter().map(|&(key, field)| (field, number(entry, key))).collect();
+fn terms(entry: &Value) -> Result<String, String> {
+    let fields = FIELDS.iter().map(|&(key, field)| Ok((field, number(entry, key)?)));
+    let mut fields: Vec<(&str, u64)> = fields.collect::<Result<_, String>>()?;
     let event = match text(entry, "CounterType").or(text(entry, "Counter")) {
         Some("FIXED") if text(entry, "Unit").is_some() => 0xff,
-        _ => number(entry, "EventCode") | number(entry, "ExtSel") << 8,
+        _ => number(entry, "EventCode")? | number(entry, "ExtSel")? << 8,
     };
     // With a port mask, Intel's extended mask only repeats it.
-    let extension = if number(entry, "PortMask") == 0 { number(entry, "UMaskExt") } else { 0 };
-    fields.splice(..0, [("event", event), ("umask", number(entry, "UMask") | extension << 8)]);
-    let register = match number(entry, "MSRIndex") {
+    let extension = if number(entry, "PortMask")? == 0 { number(entry, "UMaskExt")? } else { 0 };
+    fields.splice(..0, [("event", event), ("umask", number(entry, "UMask")? | extension << 8)]);
+    let register = match number(entry, "MSRIndex")? {
         0x1a6 | 0x1a7 => "offcore_rsp",
         0x3f6 => "ldlat",
         0x3f7 => "frontend",
         _ => "config1",
     };
-    fields.push((register, number(entry, "MSRValue")));
+    fields.push((register, number(entry, "MSRValue")?));
     let mut terms: Vec<String> =
         fields.iter().filter(|(_, value)| *value != 0).map(|(field, value)| format!("{field}={value:#x}")).collect();
     terms.extend(text(entry, "Filter").filter(|filter| filter.contains('=')).map(str::to_owned));
-    if terms.is_empty() { "config=0".to_owned() } else { terms.join(",") }
+    Ok(if terms.is_empty() { "config=0".to_owned() } else { terms.join(",") })
 }
 
 /// A figure that is computed from counts.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Metric {
     /// Its name.
     pub name: String,
@@ -172,7 +187,7 @@ pub struct Metric {
     /// The only core PMU that it is for.
     pub pmu: Option<String>,
     /// When its events do not fit in one group, such as `NO_GROUP_EVENTS_NMI`.
-    pub(crate) constraint: String,
+    pub constraint: String,
 }
 
 impl Metric {

@@ -43,7 +43,7 @@ pub(crate) struct Tables {
     /// By lower-case name. The same name can be in several units.
     pub(crate) events: HashMap<String, Vec<VendorEvent>>,
     pub(crate) metrics: Vec<Metric>,
-    /// Files that were passed over. The rest still applies.
+    /// Files and entries that were passed over. The rest still applies.
     pub(crate) errors: Vec<TableError>,
 }
 
@@ -87,12 +87,12 @@ impl Tables {
             if let Some(folder) = folder {
                 tables.add_folder(folder, processor);
             }
-            tables.add(&built_in_entries(built_in::USUAL_NAMES, &processor.key), "vendor", processor.pmu.as_deref());
+            let (path, pmu) = (Path::new("vendor"), processor.pmu.as_deref());
+            tables.add(&built_in_entries(built_in::USUAL_NAMES, &processor.key), path, pmu);
             for (_, compressed) in built_in::EVENTS.iter().filter(|(pattern, _)| is_for(pattern, &processor.key)) {
-                let path = Path::new("libpfm4");
                 let bytes = zstd::decode_all(*compressed).map_err(|cause| TableError::new(path, cause));
                 let entries = tables.noting(bytes.and_then(|bytes| parse(path, &bytes)));
-                tables.add(&entries, "vendor", processor.pmu.as_deref());
+                tables.add(&entries, path, pmu);
             }
         }
         let key = processors.first().map_or("", |processor| &processor.key);
@@ -114,15 +114,17 @@ impl Tables {
         for (path, pmu) in &found.tables {
             let mut entries = self.noting(read(path));
             entries.iter_mut().for_each(|entry| entry::inherit(entry, &standard));
-            let topic = path.file_stem().unwrap_or_default().to_string_lossy().replace('-', " ");
-            self.add(&entries, &topic, pmu.or(processor.pmu.as_deref()));
+            self.add(&entries, path, pmu.or(processor.pmu.as_deref()));
         }
     }
 
-    fn add(&mut self, entries: &[Value], topic: &str, pmu: Option<&str>) {
+    /// The name of the file at `path` is the topic of the entries that state none.
+    fn add(&mut self, entries: &[Value], path: &Path, pmu: Option<&str>) {
+        let topic = path.file_stem().unwrap_or_default().to_string_lossy().replace('-', " ");
         for entry in entries {
             self.metrics.extend(Metric::from_json(entry, pmu));
-            let Some(event) = VendorEvent::from_json(entry, topic, pmu) else { continue };
+            let event = VendorEvent::from_json(entry, &topic, pmu).map_err(|cause| TableError::new(path, cause));
+            let Some(event) = self.noting(event) else { continue };
             let namesakes = self.events.entry(event.name.clone()).or_default();
             if namesakes.iter().all(|known| known.unit != event.unit) {
                 namesakes.push(event);
@@ -142,5 +144,29 @@ fn parse(path: &Path, bytes: &[u8]) -> Result<Vec<Value>, TableError> {
     match table.get_mut("Events").map(Value::take).unwrap_or(table) {
         Value::Array(entries) => Ok(entries),
         entry => Ok(vec![entry]),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_code_that_is_no_number_does_not_become_another_event() {
+        let table = br#"[{"EventName": "a", "EventCode": "3C"}, {"EventName": "b", "EventCode": 60, "Invert": true}]"#;
+        let (mut tables, path) = (Tables::default(), Path::new("mine.json"));
+        tables.add(&parse(path, table).unwrap(), path, None);
+        assert_eq!((tables.events.len(), &*tables.events["b"][0].alias.terms), (1, "event=0x3c,inv=0x1"));
+        assert!(tables.errors[0].to_string().contains(r#"mine.json: a is left out: its EventCode, "3C", is not"#));
+    }
+
+    #[test]
+    fn every_built_in_event_is_understood() {
+        let (mut tables, path) = (Tables::default(), Path::new("vendor"));
+        let packed = built_in::EVENTS.iter().map(|(_, table)| zstd::decode_all(*table).unwrap());
+        for table in packed.chain([built_in::USUAL_NAMES.into()]) {
+            tables.add(&parse(path, &table).unwrap(), path, None);
+        }
+        assert_eq!(tables.errors, []);
     }
 }
