@@ -4,8 +4,9 @@ use std::fs;
 
 use perfo_data::write::Builder;
 use perfo_data::{Branch, SampleType};
+use perfo_fuzz::Dice;
 
-use super::{Dice, assert_survived};
+use super::assert_survived;
 use crate::made_up::Stage;
 
 const COMMANDS: [&str; 6] = [
@@ -53,11 +54,11 @@ fn a_cut_anywhere_is_survived() {
 
 #[test]
 fn random_corruption_is_survived() {
-    let (stage, mut dice) = (Stage::default(), Dice::new());
+    let (stage, mut dice) = (Stage::default(), Dice::default());
     let originals = recordings(&stage);
     for round in 0..1000 {
-        let mut bytes = originals[dice.below(2)].clone();
-        dice.corrupt(&mut bytes);
+        let original = &originals[dice.below(2)];
+        let bytes = dice.corrupt(original);
         survives(&stage, &bytes, COMMANDS[round % COMMANDS.len()], &format!("corruption {round}"));
     }
 }

@@ -1,0 +1,4 @@
+//! Fuzzes [`perfo_fuzz::CONFIG`].
+#![no_main]
+
+perfo_fuzz::fuzzer!(CONFIG);

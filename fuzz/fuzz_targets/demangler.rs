@@ -1,0 +1,4 @@
+//! Fuzzes [`perfo_fuzz::DEMANGLER`].
+#![no_main]
+
+perfo_fuzz::fuzzer!(DEMANGLER);

@@ -1,0 +1,4 @@
+//! Fuzzes [`perfo_fuzz::EVENTS`].
+#![no_main]
+
+perfo_fuzz::fuzzer!(EVENTS);

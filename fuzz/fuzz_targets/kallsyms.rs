@@ -1,0 +1,4 @@
+//! Fuzzes [`perfo_fuzz::KALLSYMS`].
+#![no_main]
+
+perfo_fuzz::fuzzer!(KALLSYMS);

@@ -1,0 +1,4 @@
+//! Fuzzes [`perfo_fuzz::PROBE_SPEC`].
+#![no_main]
+
+perfo_fuzz::fuzzer!(PROBE_SPEC);

@@ -1,0 +1,4 @@
+//! Fuzzes [`perfo_fuzz::RECORDING`].
+#![no_main]
+
+perfo_fuzz::fuzzer!(RECORDING);
