@@ -9,6 +9,7 @@ pub mod cpu_time;
 pub mod event;
 pub mod fork;
 pub mod ftrace;
+pub mod heap;
 pub mod layout;
 pub mod limits;
 pub mod locale;

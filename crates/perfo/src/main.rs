@@ -1,10 +1,12 @@
 //! The `perfo` program.
 
-/// It keeps freed memory and asks for huge pages. Faulting in fresh pages is otherwise a fifth of a report's time.
+use perfo_kernel::heap::Heap;
+
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: Heap = Heap;
 
 fn main() -> std::process::ExitCode {
+    Heap::grow_in_large_steps();
     // Binaries are mapped while they are read. Without this guard perfo still works, so its failure is not fatal.
     perfo_kernel::truncation::survive_truncated_files().ok();
     perfo::run(std::env::args_os().collect())
