@@ -23,12 +23,6 @@ pub struct Weight {
     pub samples: u64,
 }
 
-impl Weight {
-    fn of(paths: &[Path<'_>]) -> Self {
-        paths.iter().map(|path| Self { period: path.period, samples: path.samples }).sum()
-    }
-}
-
 impl std::ops::AddAssign for Weight {
     #[inline]
     fn add_assign(&mut self, more: Self) {
@@ -64,15 +58,102 @@ pub struct Node {
 #[derive(Clone, Debug, Default)]
 pub struct CallTree {
     nodes: Vec<Node>,
-    calls: Vec<(CallId, BranchNote)>,
+    calls: Vec<CallId>,
+    /// One for each call if the stacks start with branch histories, and otherwise none.
+    notes: Vec<BranchNote>,
 }
 
 /// A node whose stacks are known and whose calls are not.
 struct Pending {
     node: Node,
+    /// Its part of [`Builder::order`].
     paths: Range<usize>,
     /// How many calls of its stacks lie above it.
     above: usize,
+}
+
+struct Builder<'a> {
+    profile: &'a Profile,
+    threshold: Threshold,
+    most_siblings: usize,
+    paths: Vec<Path<'a>>,
+    /// The index of each path, after the call by which it was last sorted. Those of a node stand together.
+    order: Vec<(u32, u32)>,
+    /// A stack of its own, since recursion in the recorded program can be thousands deep.
+    pending: Vec<Pending>,
+}
+
+impl Builder<'_> {
+    /// Sorts before every call.
+    const ENDED: u32 = 0;
+
+    fn paths(&self, range: Range<usize>) -> impl Iterator<Item = &Path<'_>> {
+        self.order[range].iter().map(|&(_, index)| &self.paths[index as usize])
+    }
+
+    /// Makes the nodes that the paths in `range` go on to after `above` calls, and weighs those that end there.
+    fn branch(&mut self, range: Range<usize>, above: usize, depth: usize) -> Weight {
+        let (mut own, mut family) = (Weight::default(), Weight::default());
+        for (call, index) in &mut self.order[range.clone()] {
+            let path = &self.paths[*index as usize];
+            *call = path.call(above).map_or(Self::ENDED, |call| call.0 + 1);
+            *if *call == Self::ENDED { &mut own } else { &mut family } += path.weight;
+        }
+        let least = match self.threshold {
+            Threshold::Period(period) => period,
+            Threshold::ShareOfSiblings(percent) => (family.period as f64 * percent / 100.0) as u64,
+        };
+        if family.period < least {
+            return own;
+        }
+
+        self.order[range.clone()].sort_unstable_by_key(|&(call, _)| call);
+        let (first, mut paths) = (self.pending.len(), range.start..range.start);
+        for group in self.order[range].chunk_by(|left, right| left.0 == right.0) {
+            paths = paths.end..paths.end + group.len();
+            let total: Weight = self.paths(paths.clone()).map(|path| path.weight).sum();
+            if group[0].0 != Self::ENDED && total.period >= least {
+                let node = Node { depth, total, own: Weight::default(), family, is_last: false, calls: 0..0 };
+                self.pending.push(Pending { node, paths: paths.clone(), above });
+            }
+        }
+        // The heaviest is taken first, so it goes last.
+        let name = |next: &Pending| Reverse(self.profile.call_order(CallId(self.order[next.paths.start].0 - 1)));
+        self.pending[first..].sort_unstable_by(|left, right| {
+            left.node.total.period.cmp(&right.node.total.period).then_with(|| name(left).cmp(&name(right)))
+        });
+        self.pending.drain(first..self.pending.len().saturating_sub(self.most_siblings).max(first));
+        if let Some(lightest) = self.pending.get_mut(first) {
+            lightest.node.is_last = true;
+        }
+        own
+    }
+
+    fn build(mut self) -> CallTree {
+        let mut tree = CallTree::default();
+        self.branch(0..self.paths.len(), 0, 0);
+        while let Some(Pending { mut node, paths, above }) = self.pending.pop() {
+            let first = &self.paths[self.order[paths.start].1 as usize];
+            // Stack by stack, so that each is fetched from memory once however long the run is.
+            let mut end = first.len();
+            for path in self.paths(paths.clone()).skip(1) {
+                end = (above + 1..end).find(|&depth| path.call(depth) != first.call(depth)).unwrap_or(end);
+                if end == above + 1 {
+                    break;
+                }
+            }
+            node.calls = tree.calls.len()..tree.calls.len() + end - above;
+            tree.calls.extend((above..end).filter_map(|depth| first.call(depth)));
+            for depth in (above..end).take_while(|&depth| first.note(depth).is_some()) {
+                let mut note = BranchNote::default();
+                self.paths(paths.clone()).for_each(|path| note.add(path.note(depth).unwrap_or(0), path.weight.samples));
+                tree.notes.push(note);
+            }
+            node.own = self.branch(paths, end, node.depth + 1);
+            tree.nodes.push(node);
+        }
+        tree
+    }
 }
 
 impl CallTree {
@@ -83,73 +164,9 @@ impl CallTree {
         threshold: Threshold,
         most_siblings: usize,
     ) -> Self {
-        let mut paths: Vec<_> = paths.filter(|path| !path.is_empty()).collect();
-        let mut tree = Self::default();
-        // A stack of its own, since recursion in the recorded program can be thousands deep.
-        let mut pending = Vec::new();
-        let branch =
-            |paths: &mut [Path<'_>], range: Range<usize>, above: usize, depth: usize, pending: &mut Vec<Pending>| {
-                let siblings = &mut paths[range.clone()];
-                siblings.sort_by_cached_key(|path| path.call(above).map(|call| call.0));
-                let ended = siblings.partition_point(|path| path.len() == above);
-                let family = Weight::of(&siblings[ended..]);
-                let least = match threshold {
-                    Threshold::Period(period) => period,
-                    Threshold::ShareOfSiblings(percent) => (family.period as f64 * percent / 100.0) as u64,
-                };
-                let (first, mut start) = (pending.len(), range.start + ended);
-                for group in siblings[ended..].chunk_by(|left, right| left.call(above) == right.call(above)) {
-                    let node = Node {
-                        depth,
-                        total: Weight::of(group),
-                        own: Weight::default(),
-                        family,
-                        is_last: false,
-                        calls: 0..0,
-                    };
-                    if node.total.period >= least {
-                        pending.push(Pending { node, paths: start..start + group.len(), above });
-                    }
-                    start += group.len();
-                }
-                let own = Weight::of(&siblings[..ended]);
-                // The heaviest is taken first, so it goes last.
-                let name =
-                    |next: &Pending| Reverse(paths[next.paths.start].call(above).map(|call| profile.call_order(call)));
-                pending[first..].sort_unstable_by(|left, right| {
-                    left.node.total.period.cmp(&right.node.total.period).then_with(|| name(left).cmp(&name(right)))
-                });
-                pending.drain(first..pending.len().saturating_sub(most_siblings).max(first));
-                if let Some(lightest) = pending.get_mut(first) {
-                    lightest.node.is_last = true;
-                }
-                own
-            };
-
-        let all = 0..paths.len();
-        branch(&mut paths, all, 0, 0, &mut pending);
-        while let Some(Pending { mut node, paths: range, mut above }) = pending.pop() {
-            let own_paths = &paths[range.clone()];
-            let start = tree.calls.len();
-            // Stack by stack, so that each is fetched from memory once however long the run is.
-            let first = own_paths[0];
-            let end = own_paths[1..].iter().fold(first.len(), |end, path| {
-                (above + 1..end).find(|&depth| path.call(depth) != first.call(depth)).unwrap_or(end)
-            });
-            while let Some(call) = first.call(above).filter(|_| above < end) {
-                let mut note = BranchNote::default();
-                own_paths
-                    .iter()
-                    .map_while(|path| Some((path.note(above)?, path.samples)))
-                    .for_each(|(word, times)| note.add(word, times));
-                tree.calls.push((call, note));
-                above += 1;
-            }
-            node.calls = start..tree.calls.len();
-            node.own = branch(&mut paths, range, above, node.depth + 1, &mut pending);
-            tree.nodes.push(node);
-        }
-        tree
+        let paths: Vec<_> = paths.filter(|path| !path.is_empty()).collect();
+        let order = (0..paths.len() as u32).map(|index| (Builder::ENDED, index)).collect();
+        Builder { profile, threshold, most_siblings, paths, order, pending: Vec::new() }.build()
     }
 
     /// Every node, each followed by those below it, the heaviest first.
@@ -158,21 +175,25 @@ impl CallTree {
     }
 
     /// The calls of a node, with what is known of those that are ends of branches.
-    pub fn calls(&self, node: &Node) -> &[(CallId, BranchNote)] {
-        &self.calls[node.calls.clone()]
+    pub fn calls(&self, node: &Node) -> impl ExactSizeIterator<Item = (CallId, &BranchNote)> + use<'_> {
+        node.calls.clone().map(|index| (self.calls[index], self.notes.get(index).unwrap_or(&BranchNote::NONE)))
     }
 
     /// Each distinct stack as its weight and its nodes from the root, the heaviest first.
-    pub fn stacks(&self) -> Vec<(Weight, Vec<&Node>)> {
-        let (mut stacks, mut above) = (Vec::new(), Vec::new());
-        for node in &self.nodes {
+    pub fn stacks(&self) -> impl Iterator<Item = (Weight, Vec<&Node>)> {
+        let (mut parents, mut above) = (Vec::with_capacity(self.nodes.len()), Vec::new());
+        for (index, node) in self.nodes.iter().enumerate() {
             above.truncate(node.depth);
-            above.push(node);
-            if node.own.samples > 0 {
-                stacks.push((node.own, above.clone()));
-            }
+            parents.push(above.last().copied());
+            above.push(index);
         }
-        stacks.sort_by_key(|(weight, _)| Reverse(weight.period));
-        stacks
+        let mut ends: Vec<_> = (0..self.nodes.len()).filter(|&index| self.nodes[index].own.samples > 0).collect();
+        ends.sort_by_key(|&index| Reverse(self.nodes[index].own.period));
+        ends.into_iter().map(move |end| {
+            let mut nodes = Vec::with_capacity(self.nodes[end].depth + 1);
+            nodes.extend(std::iter::successors(Some(end), |&index| parents[index]).map(|index| &self.nodes[index]));
+            nodes.reverse();
+            (self.nodes[end].own, nodes)
+        })
     }
 }

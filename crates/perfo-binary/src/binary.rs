@@ -4,6 +4,7 @@ mod probing;
 
 use std::borrow::Cow;
 use std::fmt;
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -12,7 +13,7 @@ use std::sync::{Arc, OnceLock};
 use perfo_data::BuildId;
 
 use crate::dwarf::Dwarf;
-use crate::elf::{self, Elf, plt};
+use crate::elf::{self, Elf, Section, plt};
 use crate::library::Context;
 use crate::symbols::{Entry, Table, Text};
 use crate::{Architecture, Binding, Cached, Kind, LoadedSection, Origin, Problem, SourceFrame, kernel};
@@ -121,21 +122,26 @@ impl Binary {
         self.symbols.get().is_some()
     }
 
-    /// Loads now what is needed by [`Self::source_frames`].
-    pub fn preload_source(&self) {
-        self.dwarf();
-    }
-
     /// The symbol that holds `offset`.
     pub fn symbol(&self, offset: u64) -> Option<Symbol<'_>> {
-        let symbols = self.loaded_symbols()?;
-        let address = self.to_address(symbols.placement, offset)?;
-        let in_stubs = || {
-            self.image()?.elf.code_section_at(address).filter(|section| plt::is_stub_section(section))?;
-            Some(symbols.table.len() + self.stubs()?.find(address)?)
-        };
-        let stub = matches!(symbols.placement, Placement::Segments).then(in_stubs).flatten();
-        self.symbol_at_index(stub.or_else(|| symbols.table.find(address))?)
+        self.symbol_around(offset).0
+    }
+
+    /// Likewise, with the offsets nearby that are sure to have the same answer.
+    pub fn symbol_around(&self, offset: u64) -> (Option<Symbol<'_>>, Range<u64>) {
+        let Some(Symbols { table, placement, .. }) = self.loaded_symbols() else { return (None, 0..u64::MAX) };
+        let Some(address) = self.to_address(*placement, offset) else { return (None, offset..offset) };
+        let (mut around, mut stub) = (0..u64::MAX, None);
+        if let Placement::Segments = placement {
+            // Within a section of code, offsets and addresses keep in step.
+            let section = self.image().and_then(|image| image.elf.code_section_at(address));
+            around = section.map_or(address..address, Section::addresses);
+            let stubs = section.filter(|section| plt::is_stub_section(section)).and_then(|_| self.stubs());
+            stub = stubs.and_then(|stubs| Some(table.len() + stubs.find_around(address, &mut around)?));
+        }
+        let index = stub.or_else(|| table.find_around(address, &mut around));
+        let around = offset.saturating_sub(address - around.start)..offset.saturating_add(around.end - address);
+        (index.and_then(|index| self.symbol_at_index(index)), around)
     }
 
     /// The symbol with this [`Symbol::index`].
@@ -303,6 +309,10 @@ impl Binary {
 
     /// The file or, failing that, the kernel's memory.
     fn code_image(&self) -> Option<&Image> {
+        self.image().or_else(|| self.memory_image())
+    }
+
+    pub(crate) fn memory_image(&self) -> Option<&Image> {
         let from_memory = || {
             let (first, end) = match self.origin.kind {
                 Kind::Kernel { .. } => (self.symbol_named("_stext")?, self.symbol_named("_etext")?.start),
@@ -319,10 +329,10 @@ impl Binary {
                 }
                 _ => return None,
             };
-            let elf = self.context.kernel_memory(first.start..end, first.raw_name())?;
+            let elf = self.context.kernel_memory(&self.origin, first.start..end, first.raw_name())?;
             Some(Image { elf: Arc::new(elf), placement: Placement::Shifted(0) })
         };
-        self.image().or_else(|| self.memory.get_or_init(from_memory).as_ref())
+        self.memory.get_or_init(from_memory).as_ref()
     }
 
     fn found_image(&self) -> &Result<Image, Problem> {

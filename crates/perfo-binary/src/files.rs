@@ -9,8 +9,6 @@ use rustix::fs::OFlags;
 
 /// proc, sysfs, debugfs and tracefs, as `statfs(2)` numbers them.
 const KERNEL_FILE_SYSTEMS: [u32; 4] = [0x9fa0, 0x6265_6572, 0x6462_6720, 0x7472_6163];
-/// SQLite as one file has 9 MB.
-const LARGEST_SOURCE: u64 = 64 << 20;
 
 /// Opens a file that holds data. Even opening a device or a FIFO can block or act, and some of the kernel's own files
 /// never end, or lose what is read from them.
@@ -39,12 +37,6 @@ fn not_regular() -> io::Error {
     io::Error::new(io::ErrorKind::InvalidInput, "not a regular file")
 }
 
-/// The text of a source file, without any byte-order mark.
-pub fn read_source(file: &File) -> io::Result<Vec<u8>> {
-    let text = read_up_to(file, LARGEST_SOURCE)?;
-    Ok(text.strip_prefix("\u{feff}".as_bytes()).map(<[u8]>::to_vec).unwrap_or(text))
-}
-
 /// All of `file`, unless it has more than `most` bytes.
 pub(crate) fn read_up_to(file: &File, most: u64) -> io::Result<Vec<u8>> {
     let size = file.metadata()?.len();
@@ -68,12 +60,5 @@ mod tests {
         std::os::unix::fs::symlink(own, &link).unwrap();
         assert!(open_regular(own).is_err() && open_kernel_file(&link).is_err());
         assert!(open_kernel_file(own).is_ok() && open_regular(Path::new("/proc/self/exe")).is_ok());
-    }
-
-    #[test]
-    fn a_huge_source_file_is_refused() {
-        let file = tempfile::tempfile().unwrap();
-        file.set_len(1 << 32).unwrap();
-        assert_eq!(read_source(&file).unwrap_err().to_string(), "it is larger than 64 MB");
     }
 }

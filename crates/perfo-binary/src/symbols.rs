@@ -1,6 +1,7 @@
 //! A symbol table that is quick to build: names stay in their files, and nothing is demangled or chosen until asked.
 
 use std::cmp::Reverse;
+use std::ops::Range;
 use std::sync::OnceLock;
 
 use crate::bytes::Bytes;
@@ -140,20 +141,32 @@ impl Table {
 
     /// The innermost symbol that holds `address`.
     pub(crate) fn find(&self, address: u64) -> Option<u32> {
-        if let Some(spans) = &self.spans {
-            let span = spans[..spans.partition_point(|span| span.start <= address)].last()?;
-            return (address < span.end).then_some(span.index);
-        }
-        let first = self.milestones.partition_point(|&start| start <= address).checked_sub(1)? * ENTRIES_PER_MILESTONE;
-        let passed = self.entries[first + 1..].iter().take_while(|entry| entry.start <= address).count();
-        let mut index = (first + passed) as u32;
-        loop {
-            let entry = self.entry(index)?;
-            if address < entry.end() {
-                return self.best_alias(index, address);
+        self.find_around(address, &mut (0..u64::MAX))
+    }
+
+    /// Likewise, and narrows `around` to addresses that have the same answer.
+    pub(crate) fn find_around(&self, address: u64, around: &mut Range<u64>) -> Option<u32> {
+        // An answer can change only where a symbol starts or ends.
+        let mut is_before = |edge: u64| {
+            if address < edge {
+                around.end = around.end.min(edge)
+            } else {
+                around.start = around.start.max(edge)
             }
-            index = entry.enclosing;
+            address < edge
+        };
+        if let Some(spans) = &self.spans {
+            let span = spans[..spans.partition_point(|span| !is_before(span.start))].last()?;
+            return is_before(span.end).then_some(span.index);
         }
+        let milestone = self.milestones.partition_point(|&start| start <= address).saturating_sub(1);
+        let first = milestone * ENTRIES_PER_MILESTONE;
+        let passed = self.entries[first..].iter().take_while(|entry| !is_before(entry.start)).count();
+        let mut index = (first + passed).checked_sub(1)? as u32;
+        while !is_before(self.entry(index)?.end()) {
+            index = self.entry(index)?.enclosing;
+        }
+        self.best_alias(index, |alias| is_before(alias.end()))
     }
 
     /// The symbols that [`Self::find`] can return: one of each set of aliases.
@@ -163,12 +176,12 @@ impl Table {
         })
     }
 
-    /// Of `last` and the earlier symbols with its start, the best known name among those that hold `address`.
-    fn best_alias(&self, last: u32, address: u64) -> Option<u32> {
+    /// Of `last` and the earlier symbols with its start, the best known name among those that `is_there`.
+    fn best_alias(&self, last: u32, mut is_there: impl FnMut(&Entry) -> bool) -> Option<u32> {
         let start = self.entry(last)?.start;
         let aliases =
             (0..=last).rev().map_while(|index| Some((index, self.entry(index).filter(|it| it.start == start)?)));
-        let mut aliases = aliases.filter(|(_, entry)| address < entry.end()).peekable();
+        let mut aliases = aliases.filter(|(_, entry)| is_there(entry)).peekable();
         let first = aliases.next()?;
         if aliases.peek().is_none() {
             return Some(first.0);
@@ -213,5 +226,29 @@ impl Table {
     /// The first symbol with this raw name, be it an alias or empty.
     pub(crate) fn named(&self, name: &[u8]) -> Option<u32> {
         (0..self.len()).find(|&index| self.raw_name(index) == name)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn the_innermost_symbol_is_found_and_holds_all_around(
+            symbols in prop::collection::vec((0..200_u64, 0..40_u64), 0..60),
+        ) {
+            let entries = symbols.iter().map(|&(start, size)| Entry::new(start, size, 0, 0)).collect();
+            let table = Table::nested(entries, Vec::new(), false);
+            for address in 0..250 {
+                let mut around = 0..250;
+                let found = table.find_around(address, &mut around);
+                let holders = symbols.iter().filter(|&&(start, size)| (start..start + size).contains(&address));
+                prop_assert_eq!(found.map(|index| table.entries[index as usize].start), holders.map(|it| it.0).max());
+                prop_assert!(around.contains(&address) && around.all(|other| table.find(other) == found));
+            }
+        }
     }
 }

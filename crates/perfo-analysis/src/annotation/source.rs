@@ -4,7 +4,7 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use foldhash::{HashMap, HashSet};
-use perfo_binary::{SourceFrame, open_regular, read_source};
+use perfo_binary::{SourceFrame, SourceText};
 
 /// How many lines that made no code of their own are shown before one that did.
 const CONTEXT: u32 = 5;
@@ -33,7 +33,7 @@ pub struct SourceLine {
     pub is_context: bool,
 }
 
-type Lines = Arc<OnceLock<Vec<Arc<str>>>>;
+type Lines = Arc<OnceLock<SourceText>>;
 
 /// Reads each file once.
 #[derive(Default)]
@@ -49,10 +49,10 @@ impl Sources {
 
     fn line(&self, file: &Arc<str>, number: u32) -> Option<Arc<str>> {
         let lines = self.files.lock().unwrap_or_else(PoisonError::into_inner).entry(file.clone()).or_default().clone();
-        lines.get_or_init(|| self.read(file).unwrap_or_default()).get(number.checked_sub(1)? as usize).cloned()
+        lines.get_or_init(|| self.read(file).unwrap_or_default()).line(number).map(Arc::from)
     }
 
-    fn read(&self, recorded: &str) -> Option<Vec<Arc<str>>> {
+    fn read(&self, recorded: &str) -> Option<SourceText> {
         let path = match &self.paths.prefix {
             Some(prefix) => {
                 let parts = Path::new(recorded).components().filter(|part| *part != Component::RootDir);
@@ -60,8 +60,7 @@ impl Sources {
             }
             None => recorded.into(),
         };
-        let bytes = read_source(&open_regular(&path).ok()?).ok()?;
-        Some(String::from_utf8_lossy(&bytes).lines().map(Arc::from).collect())
+        SourceText::read(&path).ok()
     }
 }
 

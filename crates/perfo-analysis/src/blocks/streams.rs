@@ -19,13 +19,13 @@ impl Stream {
     pub fn hottest(table: &Table<'_>, most: usize) -> Vec<Self> {
         let paths = table.rows().iter().flat_map(|&row| table.paths(row));
         let tree = CallTree::new(table.profile(), paths, Threshold::Period(0), usize::MAX);
-        let mut stacks = tree.stacks();
+        let mut stacks: Vec<_> = tree.stacks().collect();
         let samples: u64 = stacks.iter().map(|(weight, _)| weight.samples).sum();
         stacks.sort_by_key(|(weight, _)| std::cmp::Reverse(weight.samples));
         let streams = stacks.into_iter().take(most).map(|(weight, nodes)| {
             let calls = || nodes.iter().flat_map(|node| tree.calls(node));
             Self {
-                calls: calls().map(|(call, _)| *call).collect(),
+                calls: calls().map(|(call, _)| call).collect(),
                 share: 100.0 * weight.samples as f64 / samples as f64,
                 cycles: calls().filter_map(|(_, note)| note.cycles.checked_div(note.sources)).sum(),
             }

@@ -5,23 +5,23 @@
 
 mod aarch64;
 mod instruction;
-mod kcore;
 mod objdump;
 mod slots;
 mod x86;
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
 
 pub use instruction::{Flow, Instruction, Reference};
-use kcore::Kcore;
 pub use slots::Slot;
 
 use crate::{Architecture, Binary, Kind, Problem, Symbol};
 
 /// Far beyond the largest real function. A symbol of no stated size can claim a whole section.
 const LARGEST_FUNCTION: u64 = 16 << 20;
+/// Far beyond any run of code without a taken branch.
+const LONGEST_STRETCH: u64 = 64 << 10;
+const LONGEST_INSTRUCTION: u64 = 15;
 
 /// Why a function cannot be disassembled. Displays as a clause that follows the binary's name.
 #[derive(Debug, thiserror::Error)]
@@ -54,7 +54,7 @@ pub enum Error {
     Decoder(String),
 }
 
-/// The code of one function.
+/// The code of one function, or of a part of one.
 #[derive(Debug)]
 pub struct Disassembly {
     /// The address of its first byte: in the ELF file if there is one, else in memory.
@@ -72,29 +72,41 @@ pub struct Disassembly {
 pub struct Disassembler {
     objdump: Option<PathBuf>,
     style: Option<String>,
-    kcore: OnceLock<Option<Kcore>>,
 }
 
 impl Disassembler {
     /// `style` is a value for objdump's `-M`. The program `objdump` is used if given; otherwise the one on the `PATH`
     /// serves for the architectures and styles that are not built in.
     pub fn new(objdump: Option<PathBuf>, style: Option<String>) -> Self {
-        Self { objdump, style, kcore: OnceLock::new() }
+        Self { objdump, style }
     }
 
     /// The instructions of `symbol`.
     pub fn disassemble(&self, binary: &Binary, symbol: &Symbol<'_>) -> Result<Disassembly, Error> {
-        if symbol.size > LARGEST_FUNCTION {
+        self.disassemble_bytes(binary, symbol.start, symbol.size)
+    }
+
+    /// The instructions from the one at offset `first` to the one at `last`. None unless the first leads to the last.
+    pub fn stretch(&self, binary: &Binary, first: u64, last: u64) -> Option<Disassembly> {
+        let distance = last.checked_sub(first).filter(|&distance| distance <= LONGEST_STRETCH)?;
+        let mut code = self.disassemble_bytes(binary, first, distance + LONGEST_INSTRUCTION).ok()?;
+        let last = code.address.wrapping_add(distance);
+        code.instructions.truncate(code.instructions.iter().position(|it| it.address == last)? + 1);
+        code.instructions.shrink_to_fit();
+        Some(code)
+    }
+
+    fn disassemble_bytes(&self, binary: &Binary, start: u64, size: u64) -> Result<Disassembly, Error> {
+        if size > LARGEST_FUNCTION {
             return Err(Error::TooLarge);
         }
         let from_file = || {
-            let code = binary.code(symbol.start)?;
-            let bytes = code.get(..symbol.size as usize).unwrap_or(code).to_vec();
-            Some((binary.address_of(symbol.start)?, bytes, binary.architecture()?, false))
+            let (elf, address) = (&binary.image()?.elf, binary.address_of(start)?);
+            Some((address, elf.loaded_from(address)?, elf.architecture, false))
         };
         let from_memory = || {
-            let kcore = self.kcore.get_or_init(|| Kcore::open(binary.context.search.kcore_dir.as_deref())).as_ref()?;
-            Some((symbol.start, kcore.code(binary.origin(), symbol)?, kcore.architecture, true))
+            let elf = &binary.memory_image()?.elf;
+            Some((start, elf.loaded_from(start)?, elf.architecture, true))
         };
         let kind = &binary.origin().kind;
         let found = match kind {
@@ -103,7 +115,7 @@ impl Disassembler {
             // In a module's file, calls are not yet relocated.
             Kind::Module { .. } | Kind::Generated { .. } => from_memory().or_else(from_file),
         };
-        let (address, bytes, architecture, from_memory) = found.ok_or_else(|| match (kind, binary.file_problem()) {
+        let (address, code, architecture, from_memory) = found.ok_or_else(|| match (kind, binary.file_problem()) {
             (Kind::Jit { .. }, _) => Error::Generated,
             (_, None) => Error::NoCode,
             (Kind::File | Kind::Vdso, Some(problem))
@@ -112,6 +124,7 @@ impl Disassembler {
             }
             _ => Error::Kernel,
         })?;
+        let bytes = code.get(..size as usize).unwrap_or(code).to_vec();
         let file = binary.file().filter(|path| !from_memory && path.is_file());
         let mut instructions = self.decode(architecture, address, &bytes, file)?;
         instruction::interpret(&mut instructions, architecture);

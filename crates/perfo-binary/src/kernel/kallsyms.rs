@@ -52,12 +52,13 @@ impl Kallsyms {
         shows_addresses(&self.text)
     }
 
-    /// Whether it lists `name` at `address`.
-    pub(super) fn has(&self, address: u64, name: &[u8]) -> bool {
-        let start = format!("{address:x} ");
-        let mut rests =
-            memchr::memmem::find_iter(&self.text, &start).filter_map(|at| self.text.get(at + start.len() + 2..));
-        rests.any(|rest| rest.strip_prefix(name).and_then(<[u8]>::first).is_some_and(u8::is_ascii_whitespace))
+    /// The addresses at which it lists `name`.
+    pub(super) fn addresses_of<'a>(&'a self, name: &'a [u8]) -> impl Iterator<Item = u64> {
+        memchr::memmem::find_iter(&self.text, name).filter_map(move |start| {
+            let (before, after) = (&self.text[..start], &self.text[start + name.len()..]);
+            let (address, kind) = leading_hex(&before[memchr::memrchr(b'\n', before).map_or(0, |end| end + 1)..])?;
+            (kind.len() == " T ".len() && after.first().is_some_and(u8::is_ascii_whitespace)).then_some(address)
+        })
     }
 
     /// The symbols of the kernel proper.

@@ -1,6 +1,6 @@
 //! The kernel's code as it was in memory: from `/proc/kcore`, or a copy of it beside a copy of kallsyms.
 
-use std::fs;
+use std::fs::{self, File};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use crate::elf::Elf;
 use crate::files::open_kernel_file;
 use crate::library::Context;
-use crate::running;
+use crate::{Kind, Origin, running};
 
 /// Enough for the header and the segment table of a machine with many memory ranges.
 const HEADERS_SIZE: usize = 64 << 10;
@@ -16,12 +16,17 @@ const HEADERS_SIZE: usize = 64 << 10;
 const MOST_CODE: u64 = 256 << 20;
 
 impl Context {
-    /// The memory at `addresses`, from a kernel that had the symbol `name` where they start.
-    pub(crate) fn kernel_memory(&self, addresses: Range<u64>, name: &[u8]) -> Option<Elf> {
-        let is_same_boot = |directory: &PathBuf| {
-            self.kallsyms.open(&directory.join("kallsyms")).is_ok_and(|listed| listed.has(addresses.start, name))
-        };
-        self.core_directories().into_iter().filter(is_same_boot).find_map(|it| read(&it.join("kcore"), &addresses))
+    /// The code that `origin` had at `addresses`, where the symbol `name` starts.
+    pub(crate) fn kernel_memory(&self, origin: &Origin, addresses: Range<u64>, name: &[u8]) -> Option<Elf> {
+        // The kernel moves at each boot, but stays the same. Nothing says that of a module or a BPF program.
+        let may_have_moved = matches!(origin.kind, Kind::Kernel { .. })
+            && origin.build_id.is_some_and(|recorded| running::kernel_build_id() == Some(recorded));
+        self.core_directories().into_iter().find_map(|directory| {
+            let file = open_kernel_file(&directory.join("kcore")).ok()?;
+            let listed = self.kallsyms.open(&directory.join("kallsyms")).ok()?;
+            let start = listed.addresses_of(name).find(|&address| address == addresses.start || may_have_moved)?;
+            read(&file, &directory, start, &addresses)
+        })
     }
 
     fn core_directories(&self) -> Vec<PathBuf> {
@@ -37,16 +42,16 @@ impl Context {
     }
 }
 
-/// `/proc/kcore` claims to be terabytes long and cannot be mapped.
-fn read(path: &Path, addresses: &Range<u64>) -> Option<Elf> {
-    let file = open_kernel_file(path).ok()?;
+/// The code that was recorded at `addresses`, and is at `start` in this core. `/proc/kcore` claims to be terabytes long
+/// and cannot be mapped.
+fn read(file: &File, directory: &Path, start: u64, addresses: &Range<u64>) -> Option<Elf> {
     let mut headers = vec![0; HEADERS_SIZE];
     file.read_at(&mut headers, 0).ok()?;
-    let core = Elf::parse(path, headers.into()).ok()?;
+    let core = Elf::parse(&directory.join("kcore"), headers.into()).ok()?;
     let size = addresses.end.checked_sub(addresses.start).filter(|&size| size <= MOST_CODE)?;
     let mut code = vec![0; size as usize];
     // A module's last symbol has no known end, so this may run past what was copied.
-    let length = file.read_at(&mut code, core.offset_of(addresses.start)?).ok()?;
+    let length = file.read_at(&mut code, core.offset_of(start)?).ok()?;
     code.truncate(length);
     Some(core.holding_only(addresses.start, code.into()))
 }

@@ -4,7 +4,7 @@ mod append;
 mod printable;
 
 pub use append::Append;
-pub use printable::printable;
+pub use printable::{is_plain_ascii, printable};
 
 /// A number of bytes, cut to a whole number of B, K, M or G.
 pub fn size(bytes: u64) -> String {

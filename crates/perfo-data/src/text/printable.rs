@@ -14,9 +14,9 @@ pub fn printable<T: AsRef<[u8]> + ?Sized>(text: &T) -> Cow<'_, str> {
     }
 }
 
-/// The common case, without an early exit so that it compiles to vector instructions.
+/// Whether `bytes` are printable as they are, one column each. Without an early exit, it compiles to vector instructions.
 #[inline]
-pub(super) fn is_plain_ascii(bytes: &[u8]) -> bool {
+pub fn is_plain_ascii(bytes: &[u8]) -> bool {
     bytes.iter().fold(true, |plain, byte| plain & (b' '..=b'~').contains(byte))
 }
 

@@ -8,6 +8,12 @@ use super::FilterError;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TimeRanges(Vec<RangeInclusive<u64>>);
 
+impl From<RangeInclusive<u64>> for TimeRanges {
+    fn from(range: RangeInclusive<u64>) -> Self {
+        Self(vec![range])
+    }
+}
+
 impl TimeRanges {
     /// Reads `START,STOP` in seconds, either of which may be left out, with spaces between several; or shares
     /// of `whole`, the times of the first and last sample: `10%/2` and `0%-10%`, with commas between several.

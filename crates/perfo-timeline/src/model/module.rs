@@ -1,6 +1,7 @@
 //! What can be mapped: programs, libraries, the kernel and its modules, JIT code, plain memory.
 
 use std::ffi::OsStr;
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::{Arc, OnceLock};
 
@@ -106,14 +107,21 @@ impl Module {
 
     /// The symbol that holds `place`.
     pub fn symbol(&self, place: Place) -> Option<Symbol<'_>> {
-        let binary = self.binary()?;
+        self.symbol_around(place).0
+    }
+
+    /// Likewise, with the offsets nearby that are sure to have the same answer, be they return addresses or not.
+    pub fn symbol_around(&self, place: Place) -> (Option<Symbol<'_>>, Range<u64>) {
+        let Some(binary) = self.binary() else { return (None, 0..u64::MAX) };
         // Callchains do not mark where an interrupt or a signal came in, and there an address is exact. The
         // kernel pads its functions, so it needs no step back; a signal trampoline has nothing before it.
-        let call = (place.is_return && !self.is_kernel()).then(|| binary.symbol(place.offset.wrapping_sub(1)));
-        match call.flatten() {
-            Some(function) if !function.is_open_ended => Some(function),
+        let offset = if self.is_kernel() { place.offset } else { place.code_offset() };
+        let (symbol, around) = binary.symbol_around(offset);
+        let is_settled = offset == place.offset || around.contains(&place.offset);
+        match symbol.filter(|function| !function.is_open_ended) {
             // Code runs on from one mere label into the next.
-            label => binary.symbol(place.offset).or(label),
+            None if !is_settled => (binary.symbol(place.offset).or(symbol), 0..0),
+            _ => (symbol, around.start.saturating_add(1)..around.end),
         }
     }
 

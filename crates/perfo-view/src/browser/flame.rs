@@ -109,7 +109,7 @@ impl Flame {
     fn lay_out(&self, stacks: &Stacks<'_, '_>, width: usize) -> Vec<Vec<Frame>> {
         let mut paths = (stacks.paths)(self.order);
         paths.retain(|path| self.focus.iter().enumerate().all(|(depth, &call)| path.call(depth) == Some(call)));
-        let whole = paths.iter().fold(0_u64, |sum, path| sum.saturating_add(path.period)).max(1);
+        let whole = paths.iter().fold(0_u64, |sum, path| sum.saturating_add(path.weight.period)).max(1);
         let narrowest = Threshold::Period(whole.div_ceil(width.max(1) as u64));
         let tree = CallTree::new(stacks.profile, paths.into_iter(), narrowest, usize::MAX);
         let column = |period: u64| (u128::from(period) * width as u128 / u128::from(whole)) as usize;
@@ -122,18 +122,17 @@ impl Flame {
             let (first_level, start) = open[node.depth];
             let end = start.saturating_add(node.total.period);
             open[node.depth].1 = end;
-            let calls = tree.calls(node);
-            for (level, (call, _)) in (first_level..).zip(calls) {
+            for (level, (call, _)) in (first_level..).zip(tree.calls(node)) {
                 levels.resize_with(levels.len().max(level + 1), Vec::new);
                 let parent = level.checked_sub(1).map_or(0, |above| levels[above].len() - 1);
                 levels[level].push(Frame {
-                    call: *call,
+                    call,
                     period: node.total.period,
                     columns: column(start)..column(end),
                     parent,
                 });
             }
-            open.push((first_level + calls.len(), start));
+            open.push((first_level + tree.calls(node).len(), start));
         }
         levels
     }

@@ -95,10 +95,7 @@ impl GraphStyle {
         tree: &'t CallTree,
     ) -> impl Iterator<Item = (Weight, Vec<&'t Node>)> + use<'t> {
         let least = self.least_period(table);
-        tree.stacks()
-            .into_iter()
-            .take_while(move |(weight, _)| weight.period >= least)
-            .take(self.limit.unwrap_or(usize::MAX))
+        tree.stacks().take_while(move |(weight, _)| weight.period >= least).take(self.limit.unwrap_or(usize::MAX))
     }
 
     pub(super) fn write(&self, table: &Table<'_>, row: Row, style: &Style, out: &mut Vec<u8>) {
@@ -163,13 +160,13 @@ impl Printer<'_> {
             self.bars.push(true);
             self.indent(level + 1).push(b'\n');
             self.bars[level] = !node.is_last || (is_fractal && left.period > 0);
-            for (index, (call, note)) in self.tree.calls(node).iter().enumerate() {
+            for (index, (call, note)) in self.tree.calls(node).enumerate() {
                 if index == 0 {
                     self.fork(node.total, whole);
                 } else {
                     self.indent(level + 1);
                 }
-                self.call_line(*call, note);
+                self.call_line(call, note);
             }
         }
         self.close_levels(&mut open, 0);
@@ -179,14 +176,14 @@ impl Printer<'_> {
     }
 
     fn trunk(&mut self, root: &Node) {
-        for (index, (call, note)) in self.tree.calls(root).iter().skip(self.graph.skip_root.into()).enumerate() {
+        for (index, (call, note)) in self.tree.calls(root).skip(self.graph.skip_root.into()).enumerate() {
             if index == 0 {
                 self.out.repeated(b' ', MARGIN).text("|\n").repeated(b' ', MARGIN).text("---");
                 self.margin += "---".len();
             } else {
                 self.indent(0);
             }
-            self.call_line(*call, note);
+            self.call_line(call, note);
         }
     }
 
@@ -241,7 +238,7 @@ impl Printer<'_> {
             self.out.push(b'\n');
             for (call, note) in nodes.iter().flat_map(|node| self.tree.calls(node)) {
                 self.out.repeated(b' ', MARGIN + 4);
-                self.call_line(*call, note);
+                self.call_line(call, note);
             }
             self.out.push(b'\n');
         }
@@ -253,9 +250,10 @@ impl Printer<'_> {
             self.value(weight, self.table.total_period(0));
             for (index, (call, _)) in nodes.iter().flat_map(|node| self.tree.calls(node)).enumerate() {
                 let start = self.out.text(if index == 0 { " " } else { separator }).len();
-                call_text(self.table.profile(), *call, &BranchNote::default(), self.out);
-                let clashes = |byte: &&mut u8| byte.is_ascii() && separator.as_bytes().contains(byte);
-                self.out[start..].iter_mut().filter(clashes).for_each(|byte| *byte = stand_in);
+                call_text(self.table.profile(), call, &BranchNote::NONE, self.out);
+                for clash in separator.bytes().filter(u8::is_ascii) {
+                    self.out[start..].iter_mut().for_each(|byte| *byte = if *byte == clash { stand_in } else { *byte });
+                }
             }
             self.out.push(b'\n');
         }
@@ -274,6 +272,12 @@ pub fn call_text(profile: &Profile, call: CallId, note: &BranchNote, out: &mut V
             out.text(if function.inlined { " (inlined)" } else { "" });
         }
     }
+    if note.targets + note.sources > 0 {
+        branch_remarks(note, out);
+    }
+}
+
+fn branch_remarks(note: &BranchNote, out: &mut Vec<u8>) {
     let start = out.len();
     let mut remark = |text: std::fmt::Arguments<'_>| {
         let opening = if out.len() == start { " (" } else { " " };

@@ -61,7 +61,7 @@ fn row(section: &Section<'_>, row: Row, style: &Style) -> Value {
             }
         };
         let stacks = graph.stacks(table, &tree).map(|(weight, nodes)| {
-            let frames: Value = nodes.iter().flat_map(|node| tree.calls(node)).map(|(call, _)| frame(*call)).collect();
+            let frames: Value = nodes.iter().flat_map(|node| tree.calls(node)).map(|(call, _)| frame(call)).collect();
             json!({ "sample": weight.samples, "period": weight.period, "frames": frames })
         });
         object.insert("stacks".into(), stacks.collect());

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::GraphStyle;
 use crate::heat::{Heat, colored};
-use crate::text::{Append, printable};
+use crate::text::{Append, is_plain_ascii, printable};
 
 /// How far each level of a hierarchy is indented.
 const INDENT: usize = 3;
@@ -102,7 +102,9 @@ fn letters(text: &[u8]) -> usize {
 
 /// The letters that a label takes.
 pub(crate) fn label_width(label: &Label) -> usize {
-    letters(printable(&*label.text).as_bytes()) + if label.level.is_some() { "[.] ".len() } else { 0 }
+    let text = label.text.as_bytes();
+    let width = if is_plain_ascii(text) { text.len() } else { letters(printable(text).as_bytes()) };
+    width + if label.level.is_some() { "[.] ".len() } else { 0 }
 }
 
 /// Appends `%*.2f%%`.
@@ -110,7 +112,7 @@ pub(crate) fn label_width(label: &Label) -> usize {
 pub(crate) fn push_percent(percent: f64, width: usize, out: &mut Vec<u8>) {
     let hundredths = percent * 100.0;
     // The general algorithm is slow, and needed only where the multiplication could tip the rounding.
-    if (0.0..1e9).contains(&hundredths) && (hundredths.fract() - 0.5).abs() > 1e-4 {
+    if (0.0..1e9).contains(&hundredths) && (hundredths - f64::from(hundredths as u32) - 0.5).abs() > 1e-4 {
         let rounded = (hundredths + 0.5) as u64;
         out.decimal_right(rounded / 100, width.saturating_sub(3)).text(".").decimal_zeros(rounded % 100, 2);
     } else {
@@ -136,6 +138,15 @@ pub struct Layout<'a> {
     style: &'a Style,
     /// For a metric, the width is that of all members together.
     columns: Vec<(Column, usize)>,
+    /// What the rows of each depth consist of.
+    slots: Vec<Vec<Slot>>,
+}
+
+/// A column in a row, and the text that comes before it.
+struct Slot {
+    before: String,
+    column: Column,
+    width: usize,
 }
 
 impl<'a> Layout<'a> {
@@ -158,23 +169,15 @@ impl<'a> Layout<'a> {
                     (given.unwrap_or(all.metrics[metric].width) * events.len()).max(all.metrics[metric].header.len())
                 }
                 Column::Key(key) => given.unwrap_or_else(|| {
-                    let rows = table
-                        .rows()
-                        .par_iter()
-                        .with_min_len(4096)
-                        .filter(|row| table.keys_at(row.depth as usize).contains(&key));
-                    // Reading a name misses the cache, and most are too short to matter even if all of them is escaped.
-                    let wider = |widest: usize, &row: &Row| match table.label(row, key) {
-                        label if 4 * (label.text.len() + 1) <= widest => widest,
-                        label => widest.max(label_width(label)),
-                    };
-                    let widest = rows.fold(|| 0, wider).max();
+                    let labels: Vec<_> = table.labels(key).collect();
+                    let widest = labels.into_par_iter().with_min_len(4096).map(label_width).max();
                     widest.unwrap_or(0).max(all.keys[key].width).max(all.keys[key].header.len())
                 }),
             };
             (column, width)
         };
-        Self { table, style, columns: shown.into_iter().enumerate().map(width).collect() }
+        let layout = Self { table, style, columns: shown.into_iter().enumerate().map(width).collect(), slots: vec![] };
+        Self { slots: (0..table.depths()).map(|depth| layout.slots_at(depth)).collect(), ..layout }
     }
 
     /// Each column that is shown, with its width.
@@ -266,30 +269,31 @@ impl<'a> Layout<'a> {
             .filter(move |(column, _)| !matches!(column, Column::Key(key) if !keys.contains(key)))
     }
 
-    /// Appends a row, without a line end.
-    pub fn row(&self, row: Row, out: &mut Vec<u8>) {
+    fn slots_at(&self, depth: usize) -> Vec<Slot> {
         let is_padded = self.style.separator.is_none();
-        let mut margin = if is_padded { self.margin() } else { 0 };
-        out.repeated(b' ', if is_padded { row.depth as usize * INDENT } else { 0 });
-        let (mut columns, mut latest_group) = (self.columns_at(row.depth as usize).enumerate().peekable(), None);
-        while let Some((index, (column, width))) = columns.next() {
+        let (mut indent, mut margin) = if is_padded { (depth * INDENT, self.margin()) } else { (0, 0) };
+        let mut latest_group = None;
+        let slot = |(index, (column, width))| {
             let group = self.group(column);
             let is_joined = std::mem::replace(&mut latest_group, group) == group && group.is_some();
-            if (is_padded || index > 0) && !is_joined {
-                out.text(self.style.gap());
-            }
+            let gap = if (is_padded || index > 0) && !is_joined { self.style.gap() } else { "" };
+            let margin = if let Column::Key(_) = column { std::mem::take(&mut margin) } else { 0 };
+            Slot { before: " ".repeat(std::mem::take(&mut indent)) + gap + &" ".repeat(margin), column, width }
+        };
+        self.columns_at(depth).enumerate().map(slot).collect()
+    }
+
+    /// Appends a row, without a line end.
+    pub fn row(&self, row: Row, out: &mut Vec<u8>) {
+        let slots = &self.slots[row.depth as usize];
+        for (index, &Slot { ref before, column, width }) in slots.iter().enumerate() {
+            out.text(before);
             match column {
                 Column::Metric(metric) => self.figures(row, metric, width, out),
                 Column::Key(key) => {
-                    out.repeated(b' ', std::mem::take(&mut margin));
                     let right_aligned = self.table.profile().columns().keys[key].right_aligned;
-                    self.style.push_label(
-                        self.table.label(row, key),
-                        width,
-                        right_aligned,
-                        columns.peek().is_none(),
-                        out,
-                    );
+                    let is_last = index + 1 == slots.len();
+                    self.style.push_label(self.table.label(row, key), width, right_aligned, is_last, out);
                 }
             }
         }

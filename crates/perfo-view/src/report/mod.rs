@@ -120,7 +120,7 @@ pub fn write_text(out: &mut dyn Write, section: &Section<'_>, style: &Style) -> 
 pub fn visible_rows(table: &Table<'_>, percent_limit: f64) -> Vec<Row> {
     let mut hidden_below = u32::MAX;
     let is_visible = |row: &Row| {
-        if row.depth <= hidden_below {
+        if row.depth <= hidden_below && percent_limit > 0.0 {
             hidden_below = if table.share(*row) < percent_limit { row.depth } else { u32::MAX };
         }
         row.depth < hidden_below

@@ -12,6 +12,8 @@ use crate::text::Append;
 #[derive(Default)]
 pub(super) struct GroupReading {
     pub(super) moment: Option<Moment>,
+    /// The event of the member that came last.
+    pub(super) last_member: usize,
     /// What the sample's lines start with.
     pub(super) start: Vec<u8>,
     /// By event; none for those outside the group.

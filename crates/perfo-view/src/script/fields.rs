@@ -64,6 +64,11 @@ impl Fields {
     pub(super) const BLOCKS: Self = Self::BRSTACKINSN.union(Self::BRSTACKINSNLEN).union(Self::BRSTACKDISASM);
     const LOCATION: Self = Self::IP.union(Self::SYM).union(Self::SYMOFF).union(Self::DSO);
 
+    /// The name of one of them that has no form in JSON.
+    pub(super) fn only_as_text(self) -> Option<String> {
+        (self & (Self::BLOCKS | Self::METRIC)).iter().next().map(Self::label)
+    }
+
     fn label(self) -> String {
         self.iter_names().map(|(name, _)| name.to_lowercase().replace("bpf_", "bpf-")).collect::<Vec<_>>().join(",")
     }
@@ -121,6 +126,9 @@ pub enum FieldError {
     /// The first field adds to one of the others, and none of those is chosen.
     #[error("field '{0}' needs field '{1}'")]
     Needs(String, String),
+    /// JSON was asked for, and this field has no form in it.
+    #[error("field '{0}' can only be printed as text, not with --json")]
+    OnlyAsText(String),
     /// No event has the data of the field. The first sentences are an interface: perf2bolt matches them.
     #[error("Samples for '{event}' event do not have {} attribute set. Cannot print '{field}' field. Record with {option}.", field.to_uppercase())]
     NotRecorded {
@@ -149,6 +157,11 @@ impl FieldChoice {
     /// The name of every field.
     pub fn names() -> impl Iterator<Item = String> {
         Fields::all().iter().map(Fields::label)
+    }
+
+    /// Whether `metric` is asked of any kind of event.
+    pub fn has_metric(&self) -> bool {
+        self.0.iter().any(|wish| wish.added.contains(F::METRIC))
     }
 
     /// Applies one option: `[KIND:]FIELD,...`, or the same with `+` or `-` before each field.

@@ -135,12 +135,13 @@ impl<'s> Frames<'s> {
     fn find(&mut self, index: usize, frame: &Frame, module: &Module) -> Rendered {
         let ((look, memo), settings) = (&mut self.known[index], &self.script.settings);
         let (fields, in_stack) = (look.fields(), look.0 & Look::IN_STACK != 0);
-        let symbol = (in_stack || fields.contains(F::SYM)).then(|| module.symbol(frame.place)).flatten();
+        let needs_symbol = in_stack || fields.contains(F::SYM);
+        let (symbol, around) = if needs_symbol { module.symbol_around(frame.place) } else { (None, 0..u64::MAX) };
         let has_inlined = in_stack && settings.inline && symbol.is_some() && module.has_debug_information();
         let scope = if has_inlined || settings.json || fields.intersects(F::DSOFF | F::SRCLINE) {
             Scope::Place
         } else {
-            Scope::Function(symbol.map_or(u32::MAX, |symbol| symbol.index))
+            Scope::Function { index: symbol.map_or(u32::MAX, |symbol| symbol.index), around }
         };
         let subject =
             Subject { place: frame.place, module, symbol, has_inlined, is_whole_function: scope != Scope::Place };

@@ -1,49 +1,54 @@
 //! Machine code: the instruction that was sampled, and those that ran between recorded branches.
 
 use std::io::Write;
-use std::sync::Arc;
 
 use foldhash::HashMap;
 use perfo_binary::disassembly::{Disassembler, Disassembly, Instruction};
 use perfo_data::Branch;
-use perfo_timeline::{Frame, ModuleId, SampleView, Timeline};
+use perfo_timeline::{ModuleId, Place, SampleView, Timeline};
 
 use super::Worker;
 use super::fields::Fields as F;
 use super::frames::Look;
 use crate::text::Append;
 
-/// One thread's cache of disassembled functions, by module and symbol.
+/// One thread's cache of decoded code.
 #[derive(Default)]
 pub(crate) struct Code {
     disassembler: Disassembler,
-    functions: HashMap<(ModuleId, u32), Option<Arc<Disassembly>>>,
+    /// By module and the offsets of their first and last instructions.
+    stretches: HashMap<(ModuleId, u64, u64), Option<Disassembly>>,
 }
 
 impl Code {
-    /// The function that holds `frame`, and the index of the instruction that starts there.
-    pub(crate) fn at(&mut self, frame: Frame, timeline: &Timeline) -> Option<(Arc<Disassembly>, usize)> {
-        let module = timeline.module(frame.place.module);
-        let (binary, symbol) = (module.binary()?, module.symbol(frame.place)?);
-        let known = self.functions.entry((frame.place.module, symbol.index));
-        let code =
-            known.or_insert_with(|| self.disassembler.disassemble(binary, &symbol).ok().map(Arc::new)).clone()?;
-        let address = code.address.wrapping_add(frame.place.offset.wrapping_sub(symbol.start));
-        let index = code.index_of(address).filter(|&index| code.instructions[index].address == address)?;
-        Some((code, index))
+    /// The cache starts afresh at this size.
+    const MOST_STRETCHES: usize = 200_000;
+
+    /// The instruction at `place`, and its encoding.
+    pub(crate) fn at(&mut self, place: Place, timeline: &Timeline) -> Option<(&Instruction, &[u8])> {
+        let code = self.between(place, place, timeline)?;
+        code.instructions.first().map(|instruction| (instruction, code.bytes_of(instruction)))
+    }
+
+    fn between(&mut self, first: Place, last: Place, timeline: &Timeline) -> Option<&Disassembly> {
+        let binary = timeline.module(first.module).binary().filter(|_| first.module == last.module)?;
+        if self.stretches.len() >= Self::MOST_STRETCHES {
+            self.stretches.clear();
+        }
+        let known = self.stretches.entry((first.module, first.offset, last.offset));
+        known.or_insert_with(|| self.disassembler.stretch(binary, first.offset, last.offset)).as_ref()
     }
 }
 
 impl Worker<'_> {
     pub(super) fn instructions(&mut self, view: &SampleView<'_, '_>, fields: F, out: &mut Vec<u8>) {
-        let found = self.code.at(view.leaf(), view.timeline);
-        let found = found.as_ref().map(|(code, index)| (code, &code.instructions[*index]));
+        let found = self.code.at(view.leaf().place, view.timeline);
         if fields.contains(F::INSNLEN) {
-            out.text(" ilen: ").decimal(found.map_or(0, |(_, instruction)| instruction.size));
+            out.text(" ilen: ").decimal(found.map_or(0, |(instruction, _)| instruction.size));
         }
-        if let Some((code, instruction)) = found {
+        if let Some((instruction, bytes)) = found {
             if fields.contains(F::INSN) {
-                encoding(code, instruction, out.text(" "));
+                encoding(bytes, out.text(" "));
             }
             if fields.contains(F::DISASM) {
                 out.text("\t\t").name(&instruction.text);
@@ -87,31 +92,29 @@ impl Worker<'_> {
             let name = self.frames.single(&frame, Look::single(F::SYM | F::SYMOFF), view.timeline);
             out.text("\t").text(name.trim_ascii_start()).text(":\n");
         }
-        let block = self.code.at(frame, view.timeline).zip(self.code.at(view.locate_anywhere(end), view.timeline));
-        let Some(((code, first), (_, last))) = block.filter(|(from, to)| Arc::ptr_eq(&from.0, &to.0) && from.1 <= to.1)
-        else {
+        let Some(code) = self.code.between(frame.place, view.locate_anywhere(end).place, view.timeline) else {
             _ = write!(out, "\t{start:016x}\t... to {end:016x}: the code is not available");
             return None;
         };
-        for (index, instruction) in code.instructions[first..=last].iter().enumerate() {
-            let address = start.wrapping_add(instruction.address.wrapping_sub(code.instructions[first].address));
+        for (index, instruction) in code.instructions.iter().enumerate() {
+            let address = start.wrapping_add(instruction.address.wrapping_sub(code.address));
             out.text(if index == 0 { "\t" } else { "\n\t" }).hex_zeros(address, 16).text("\t");
             if fields.contains(F::BRSTACKDISASM) {
                 out.name(&instruction.text);
             } else {
-                encoding(&code, instruction, out);
+                encoding(code.bytes_of(instruction), out);
             }
             if fields.contains(F::BRSTACKINSNLEN) {
                 out.text("\tilen: ").decimal(instruction.size);
             }
         }
-        Some(last - first + 1)
+        Some(code.instructions.len())
     }
 }
 
-fn encoding(code: &Disassembly, instruction: &Instruction, out: &mut Vec<u8>) {
+fn encoding(bytes: &[u8], out: &mut Vec<u8>) {
     out.text("insn:");
-    code.bytes_of(instruction).iter().for_each(|&byte| _ = out.text(" ").hex_zeros(byte.into(), 2));
+    bytes.iter().for_each(|&byte| _ = out.text(" ").hex_zeros(byte.into(), 2));
 }
 
 fn outcome(branch: &Branch, total_cycles: u64, instructions: Option<usize>, out: &mut Vec<u8>) {

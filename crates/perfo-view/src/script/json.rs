@@ -71,12 +71,12 @@ pub(super) fn function(function: &Function<'_>, fields: F, out: &mut Vec<u8>) {
 }
 
 impl Worker<'_> {
-    pub(super) fn record_as_json(&mut self, start: &Start<'_>, text: &[u8], out: &mut Vec<u8>) {
+    pub(super) fn record_as_json(&self, start: &Start<'_>, text: &[u8], out: &mut Vec<u8>) {
         self.start_object(start, out);
         out.string("record", start.raw.kind.name().unwrap_or_default()).string("text", text).close("}\n");
     }
 
-    fn start_object(&mut self, &Start { fields, id, raw, name }: &Start<'_>, out: &mut Vec<u8>) {
+    fn start_object(&self, &Start { fields, id, raw, name, time }: &Start<'_>, out: &mut Vec<u8>) {
         out.push(b'{');
         if fields.contains(F::COMM) {
             out.string("comm", name);
@@ -94,14 +94,15 @@ impl Worker<'_> {
             out.text("\",");
         }
         if fields.contains(F::TIME) {
-            out.number("time", self.shown_time(id.time));
+            out.number("time", time);
         }
     }
 
     pub(super) fn sample_as_json(&mut self, view: &SampleView<'_, '_>, style: &EventStyle, out: &mut Vec<u8>) {
         let (sample, timeline, fields) = (view.sample, view.timeline, style.fields);
         let name = &timeline.name(view.task.thread.name);
-        self.start_object(&Start { fields, id: sample.id, raw: view.record, name }, out);
+        let start = self.start(fields, sample.id, view.record, name);
+        self.start_object(&start, out);
         if fields.contains(F::EVENT) {
             out.string("event", &style.name);
         }
@@ -166,7 +167,7 @@ impl Worker<'_> {
         }
         if fields.intersects(F::INSN | F::INSNLEN | F::DISASM) {
             let mut text = Vec::new();
-            self.instructions(view, fields - F::BLOCKS, &mut text);
+            self.instructions(view, fields, &mut text);
             out.string("insn", text.trim_ascii());
         }
         if fields.contains(F::SRCCODE)

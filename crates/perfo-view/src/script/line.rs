@@ -4,6 +4,7 @@ use perfo_data::{DataSource, RawRecord, RecordKind, Registers, SampleId, misc};
 use perfo_timeline::{RecordView, SampleView, Timeline};
 use perfo_tracepoint::bpf_output;
 
+use super::counters::GroupReading;
 use super::fields::Fields as F;
 use super::frames::Look;
 use super::{EventStyle, Worker};
@@ -17,12 +18,20 @@ pub(super) struct Start<'a> {
     pub(super) raw: &'a RawRecord<'a>,
     /// The thread's name.
     pub(super) name: &'a str,
+    /// The time as it is shown.
+    pub(super) time: u64,
 }
 
 impl Worker<'_> {
+    /// Call it once for each record, since times may count from the one before.
     #[inline]
-    pub(super) fn start_line(&mut self, start: &Start<'_>, before_stack: bool, out: &mut Vec<u8>) {
-        let (Start { fields, id, raw, name }, settings) = (start, &self.script.settings);
+    pub(super) fn start<'a>(&mut self, fields: F, id: SampleId, raw: &'a RawRecord<'a>, name: &'a str) -> Start<'a> {
+        Start { fields, id, raw, name, time: if fields.contains(F::TIME) { self.shown_time(id.time) } else { 0 } }
+    }
+
+    #[inline]
+    pub(super) fn start_line(&self, start: &Start<'_>, before_stack: bool, out: &mut Vec<u8>) {
+        let (Start { fields, id, raw, name, time }, settings) = (start, &self.script.settings);
         if fields.contains(F::COMM) {
             let (name, width) = match (settings.narrow, before_stack) {
                 (true, _) => (&name[..name.floor_char_boundary(8)], 8_usize),
@@ -53,7 +62,7 @@ impl Worker<'_> {
             out.push(b' ');
         }
         if fields.contains(F::TIME) {
-            out.seconds(self.shown_time(id.time), 5, settings.nanoseconds).text(": ");
+            out.seconds(*time, 5, settings.nanoseconds).text(": ");
         }
     }
 
@@ -68,7 +77,8 @@ impl Worker<'_> {
     pub(super) fn sample_as_text(&mut self, view: &SampleView<'_, '_>, style: &EventStyle, out: &mut Vec<u8>) {
         let (sample, timeline, fields) = (view.sample, view.timeline, style.fields);
         let name = &timeline.name(view.task.thread.name);
-        self.start_line(&Start { fields, id: sample.id, raw: view.record, name }, style.shows_stack, out);
+        let start = self.start(fields, sample.id, view.record, name);
+        self.start_line(&start, style.shows_stack, out);
         if fields.contains(F::PERIOD) {
             out.decimal_right(sample.period, 10).text(" ");
         }
@@ -94,7 +104,7 @@ impl Worker<'_> {
             self.source_code(view.leaf(), view, out);
         }
         if fields.contains(F::METRIC) {
-            self.note_member(view, &Start { fields, id: sample.id, raw: view.record, name });
+            self.note_member(view, &start);
         }
     }
 
@@ -109,7 +119,7 @@ impl Worker<'_> {
             members.for_each(|event| reading.changes[event] = Some(0));
         }
         reading.changes[view.event] = Some(view.sample.period);
-        self.reading = reading;
+        self.reading = GroupReading { last_member: view.event, ..reading };
     }
 
     #[inline]
@@ -134,7 +144,8 @@ impl Worker<'_> {
         let (thread, chosen) = (timeline.task(id.pid, id.tid, view.moment).thread, &self.script.settings.gate.samples);
         let is_chosen = chosen.admits_time_and_cpu(&id) && chosen.admits_thread(&thread, timeline);
         let Some(cookie) = view.deferred_stack(&mut self.stack).filter(|_| is_chosen) else { return };
-        let start = Start { fields: style.fields, id, raw: &view.record, name: &timeline.name(thread.name) };
+        let name = timeline.name(thread.name);
+        let start = self.start(style.fields, id, &view.record, &name);
         self.start_line(&start, style.shows_stack, out);
         out.text("DEFERRED CALLCHAIN [cookie: ").hex(cookie).text("]");
         if style.shows_stack {

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use perfo_binary::SourceText;
 use perfo_timeline::{Frame, Place, SampleView, Timeline};
 
 use super::Worker;
@@ -16,7 +17,7 @@ pub(crate) type Line = (Arc<str>, u32);
 #[derive(Default)]
 pub(crate) struct Sources {
     lines: HashMap<Place, Option<Line>>,
-    files: HashMap<Arc<str>, Vec<Vec<u8>>>,
+    files: HashMap<Arc<str>, SourceText>,
 }
 
 impl Sources {
@@ -27,12 +28,9 @@ impl Sources {
             Some((innermost.file?, innermost.line))
         });
         let line @ (path, number) = line.as_ref()?;
-        let file = self.files.entry(Arc::clone(path)).or_insert_with(|| {
-            let file = perfo_binary::open_regular(Path::new(&**path));
-            let text = file.and_then(|file| perfo_binary::read_source(&file)).unwrap_or_default();
-            text.split_inclusive(|&byte| byte == b'\n').map(<[u8]>::to_vec).collect()
-        });
-        Some((line, file.get((*number as usize).wrapping_sub(1)).map(|text| text.trim_ascii_end())))
+        let read = || SourceText::read(Path::new(&**path)).unwrap_or_default();
+        let file = self.files.entry(Arc::clone(path)).or_insert_with(read);
+        Some((line, file.line(*number).map(|text| text.trim_end().as_bytes())))
     }
 }
 

@@ -117,8 +117,8 @@ impl<'f> Python<'f> {
     fn describe_code(&mut self, view: &SampleView<'_, '_>) {
         let Some((code, sources)) = &mut self.code else { return };
         let out = self.out.call("describe_code");
-        match code.at(view.leaf(), view.timeline) {
-            Some((code, index)) => out.bytes(code.bytes_of(&code.instructions[index])),
+        match code.at(view.leaf().place, view.timeline) {
+            Some((_, bytes)) => out.bytes(bytes),
             None => out.none(),
         };
         match sources.at(view.leaf().place, view.timeline) {

@@ -92,6 +92,18 @@ fn branches_are_shown_as_addresses_names_offsets_and_code() {
 }
 
 #[test]
+fn code_without_a_symbol_is_decoded_too() {
+    let stage = Stage::default();
+    let entry = stage.stack("copy")[0] - 4;
+    stage.save(stage.recording(SampleType::empty()).sample(&[entry]));
+    let named = stage.lines("script -F sym,ip,insn");
+    run(stage.sandbox.command("strip").args(["-R", ".dynsym"]).arg(&stage.library)).success();
+    stage.save(stage.recording(SampleType::empty()).sample(&[entry]));
+    assert!(named[0].contains(" copy insn: "), "{named:?}");
+    assert_eq!(stage.lines("script -F sym,ip,insn"), [named[0].replace("copy", "[unknown]")]);
+}
+
+#[test]
 fn a_name_stays_text_on_a_terminal_and_in_json() {
     let (stage, name) = (Stage::default(), "a\x1b[2J\n\"b");
     stage.save(stage.recording(SampleType::CALLCHAIN).comm(name).at(SECOND).sample(&stage.stack("copy start")));

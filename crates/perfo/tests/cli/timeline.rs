@@ -91,6 +91,7 @@ fn a_metric_sets_the_increases_of_one_sample_against_each_other() {
     recording.events.iter_mut().for_each(|event| event.attr.read_format = ReadFormat::GROUP | ReadFormat::ID);
     let mut recording = stage.begin(recording);
     for [cycles, instructions] in [[100, 250], [300, 350], [400, 350]] {
+        recording.at(cycles * 1_000_000);
         let counts = vec![Count { id: 1, value: cycles, lost: 0 }, Count { id: 2, value: instructions, lost: 0 }];
         recording.sample_with(&stage.stack("copy"), |sample| sample.counts = counts);
     }
@@ -98,6 +99,14 @@ fn a_metric_sets_the_increases_of_one_sample_against_each_other() {
     let lines = stage.lines("script -F metric");
     let per_cycle = lines.iter().filter(|line| line.ends_with("insn_per_cycle")).filter_map(|it| it.split(' ').nth(1));
     assert_eq!(per_cycle.collect::<Vec<_>>(), ["2.50", "0.50", "0.00"], "{lines:?}");
+
+    let lines = stage.lines("script -F time,metric --deltatime");
+    let times = lines.iter().filter(|line| line.ends_with("insn_per_cycle")).filter_map(|it| it.split(':').next());
+    assert!(times.eq(["0.000000", "0.200000", "0.100000"]), "{lines:?}");
+    stage.sandbox.ok("script -F metric --per-event-dump");
+    let dumped = |event| fs::read_to_string(stage.sandbox.path(&format!("perf.data.{event}.dump"))).unwrap();
+    assert_eq!(["cycles", "instructions"].map(|event| dumped(event).matches("insn_per_cycle").count()), [1, 2]);
+    assert!(stage.sandbox.fails("script -F metric --json").contains("only be printed as text"));
 }
 
 #[test]

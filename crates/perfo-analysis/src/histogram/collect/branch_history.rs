@@ -25,6 +25,10 @@ pub struct BranchNote {
 }
 
 impl BranchNote {
+    /// That of a frame that is no end of a branch.
+    pub const NONE: Self =
+        Self { targets: 0, predicted: 0, aborts: 0, sources: 0, cycles: 0, loops: 0, iterations: 0, loop_cycles: 0 };
+
     /// The widths in bits of the fields that one frame can have, when they are packed into a word.
     const WIDTHS: [u32; 8] = [1, 1, 1, 1, 16, 1, 12, 28];
 

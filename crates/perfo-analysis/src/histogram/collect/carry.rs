@@ -18,7 +18,7 @@ impl Collector {
     pub fn finish_after(self, before: &Profile, timeline: &Timeline) -> Profile {
         let (query, dictionary) = (self.shared.query, self.shared.dictionary);
         let mut copier = Copier { before, to: &dictionary, glossary: Glossary::default(), known: Default::default() };
-        let mut cells = Cells::new(query.columns.tallies.len(), 0);
+        let mut cells = Cells::new(query.columns.tallies.len());
         let mut totals: Vec<_> = before.totals().iter().map(faded_filtered_out).collect();
         let (mut fade, mut stack) = (Fade::default(), Vec::new());
         for cell in before.cells() {
@@ -31,7 +31,8 @@ impl Collector {
                 let call = if query.call_graph.is_some() { copier.copy(Kind::Call, call) } else { call };
                 *word = Step { spot, call }.pack();
             }
-            let sums = cells.sums(copier.copy(Kind::Context, cell.context), copier.copy(Kind::Spot, cell.spot), &stack);
+            let sums =
+                cells.sums(copier.copy(Kind::Context, cell.context), copier.copy(Kind::Spot, cell.spot), &stack, false);
             sums.iter_mut().zip(cell.sums).for_each(|(sum, old)| *sum = sum.saturating_add(scale(*old)));
             totals[before.events[cell.context as usize]].samples_kept += scale(cell.sums[Columns::SAMPLES]);
         }

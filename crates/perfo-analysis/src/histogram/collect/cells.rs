@@ -49,9 +49,8 @@ pub(in crate::histogram) struct Cells {
 }
 
 impl Cells {
-    /// Room for `words` costs nothing until it is used, and spares the copies that growing makes.
-    pub(super) fn new(tallies: usize, words: usize) -> Self {
-        Self { tallies, words: Vec::with_capacity(words), ..Self::default() }
+    pub(super) fn new(tallies: usize) -> Self {
+        Self { tallies, ..Self::default() }
     }
 
     pub(in crate::histogram) fn len(&self) -> usize {
@@ -59,11 +58,17 @@ impl Cells {
     }
 
     /// The sums of a cell, which start at zero.
+    ///
+    /// A stack that `is_novel` has a step that none had before. Such a stack seldom comes again, so its cell is not
+    /// indexed, and gets a twin if it does.
     #[inline]
-    pub(super) fn sums(&mut self, context: u32, spot: u32, stack: &[u64]) -> &mut [u64] {
+    pub(super) fn sums(&mut self, context: u32, spot: u32, stack: &[u64], is_novel: bool) -> &mut [u64] {
         let head = u64::from(context) << 32 | u64::from(spot);
-        let start =
-            if stack.is_empty() { self.find_without_stack(head, context, spot) } else { self.find(head, stack) };
+        let start = match stack {
+            [] => self.find_without_stack(head, context, spot),
+            _ if is_novel => self.words.len(),
+            _ => self.find(head, stack),
+        };
         if start == self.words.len() {
             self.count += 1;
             self.words.push(stack.len() as u64);

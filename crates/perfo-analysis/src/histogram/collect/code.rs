@@ -6,6 +6,7 @@ use foldhash::HashMap;
 use perfo_binary::{SourceFrame, Symbol};
 use perfo_data::CpuMode;
 use perfo_timeline::{Frame, Memo, ModuleId, Scope, Timeline};
+use regex_lite::Regex;
 
 use super::Shared;
 use super::cells::Step;
@@ -27,13 +28,18 @@ pub(super) struct Leaf {
 pub(super) struct Site {
     /// Its own packed step.
     pub(super) step: u64,
-    /// Where the steps of the functions inlined there start and end in [`Resolved::inlined`].
-    inlined: (u32, u32),
-    /// The number of its name, if it `is_parent`.
-    pub(super) name: u32,
-    pub(super) is_parent: bool,
-    pub(super) has_symbol: bool,
-    pub(super) hides_callees: bool,
+    /// Where the steps of the functions inlined there start in [`Resolved::inlined`], and how many they are.
+    first_inlined: u32,
+    inlined: u16,
+    /// None if it has no symbol.
+    pub(super) matches: Option<Matches>,
+}
+
+/// Which of the query's patterns a function's name matches.
+#[derive(Clone, Copy)]
+pub(super) struct Matches {
+    pub(super) parent: bool,
+    pub(super) ignore_callees: bool,
 }
 
 /// One of the functions at an address: the symbol, or one that is inlined there.
@@ -44,6 +50,8 @@ struct Code<'a> {
     unnamed: u64,
     symbol: Option<&'a Symbol<'a>>,
     function: Option<FunctionId>,
+    /// It stands for its whole function, which so will not come up again.
+    is_whole_function: bool,
     /// The source positions from this function outward. Empty if unknown or not wanted.
     source: &'a [SourceFrame],
 }
@@ -66,17 +74,17 @@ struct Functions(HashMap<(ModuleId, u32), FunctionId>);
 impl Functions {
     fn code<'a>(
         &mut self,
-        frame: &'a Frame,
+        (frame, scope): (&'a Frame, &Scope),
         symbol: Option<&'a Symbol<'a>>,
         source: &'a [SourceFrame],
         shared: &Shared,
     ) -> Code<'a> {
-        let module = frame.place.module;
+        let (module, is_whole_function) = (frame.place.module, matches!(scope, Scope::Function { .. }));
         let function = symbol.map(|symbol| {
-            let known = self.0.entry((module, symbol.index));
-            *known.or_insert_with(|| shared.function(symbol.name().into(), module, symbol.start, false))
+            let find = || shared.function(symbol.name().into(), module, symbol.start, false);
+            if is_whole_function { find() } else { *self.0.entry((module, symbol.index)).or_insert_with(find) }
         });
-        Code { frame, unnamed: frame.place.offset, symbol, function, source }
+        Code { frame, unnamed: frame.place.offset, symbol, function, is_whole_function, source }
     }
 }
 
@@ -88,16 +96,16 @@ impl Resolved {
 
     fn find_leaf(&mut self, frame: &Frame, shared: &Shared, timeline: &Timeline) -> Leaf {
         let (query, module) = (&shared.query, timeline.module(frame.place.module));
-        let symbol = shared.needs_symbols.then(|| module.symbol(frame.place)).flatten();
+        let (symbol, around) = if shared.needs_symbols { module.symbol_around(frame.place) } else { (None, 0..0) };
         let scope = match &symbol {
             _ if shared.keys_need_offsets || !query.places.symbols.is_empty() => Scope::Place,
-            Some(symbol) => Scope::Function(symbol.index),
+            Some(symbol) => Scope::Function { index: symbol.index, around },
             None if shared.needs_symbols => Scope::Place,
-            None => Scope::Function(0),
+            None => Scope::MODULE,
         };
-        self.leaves.kept(frame, scope, || {
+        self.leaves.kept(frame, scope.clone(), || {
             let source = if shared.keys_need_source { module.source_frames(frame.place) } else { Vec::new() };
-            let code = self.functions.code(frame, symbol.as_ref(), &source, shared);
+            let code = self.functions.code((frame, &scope), symbol.as_ref(), &source, shared);
             let has_text = |text: &String| symbol.as_ref().is_some_and(|symbol| symbol.name().contains(text));
             Leaf {
                 spot: shared.spot(&code, timeline, &mut self.glossary),
@@ -116,21 +124,23 @@ impl Resolved {
     fn find_site(&mut self, frame: &Frame, shared: &Shared, timeline: &Timeline) -> Site {
         let (query, place) = (&shared.query, frame.place);
         let module = timeline.module(place.module);
-        let symbol = module.symbol(place);
+        let (symbol, around) = module.symbol_around(place);
         let calls_need_source = query.call_graph.is_some_and(|graph| graph.key != CallKey::Function);
         let may_be_inlined = || query.inline && module.has_debug_information();
         let scope = match &symbol {
             // Frames without a symbol are shown by their address, which differs from process to process.
             None => Scope::Address,
             Some(_) if calls_need_source || shared.keys_need_offsets || may_be_inlined() => Scope::Place,
-            Some(symbol) => Scope::Function(symbol.index),
+            Some(symbol) => Scope::Function { index: symbol.index, around },
         };
-        self.sites.kept(frame, scope, || {
+        self.sites.kept(frame, scope.clone(), || {
             let needs_source = calls_need_source || (query.children && shared.keys_need_source);
             let source = if needs_source { module.source_frames(place) } else { Vec::new() };
-            let mut code =
-                Code { unnamed: frame.address, ..self.functions.code(frame, symbol.as_ref(), &source, shared) };
-            let start = self.inlined.len() as u32;
+            let mut code = Code {
+                unnamed: frame.address,
+                ..self.functions.code((frame, &scope), symbol.as_ref(), &source, shared)
+            };
+            let first_inlined = self.inlined.len();
             if let Some(host) = symbol.as_ref().filter(|_| query.inline) {
                 for name in module.inlined(place) {
                     let function = Some(shared.function(name, place.module, host.start, true));
@@ -138,17 +148,15 @@ impl Resolved {
                     code.source = code.source.get(1..).unwrap_or_default();
                 }
             }
-            let matching = |pattern: &Option<regex_lite::Regex>| {
-                pattern.as_ref().and_then(|pattern| Some(symbol.as_ref()?.name()).filter(|name| pattern.is_match(name)))
+            let matches = |symbol: &Symbol<'_>| {
+                let is_match = |pattern: &Option<Regex>| pattern.as_ref().is_some_and(|it| it.is_match(symbol.name()));
+                Matches { parent: is_match(&query.parent), ignore_callees: is_match(&query.ignore_callees) }
             };
-            let parent = matching(&query.parent).map(|name| shared.dictionary.text(name));
             Site {
                 step: shared.step(&code, timeline, &mut self.glossary),
-                inlined: (start, self.inlined.len() as u32),
-                name: parent.unwrap_or(0),
-                is_parent: parent.is_some(),
-                has_symbol: symbol.is_some(),
-                hides_callees: matching(&query.ignore_callees).is_some(),
+                first_inlined: first_inlined as u32,
+                inlined: (self.inlined.len() - first_inlined).try_into().unwrap_or(u16::MAX),
+                matches: symbol.as_ref().map(matches),
             }
         })
     }
@@ -156,7 +164,7 @@ impl Resolved {
     /// The packed steps of the functions that are inlined at `site`, innermost first.
     #[inline]
     pub(super) fn inlined(&self, site: &Site) -> &[u64] {
-        &self.inlined[site.inlined.0 as usize..site.inlined.1 as usize]
+        &self.inlined[site.first_inlined as usize..][..site.inlined.into()]
     }
 
     /// The value of source number `key`, which is about a data address or one end of a branch.
@@ -172,16 +180,16 @@ impl Resolved {
             self.facets.resize_with(key + 1, Memo::default);
         }
         let scope = match (subject, facet) {
-            (_, Facet::Module) => Scope::Function(0),
+            (_, Facet::Module) => Scope::MODULE,
             (Subject::Instruction | Subject::Data, _) => Scope::Address,
             _ => Scope::Place,
         };
         self.facets[key].recent(frame).unwrap_or_else(|| {
-            self.facets[key].kept(frame, scope, || {
+            self.facets[key].kept(frame, scope.clone(), || {
                 let module = timeline.module(frame.place.module);
                 let symbol = (facet != Facet::Module).then(|| module.symbol(frame.place)).flatten();
                 let source = if facet == Facet::SourceLine { module.source_frames(frame.place) } else { Vec::new() };
-                let code = self.functions.code(frame, symbol.as_ref(), &source, shared);
+                let code = self.functions.code((frame, &scope), symbol.as_ref(), &source, shared);
                 let unnamed = if scope == Scope::Address { frame.address } else { code.unnamed };
                 shared.facet(&Code { unnamed, ..code }, facet, timeline)
             })
@@ -198,7 +206,13 @@ impl Shared {
     fn spot(&self, code: &Code<'_>, timeline: &Timeline, glossary: &mut Glossary) -> u32 {
         let values: Values = self.code_facets.iter().map(|&facet| self.facet(code, facet, timeline)).collect();
         // The callers remember their answers, so an address seldom comes up again.
-        if values.iter().any(|value| matches!(value, Value::Address(..))) {
+        let is_new = |(value, facet): (&Value, &Facet)| match value {
+            Value::Function(..) => code.is_whole_function,
+            Value::Address(..) | Value::Within(..) => true,
+            // An offset stands in for the line.
+            _ => *facet == Facet::SourceLine && code.source.is_empty() && code.frame.place.module != ModuleId::UNKNOWN,
+        };
+        if values.iter().zip(&self.code_facets).any(is_new) {
             glossary.new_spot(&values)
         } else {
             glossary.spot(values)
@@ -222,11 +236,9 @@ impl Shared {
                     CallKey::SourceLine => Some(self.source_line(code).unwrap_or_else(|| UNKNOWN_LINE.to_owned())),
                 };
                 let line = line.map(|line| self.dictionary.text(&line));
-                glossary.call(CallIdentity::Named {
-                    function,
-                    line,
-                    offset: if key == CallKey::Address { offset } else { 0 },
-                })
+                let offset = if key == CallKey::Address { offset } else { 0 };
+                let call = CallIdentity::Named { function, line, offset };
+                if code.is_whole_function { glossary.new_call(call) } else { glossary.call(call) }
             }
         }
     }

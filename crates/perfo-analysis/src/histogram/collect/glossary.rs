@@ -17,6 +17,11 @@ pub(in crate::histogram) struct Glossary {
 }
 
 impl Glossary {
+    /// How many spots and calls it has numbered.
+    pub(super) fn len(&self) -> usize {
+        self.spots as usize + self.calls.len()
+    }
+
     /// The number of a spot that may have come up before.
     pub(super) fn spot(&mut self, values: Values) -> u32 {
         self.known_spots.get(&values).copied().unwrap_or_else(|| {

@@ -19,9 +19,6 @@ use super::columns::keys::{Facet, Source};
 use super::profile::Dictionary;
 use super::{Profile, Query, Value};
 
-/// The words that are set aside for the cells of all threads.
-const FIRST_ROOM: usize = 4 << 20;
-
 /// What all threads of a fold have in common.
 pub(super) struct Shared {
     query: Query,
@@ -85,8 +82,7 @@ impl Collector {
             dictionary,
             query,
         };
-        let room = FIRST_ROOM / session.threads();
-        let workers = (0..session.threads()).map(|_| Worker::new(&shared.query, header.events.len(), room)).collect();
+        let workers = (0..session.threads()).map(|_| Worker::new(&shared.query, header.events.len())).collect();
         Self { shared, workers }
     }
 

@@ -21,7 +21,7 @@ pub(super) struct Worker {
     pub(super) stitcher: Option<Stitcher>,
     resolved: Resolved,
     contexts: HashMap<Values, u32>,
-    texts: HashMap<Box<[u8]>, Value>,
+    texts: Texts,
     /// The latest context and its number: the next sample's is usually the same.
     latest: (Values, u32),
     // Buffers for the sample in hand.
@@ -30,9 +30,23 @@ pub(super) struct Worker {
     sites: Vec<Site>,
     notes: Vec<u64>,
     stack: Vec<u64>,
+    is_stack_novel: bool,
     text: String,
     trace: Vec<u8>,
     trace_texts: TraceTexts,
+}
+
+/// The texts that this thread has numbered, so that it seldom takes the dictionary's lock.
+#[derive(Default)]
+struct Texts(HashMap<Box<[u8]>, Value>);
+
+impl Texts {
+    fn value(&mut self, text: &[u8], shared: &Shared) -> Value {
+        self.0.get(text).copied().unwrap_or_else(|| {
+            let value = Value::Text(shared.dictionary.text(&String::from_utf8_lossy(text)));
+            *self.0.entry(text.into()).or_insert(value)
+        })
+    }
 }
 
 /// What a stack adds to an observation.
@@ -45,22 +59,23 @@ struct Findings {
 }
 
 impl Worker {
-    pub(super) fn new(query: &Query, events: usize, room: usize) -> Self {
+    pub(super) fn new(query: &Query, events: usize) -> Self {
         let tallies = query.columns.tallies.len();
         Self {
-            cells: Cells::new(tallies, room),
+            cells: Cells::new(tallies),
             totals: vec![Totals::new(tallies); events],
             hits: Hits::default(),
             stitcher: None,
             resolved: Resolved::default(),
             contexts: HashMap::default(),
-            texts: HashMap::default(),
+            texts: Texts::default(),
             latest: Default::default(),
             context: Values::new(),
             frames: Vec::new(),
             sites: Vec::new(),
             notes: Vec::new(),
             stack: Vec::new(),
+            is_stack_novel: false,
             text: String::new(),
             trace: Vec::new(),
             trace_texts: TraceTexts::default(),
@@ -122,7 +137,7 @@ impl Worker {
         let sums = match spot {
             Some(spot) => {
                 let context = self.context(seen, shared);
-                self.cells.sums(context, spot, &self.stack)
+                self.cells.sums(context, spot, &self.stack, std::mem::take(&mut self.is_stack_novel))
             }
             None => &mut self.totals[seen.view.event].filtered_out[..],
         };
@@ -199,11 +214,7 @@ impl Worker {
                 &self.trace
             }
         };
-        self.texts.get(text).copied().unwrap_or_else(|| {
-            let value = Value::Text(shared.dictionary.text(&String::from_utf8_lossy(text)));
-            self.texts.insert(text.into(), value);
-            value
-        })
+        self.texts.value(text, shared)
     }
 
     /// Fills `self.stack` with the sample's steps.
@@ -226,20 +237,24 @@ impl Worker {
         }
 
         self.sites.clear();
+        let known = self.resolved.glossary.len();
         self.sites.extend(self.frames.iter().map(|frame| self.resolved.site(frame, shared, view.timeline)));
-        let innermost =
-            query.ignore_callees.as_ref().and_then(|_| self.sites.iter().rposition(|site| site.hides_callees));
+        self.is_stack_novel = self.resolved.glossary.len() > known;
+        let hides_callees = |site: &Site| site.matches.is_some_and(|matches| matches.ignore_callees);
+        let innermost = query.ignore_callees.as_ref().and_then(|_| self.sites.iter().rposition(hides_callees));
         findings.stand_in = innermost.map(|index| self.frames[index]);
         let first = innermost.unwrap_or(0);
         if query.parent.is_some() {
-            let mut parents = self.sites[first..].iter().filter(|site| site.is_parent);
+            let is_parent = |&index: &usize| self.sites[index].matches.is_some_and(|matches| matches.parent);
+            let mut parents = (first..self.sites.len()).filter(is_parent);
             let parent = if query.order == Order::Callee { parents.next() } else { parents.next_back() };
-            findings.parent = parent.map(|site| Value::Text(site.name));
+            let symbol = parent.and_then(|index| view.timeline.symbol(self.frames[index].place));
+            findings.parent = symbol.map(|symbol| self.texts.value(symbol.name().as_bytes(), shared));
         }
 
         if query.children || query.call_graph.is_some() {
             for (index, site) in self.sites.iter().enumerate().skip(first) {
-                if query.hide_unresolved && !site.has_symbol {
+                if query.hide_unresolved && site.matches.is_none() {
                     continue;
                 }
                 for &step in self.resolved.inlined(site).iter().chain([&site.step]) {

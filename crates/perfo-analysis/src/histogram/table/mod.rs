@@ -11,6 +11,7 @@ use super::collect::cells::{Cell, Step};
 use super::columns::metrics::Form;
 use super::profile::add;
 use super::{CallId, Columns, Figure, Label, Profile, Value};
+use crate::call_tree::Weight;
 
 /// Which rows to draw from a profile, and how.
 #[derive(Clone, Debug, Default)]
@@ -37,9 +38,7 @@ pub struct Row {
 #[derive(Clone, Copy, Debug)]
 pub struct Path<'p> {
     /// What its samples weigh.
-    pub period: u64,
-    /// How many there are.
-    pub samples: u64,
+    pub weight: Weight,
     words: &'p [u64],
     has_notes: bool,
     outermost_first: bool,
@@ -198,6 +197,15 @@ impl<'p> Table<'p> {
         self.profile.labels[key].label(self.label_index(row, key))
     }
 
+    /// Each label that some row shows for a key, once.
+    pub fn labels(&self, key: usize) -> impl Iterator<Item = &'p Label> {
+        let labels = &self.profile.labels[key];
+        let mut is_shown = vec![false; labels.len()];
+        let rows = self.rows.iter().filter(|row| self.keys_at(row.depth as usize).contains(&key));
+        rows.for_each(|&row| is_shown[self.label_index(row, key) as usize] = true);
+        (0..).zip(is_shown).filter(|&(_, is_shown)| is_shown).map(|(index, _)| labels.label(index))
+    }
+
     /// The value behind that label.
     pub fn value(&self, row: Row, key: usize) -> Value {
         self.profile.labels[key].value(self.label_index(row, key))
@@ -250,8 +258,7 @@ impl<'p> Table<'p> {
                 Some(at) => &cell.stack[at..],
             };
             Path {
-                period: cell.sums[Columns::PERIOD],
-                samples: cell.sums[Columns::SAMPLES],
+                weight: Weight { period: cell.sums[Columns::PERIOD], samples: cell.sums[Columns::SAMPLES] },
                 words,
                 has_notes,
                 outermost_first,

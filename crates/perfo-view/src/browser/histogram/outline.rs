@@ -82,9 +82,10 @@ impl Outline {
         let (table, tree) = (rows.table, graph.tree_in(rows.table, row, order));
         let percent = |weight: Weight, whole: u64| 100.0 * weight.period as f64 / whole.max(1) as f64;
         let (row_id, mut branches) = (Id::of_row(rows, row).and(order == Order::Caller), Vec::new());
+        let owned = |(call, note): (CallId, &BranchNote)| (call, *note);
         if let GraphShape::Flat | GraphShape::Folded = graph.shape {
             for (weight, nodes) in graph.stacks(table, &tree) {
-                let calls: Vec<_> = nodes.iter().flat_map(|node| tree.calls(node)).copied().collect();
+                let calls: Vec<_> = nodes.iter().flat_map(|node| tree.calls(node)).map(owned).collect();
                 let id = calls.iter().fold(row_id, |id, (call, _)| id.and_call(table.profile(), *call));
                 let (percent, folds) =
                     (percent(weight, rows.totals[0]), graph.shape == GraphShape::Flat && calls.len() > 1);
@@ -93,7 +94,7 @@ impl Outline {
         } else {
             let mut ids = vec![row_id];
             for (index, node @ &Node { depth, total: weight, .. }) in tree.nodes().iter().enumerate() {
-                let calls = tree.calls(node).to_vec();
+                let calls = tree.calls(node).map(owned).collect::<Vec<_>>();
                 ids.truncate(depth + 1);
                 let id = calls.first().map_or(ids[depth], |(call, _)| ids[depth].and_call(table.profile(), *call));
                 ids.push(id);

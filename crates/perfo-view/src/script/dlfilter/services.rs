@@ -137,8 +137,7 @@ unsafe extern "C" fn resolve_address(context: *mut c_void, address: u64, out: *m
 
 unsafe extern "C" fn insn(context: *mut c_void, length: *mut u32) -> *const u8 {
     let find = |call: &mut Call<'_>, view: &SampleView<'_, '_>| {
-        let (code, index) = call.code.at(view.leaf(), view.timeline)?;
-        let bytes = code.bytes_of(&code.instructions[index]);
+        let (_, bytes) = call.code.at(view.leaf().place, view.timeline)?;
         Some((call.loans.bytes(bytes), bytes.len() as u32))
     };
     // SAFETY: the filter hands back its context, and a place for the length.

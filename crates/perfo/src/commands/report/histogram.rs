@@ -60,7 +60,7 @@ pub(crate) struct HistogramArgs {
     pub(crate) show_total_period: bool,
 
     /// Add columns with the shares of kernel and user space
-    #[arg(long)]
+    #[arg(long, alias = "showcpuutilization")]
     pub(crate) show_cpu_utilization: bool,
 
     /// Nest rows, one level for each sort key

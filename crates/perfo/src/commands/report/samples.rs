@@ -6,7 +6,7 @@ use anyhow::Result;
 use perfo_analysis::histogram::Function;
 use perfo_binary::Search;
 use perfo_data::SampleId;
-use perfo_timeline::{Item, Options, SampleFilter, Session, TimeRanges};
+use perfo_timeline::{Item, Options, SampleFilter, Session};
 use perfo_view::browser::kit::Screen;
 use perfo_view::script::{Gate, Script, Settings};
 use perfo_view::text::Append;
@@ -67,8 +67,8 @@ impl Sampler {
     }
 
     fn around(&self, time: u64) -> Result<Vec<String>> {
-        let range = [time.saturating_sub(self.context), time.saturating_add(self.context)].map(seconds).join(",");
-        let samples = SampleFilter { times: Some(TimeRanges::parse(&range, None)?), ..SampleFilter::default() };
+        let range = time.saturating_sub(self.context)..=time.saturating_add(self.context);
+        let samples = SampleFilter { times: Some(range.into()), ..SampleFilter::default() };
         let mut settings =
             Settings { gate: Gate { samples, ..Gate::default() }, nanoseconds: true, ..Settings::default() };
         settings.fields.apply("comm,tid,time,ip,sym,symoff")?;

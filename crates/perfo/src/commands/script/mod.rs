@@ -13,6 +13,8 @@ use std::process::ExitCode;
 use anyhow::Context as _;
 use clap::ArgAction;
 use filters::FilterArgs;
+use perfo_data::{Event, Header};
+use perfo_events::{Catalog, EventSpec, Plan, PlanOptions, PlannedMetric};
 use perfo_timeline::{Item, Options, Stitcher};
 use perfo_view::describe::Dump;
 use perfo_view::script::{FieldChoice, FieldError, Filter, Gate, Script, Settings, TimeOrigin};
@@ -261,6 +263,7 @@ impl Args {
         let can_stitch = || Stitcher::new(input.session.header()).is_some();
         anyhow::ensure!(!self.stitch_lbr || can_stitch(), "--stitch-lbr needs a recording made with --call-graph lbr");
         Ok(Settings {
+            metrics: if fields.has_metric() { metrics(input.session.header()) } else { Vec::new() },
             fields,
             gate: self.gate(input)?,
             records: self.records.kinds(),
@@ -284,6 +287,18 @@ impl Args {
             dump: self.dump_raw_trace.then(|| Dump::new(&input.name, input.session.header())),
         })
     }
+}
+
+/// The metrics that `stat` would derive from the recording's events.
+fn metrics(header: &Header) -> Vec<PlannedMetric> {
+    let spec = |(origin, event): (usize, &Event)| EventSpec {
+        name: event.name.clone(),
+        attr: event.attr.clone(),
+        origin,
+        ..EventSpec::default()
+    };
+    let mut specs: Vec<_> = header.events.iter().enumerate().map(spec).collect();
+    Plan::for_recorded(&Catalog::new(), specs.iter_mut(), PlanOptions::default()).metrics
 }
 
 fn write(

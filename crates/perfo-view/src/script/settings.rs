@@ -1,0 +1,60 @@
+//! What `script` is asked to print.
+
+use perfo_data::RecordKind;
+use perfo_events::PlannedMetric;
+
+use super::{FieldChoice, Gate};
+use crate::describe::Dump;
+
+/// What times count from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum TimeOrigin {
+    /// The start of the recording's clock.
+    #[default]
+    Clock,
+    /// The first line.
+    FirstLine,
+    /// The line before.
+    PreviousLine,
+}
+
+/// The options of `script`.
+#[derive(Default)]
+pub struct Settings {
+    /// The fields.
+    pub fields: FieldChoice,
+    /// What the `metric` field derives from the counters that a sample reads.
+    pub metrics: Vec<PlannedMetric>,
+    /// The samples.
+    pub gate: Gate,
+    /// The kinds of other record that get a line.
+    pub records: Vec<RecordKind>,
+    /// Show call stacks.
+    pub stacks: bool,
+    /// Show inlined functions in them.
+    pub inline: bool,
+    /// The most frames of a stack.
+    pub max_stack: Option<usize>,
+    /// Functions whose callers are left out.
+    pub stop_at: Vec<String>,
+    /// The most blocks of code to show for a branch stack.
+    pub max_blocks: Option<usize>,
+    /// Show the folders of source files.
+    pub full_source_path: bool,
+    /// Show the kernel's image in place of `[kernel.kallsyms]`.
+    pub kernel_path: bool,
+    /// Show times to the nanosecond.
+    pub nanoseconds: bool,
+    /// What times count from.
+    pub origin: TimeOrigin,
+    /// Use the narrow columns of ftrace's latency format.
+    pub narrow: bool,
+    /// Write a JSON object for each line.
+    pub json: bool,
+    /// Restore the callers that a full ring of branch records has lost, from earlier samples.
+    pub stitch: bool,
+    /// Show deferred user frames where they were recorded, and not with their samples.
+    pub deferred_apart: bool,
+    /// Spell out each record before its line.
+    pub dump: Option<Dump>,
+}
