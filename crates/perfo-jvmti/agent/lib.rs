@@ -1,6 +1,7 @@
 //! A JVMTI agent that writes each piece of code that the JVM generates to a jitdump, with its source lines and
 //! inlined methods. It depends on the standard library alone, so that one call of rustc builds it.
 
+pub mod descriptor;
 mod dump;
 mod ffi;
 mod names;

@@ -1,22 +1,12 @@
 //! The JVM's signatures, as Java source spells them.
 
+use crate::descriptor::parameter_types;
+
 /// `com.example.Shop.find(int, String[])`, from `Lcom/example/Shop;`, `find` and `(I[Ljava/lang/String;)V`.
 pub(crate) fn method(class: &str, name: &str, descriptor: &str) -> String {
-    let mut rest = descriptor.trim_start_matches('(').split(')').next().unwrap_or_default();
-    let mut parameters = Vec::new();
-    while !rest.is_empty() {
-        let element = rest.trim_start_matches('[');
-        let brackets = "[]".repeat(rest.len() - element.len());
-        let (kind, after) = element.split_at_checked(1).unwrap_or_default();
-        let (kind, after) = match kind {
-            "L" => after
-                .split_once(';')
-                .map_or((after, ""), |(path, after)| (path.rsplit('/').next().unwrap_or(path), after)),
-            letter => (primitive(letter), after),
-        };
-        parameters.push(format!("{kind}{brackets}"));
-        rest = after;
-    }
+    let descriptors = descriptor.trim_start_matches('(').split(')').next().unwrap_or_default();
+    let types = parameter_types(descriptors).unwrap_or_default();
+    let parameters: Vec<_> = types.iter().filter_map(|path| path.rsplit('/').next()).collect();
     format!("{}.{name}({})", class_path(class).replace('/', "."), parameters.join(", "))
 }
 
@@ -30,20 +20,6 @@ pub(crate) fn source_path(class: &str, file: &str) -> String {
 
 fn class_path(signature: &str) -> &str {
     signature.strip_prefix('L').unwrap_or(signature).trim_end_matches(';')
-}
-
-fn primitive(letter: &str) -> &str {
-    match letter {
-        "B" => "byte",
-        "C" => "char",
-        "D" => "double",
-        "F" => "float",
-        "I" => "int",
-        "J" => "long",
-        "S" => "short",
-        "Z" => "boolean",
-        other => other,
-    }
 }
 
 #[cfg(test)]
