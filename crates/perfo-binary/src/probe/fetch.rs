@@ -91,7 +91,6 @@ impl<'p, 'a> Scope<'p, 'a> {
         let variable = variable.ok_or_else(|| format!("there is no variable '{name}' at this place; -V lists them"))?;
         let mut fetch = self.start(variable.location.as_ref())?;
         let (mut type_die, mut bits) = (variable.type_die.ok_or("it has no type")?, None);
-        let user = if argument.in_user_memory { "u" } else { "" };
         // Only what pointers lead to can be in the program's memory: the variable itself is the kernel's.
         let mut space = "";
 
@@ -101,7 +100,7 @@ impl<'p, 'a> Scope<'p, 'a> {
             let mut shape = program.shape(type_die);
             if let Shape::Pointer(Some(target)) = shape {
                 fetch = Fetch::At(self.value(fetch, space)?, 0);
-                space = user;
+                space = if argument.in_user_memory { "u" } else { "" };
                 shape = if mark == "[" { Shape::Array(target) } else { program.shape(target) };
             }
             let distance;
@@ -117,6 +116,13 @@ impl<'p, 'a> Scope<'p, 'a> {
             fetch = self.advance(fetch, distance)?;
         }
 
+        self.typed(fetch, space, Member { type_die, offset: 0, bits }, argument)
+    }
+
+    /// `FETCH:TYPE` for the `member` that `fetch` has reached in the address `space`.
+    fn typed(&self, fetch: Fetch, space: &str, member: Member, argument: &Argument) -> Why<String> {
+        let (program, Member { type_die, bits, .. }) = (self.program, member);
+        let user = if argument.in_user_memory { "u" } else { "" };
         let cast = argument.cast.as_deref();
         if let Some(cast @ ("string" | "ustring")) = cast {
             let is_character = |die| matches!(program.shape(die), Shape::Integer { size: 1, .. });

@@ -66,43 +66,58 @@ pub(super) fn spots(
             }
             spots
         }
-        (Some(entries), _) => {
-            let (program, mut spots) = (needed()?, Vec::new());
-            for function in entries.into_iter().filter_map(|spot| spot.function) {
-                let Some((file, first)) = program.definition(&function) else { continue };
-                let mut rows = program.rows_of(&function);
-                rows.retain(|row| row.file == file && row.line >= first);
-                let spot = |address| {
-                    Some(Spot {
-                        offset: binary.offset_of(address)?,
-                        name: function.name.clone(),
-                        function: Some(function.clone()),
-                    })
-                };
-                spots.extend(starts(&rows, position, first, options)?.into_iter().filter_map(spot));
-            }
-            spots
-        }
-        (None, _) => {
-            let program = needed()?;
-            let rows = program.rows_of_file(&source_path(file.as_deref().unwrap_or_default()));
-            let spot = |address| {
-                let row = rows.iter().find(|row| row.address == address)?;
-                // A line's first instruction may also be the first of a call that is inlined there.
-                let owns_line = |function: &Function| {
-                    program.definition(function).is_some_and(|(file, first)| file == row.file && first <= row.line)
-                };
-                let functions = program.functions_at(address).into_iter().filter(owns_line);
-                let function = functions.max_by_key(|function| program.definition(function).map(|(_, first)| first));
-                let name = function.as_ref().map(|function| function.name.clone()).unwrap_or_default();
-                Some(Spot { offset: binary.offset_of(address)?, name, function })
-            };
-            starts(&rows, position, 0, options)?.into_iter().filter_map(spot).collect()
-        }
+        (Some(entries), _) => lines_in_functions(binary, needed()?, entries, position, options)?,
+        (None, _) => lines_in_file(binary, needed()?, file.as_deref().unwrap_or_default(), position, options)?,
     };
     spots.sort_by_key(|spot| spot.offset);
     spots.dedup_by_key(|spot| spot.offset);
     Some(spots).filter(|spots| !spots.is_empty()).ok_or_else(|| Error::NoCode(point.to_string()))
+}
+
+/// The beginnings of the lines that `position` chooses in each of the functions at `entries`.
+fn lines_in_functions(
+    binary: &Binary,
+    program: &Program<'_>,
+    entries: Vec<Spot>,
+    position: &Position,
+    options: &Options,
+) -> Result<Vec<Spot>> {
+    let mut spots = Vec::new();
+    for function in entries.into_iter().filter_map(|spot| spot.function) {
+        let Some((file, first)) = program.definition(&function) else { continue };
+        let mut rows = program.rows_of(&function);
+        rows.retain(|row| row.file == file && row.line >= first);
+        let offsets = starts(&rows, position, first, options)?.into_iter().filter_map(|at| binary.offset_of(at));
+        spots.extend(offsets.map(|offset| Spot {
+            offset,
+            name: function.name.clone(),
+            function: Some(function.clone()),
+        }));
+    }
+    Ok(spots)
+}
+
+/// The beginnings of the lines that `position` chooses in `file`.
+fn lines_in_file(
+    binary: &Binary,
+    program: &Program<'_>,
+    file: &str,
+    position: &Position,
+    options: &Options,
+) -> Result<Vec<Spot>> {
+    let rows = program.rows_of_file(&source_path(file));
+    let spot = |address| {
+        let row = rows.iter().find(|row| row.address == address)?;
+        // A line's first instruction may also be the first of a call that is inlined there.
+        let owns_line = |function: &Function| {
+            program.definition(function).is_some_and(|(file, first)| file == row.file && first <= row.line)
+        };
+        let functions = program.functions_at(address).into_iter().filter(owns_line);
+        let function = functions.max_by_key(|function| program.definition(function).map(|(_, first)| first));
+        let name = function.as_ref().map(|function| function.name.clone()).unwrap_or_default();
+        Some(Spot { offset: binary.offset_of(address)?, name, function })
+    };
+    Ok(starts(&rows, position, 0, options)?.into_iter().filter_map(spot).collect())
 }
 
 /// The entries of the functions called `name`, by DWARF and by the symbol table.
@@ -184,9 +199,10 @@ fn starts(rows: &[Row], position: &Position, base: u32, options: &Options) -> Re
             if let Position::Pattern(_) = position { read_source(&in_file[0].file, options)? } else { String::new() };
         let source: Vec<_> = source.lines().collect();
         let is_chosen = |line: u32| match position {
-            Position::Pattern(pattern) => {
-                source.get(line as usize - 1).is_some_and(|text| matches(pattern, &text.replace([' ', '\t'], "")))
-            }
+            Position::Pattern(pattern) => (line as usize)
+                .checked_sub(1)
+                .and_then(|index| source.get(index))
+                .is_some_and(|text| matches(pattern, &text.replace([' ', '\t'], ""))),
             _ => line.checked_sub(base).is_some_and(|line| *position == Position::Line(line)),
         };
         for in_line in in_file.chunk_by(|a, b| a.line == b.line).filter(|rows| is_chosen(rows[0].line)) {

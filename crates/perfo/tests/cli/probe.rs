@@ -134,4 +134,10 @@ fn guest_kprobes_count_calls_and_a_failure_adds_none() {
     let hits = hits(&sandbox, "probe:seek", "./system_calls");
     assert_eq!(hits, [vec!["seek offset=5"; 100], vec!["seek offset=0"]].concat());
     sandbox.ok("probe -d seek");
+
+    // Without -m, the kernel's own symbols do not say where this is.
+    sandbox.ok("probe p9_client_read%return");
+    let listed = sandbox.ok("probe -l");
+    sandbox.ok("probe -d p9_*");
+    assert!(listed.contains("(on p9_client_read%return"), "{listed}");
 }

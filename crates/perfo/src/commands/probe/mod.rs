@@ -94,25 +94,27 @@ pub(super) struct Args {
     words: Vec<String>,
 }
 
+impl Args {
+    /// Turns the words that follow no option into `-x` or `-m`, and `-a`.
+    fn take_words(&mut self) -> Result<()> {
+        let is_path = |word: &String| word.starts_with('/') && Path::new(word).is_file();
+        if self.exec.is_none() && self.module.is_none() && self.words.first().is_some_and(is_path) {
+            let path = self.words.remove(0);
+            if path.contains(".ko") { self.module = Some(path) } else { self.exec = Some(path.into()) }
+        }
+        let Some(first) = self.words.first() else { return Ok(()) };
+        let is_listing = self.list.is_some() || self.line.is_some() || self.funcs.is_some() || !self.vars.is_empty();
+        if is_listing || !self.definition.is_empty() {
+            return Err(options::usage(format!("'{first}' would add a probe, which does not go with listing")));
+        }
+        self.add.push(self.words.join(" "));
+        Ok(())
+    }
+}
+
 pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
     let mut args: Args = options::parse(context, words)?;
-    if args.exec.is_none()
-        && args.module.is_none()
-        && args.words.first().is_some_and(|word| word.starts_with('/') && Path::new(word).is_file())
-    {
-        let path = args.words.remove(0);
-        if path.contains(".ko") { args.module = Some(path) } else { args.exec = Some(path.into()) }
-    }
-    let is_listing = args.list.is_some() || args.line.is_some() || args.funcs.is_some() || !args.vars.is_empty();
-    if !args.words.is_empty() {
-        if is_listing || !args.definition.is_empty() {
-            return Err(options::usage(format!(
-                "'{}' would add a probe, which does not go with listing",
-                args.words[0]
-            )));
-        }
-        args.add.push(args.words.join(" "));
-    }
+    args.take_words()?;
     let options = probe::Options { skip_inlined: args.no_inlines, source_root: args.source.clone() };
     let (search, notes) = (args.symbols.search(context, false)?, context.notes.quiet(args.quiet));
     let job = Job { args: &args, search, options, notes };
@@ -166,6 +168,35 @@ fn entry(probe: &Probe, place: &str, arguments: &[&str]) -> String {
     printable(&format!("  {:20} (on {place}{with})", probe.name())).into_owned()
 }
 
+/// Gives out the names of new events.
+#[derive(Default)]
+struct EventNames {
+    used: HashSet<String>,
+    /// For the places of one written probe: by the name and the fields that they ask for, the name that they get.
+    shared: BTreeMap<(String, Vec<Field>), String>,
+}
+
+/// A name and a type.
+type Field = (String, Option<String>);
+
+impl EventNames {
+    fn begin_probe(&mut self) {
+        self.shared.clear();
+    }
+
+    /// Adds a number to the event of `probe` if its name is taken, unless by another place with the same fields.
+    fn assign(&mut self, probe: &mut Probe, is_taken: impl Fn(&Probe) -> bool) {
+        let types = probe.arguments.iter().map(|argument| argument.rsplit_once(':').map(|(_, kind)| kind.to_owned()));
+        let fields = field_names(probe).into_iter().map(str::to_owned).zip(types).collect();
+        let event = self.shared.entry((probe.name(), fields)).or_insert_with(|| {
+            let numbered = (1..).map(|number| Probe { event: format!("{}_{number}", probe.event), ..probe.clone() });
+            let mut candidates = [probe.clone()].into_iter().chain(numbered);
+            candidates.find(|it| !is_taken(it) && self.used.insert(it.name())).map(|it| it.event).unwrap_or_default()
+        });
+        probe.event.clone_from(event);
+    }
+}
+
 impl Job<'_> {
     fn subject(&self) -> Result<Subject> {
         let root = self.args.target_ns.map(|pid| PathBuf::from(format!("/proc/{pid}/root")));
@@ -178,7 +209,7 @@ impl Job<'_> {
 
     /// The probes that `texts` stand for, each with the line that announces it, in events that are not `is_taken`.
     fn define(&self, texts: &[String], is_taken: impl Fn(&Probe) -> bool) -> Result<Vec<(Probe, String)>> {
-        let (mut defined, mut used) = (Vec::new(), HashSet::new());
+        let (mut defined, mut names) = (Vec::new(), EventNames::default());
         let subject = self.subject()?;
         for text in texts {
             let spec = Spec::parse(text).map_err(options::usage)?;
@@ -186,8 +217,7 @@ impl Job<'_> {
                 Point::Marker { .. } if self.args.exec.is_none() => Subject::with_marker(&spec, &self.search)?,
                 _ => vec![subject.clone()],
             };
-            // Places share an event if they agree in its name and its fields.
-            let mut names = BTreeMap::new();
+            names.begin_probe();
             for subject in subjects {
                 let probes = subject.probes(&spec, &self.options)?;
                 let (count, most) = (probes.len(), self.args.max_probes);
@@ -203,18 +233,7 @@ impl Job<'_> {
                             probe.name()
                         );
                     }
-                    let types: Vec<_> =
-                        probe.arguments.iter().map(|it| it.rsplit_once(':').map(|(_, kind)| kind.to_owned())).collect();
-                    let key = (probe.name(), field_names(&probe).join(" "), types);
-                    probe.event.clone_from(names.entry(key).or_insert_with(|| {
-                        let numbered =
-                            (1..).map(|number| Probe { event: format!("{}_{number}", probe.event), ..probe.clone() });
-                        let free = [probe.clone()]
-                            .into_iter()
-                            .chain(numbered)
-                            .find(|it| !is_taken(it) && used.insert(it.name()));
-                        free.map(|it| it.event).unwrap_or_default()
-                    }));
+                    names.assign(&mut probe, &is_taken);
                     let written: Vec<_> =
                         spec.arguments.iter().map(|it| it.name.as_deref().unwrap_or(&it.expression)).collect();
                     let line = entry(&probe, &format!("{}{}", spec.point, subject.mention()), &written);
@@ -273,7 +292,8 @@ impl Job<'_> {
         let probes = chosen_probes(&Tracefs::find()?, filter)?;
         let kernel = std::cell::LazyCell::new(|| Subject::kernel(self.search.clone()));
         for probe in probes {
-            let place = Subject::describe(&probe, &kernel, &self.search).unwrap_or_else(|| probe.place.clone());
+            let as_defined = || probe.place.clone() + if probe.is_return { "%return" } else { "" };
+let place = Subject::describe(&probe, &kernel, &self.search).unwrap_or_else(as_defined);
             writeln!(out, "{}", entry(&probe, &place, &field_names(&probe)))?;
         }
         Ok(())
