@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::thread;
@@ -12,7 +12,6 @@ use clap::{Args, Subcommand};
 use perfo_kernel::cgroup::Cgroups;
 use perfo_kernel::fork::Forked;
 use perfo_kernel::poll::wait_readable;
-use std::os::fd::AsFd;
 
 use crate::{Report, positive};
 

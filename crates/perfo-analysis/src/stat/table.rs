@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 
 use perfo_events::{DURATION, Input, PlannedMetric, PmuClass};
 
-use super::layout::Cell;
-use super::{Aggregation, Bucket, Layout, Prominence, Tally};
+use super::layout::{Cell, Slot};
+use super::{Aggregation, Bucket, Counted, Layout, Prominence, Tally};
 
 /// What is known of how often an event happened.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -70,16 +70,40 @@ impl Layout {
     pub fn table<'a>(&'a self, tally: &Tally, metrics: &'a [PlannedMetric]) -> Table<'a> {
         let mut rows: Vec<Row<'a>> =
             self.slots.iter().zip(&tally.cells).map(|(slot, cell)| self.row(slot, cell)).collect();
-        let event = |slot: usize| &self.events[self.series[self.slots[slot].series].event];
+        if !metrics.is_empty() {
+            self.add_figures(&mut rows, tally, metrics);
+        }
+        let (mut shown, aggregation) = (self.shown(rows), self.options.aggregation);
+        if aggregation.spans_cpus() {
+            shown.sort_by_key(|(_, row)| row.bucket);
+        } else if aggregation == Aggregation::Thread {
+            shown.sort_by_key(|(slot, _)| {
+                (self.slots[*slot].series, std::cmp::Reverse(tally.cells[*slot].count as u64))
+            });
+        }
+        Table { aggregation, rows: shown.into_iter().map(|(_, row)| row).collect() }
+    }
+
+    fn event_in(&self, slot: usize) -> &Counted {
+        &self.events[self.series[self.slots[slot].series].event]
+    }
+
+    /// Works the metrics out for `rows`, of which there is one for each slot.
+    fn add_figures<'a>(&self, rows: &mut [Row<'a>], tally: &Tally, metrics: &'a [PlannedMetric]) {
         // A metric sets counts of the same bucket and control group against each other.
         let mut scopes: BTreeMap<_, HashMap<usize, Vec<usize>>> = BTreeMap::new();
-        for (slot, row) in rows.iter().enumerate().filter(|_| !metrics.is_empty()) {
-            scopes.entry((row.bucket, row.cgroup)).or_default().entry(event(slot).spec.origin).or_default().push(slot);
+        for (slot, row) in rows.iter().enumerate() {
+            scopes
+                .entry((row.bucket, row.cgroup))
+                .or_default()
+                .entry(self.event_in(slot).spec.origin)
+                .or_default()
+                .push(slot);
         }
         for (by_origin, metric) in scopes.values().flat_map(|scope| metrics.iter().map(move |metric| (scope, metric))) {
             let slots_of = |origin: &usize| {
                 let fits = |slot: &usize| {
-                    let spec = &event(*slot).spec;
+                    let spec = &self.event_in(*slot).spec;
                     spec.class != PmuClass::Core || metric.pmu.as_ref().is_none_or(|pmu| *pmu == spec.pmu)
                 };
                 by_origin.get(origin).into_iter().flatten().copied().filter(fits)
@@ -89,7 +113,7 @@ impl Layout {
                 origin => {
                     let value = |slot: usize| {
                         let to_seconds =
-                            if event(slot).spec.tool().is_some_and(|tool| tool.is_time()) { 1e-9 } else { 1.0 };
+                            if self.event_in(slot).spec.tool().is_some_and(|tool| tool.is_time()) { 1e-9 } else { 1.0 };
                         matches!(rows[slot].count, Some(Count::Value(_))).then(|| Input {
                             count: tally.cells[slot].extrapolated * to_seconds,
                             counters: rows[slot].counters,
@@ -109,16 +133,20 @@ impl Layout {
             };
             // Nobody asked for the default metrics, so those that this machine cannot have go unmentioned.
             let is_absent = |slot: usize| {
-                rows[slot].count == Some(Count::NotSupported) && event(slot).prominence != Prominence::Always
+                rows[slot].count == Some(Count::NotSupported) && self.event_in(slot).prominence != Prominence::Always
             };
             if let Some(host) = host.filter(|_| !metric.inputs.iter().flat_map(slots_of).any(is_absent)) {
                 rows[host].figures.push(Figure { of: metric, value, alarming });
             }
         }
+    }
+
+    /// The rows that are to be seen, each with its slot. Those that only serve metrics are merged under a heading.
+    fn shown<'a>(&self, rows: Vec<Row<'a>>) -> Vec<(usize, Row<'a>)> {
         let mut shown: Vec<(usize, Row<'a>)> = Vec::with_capacity(rows.len());
         let mut headings: HashMap<_, usize> = HashMap::new();
         for (slot, mut row) in rows.into_iter().enumerate() {
-            match event(slot).prominence {
+            match self.event_in(slot).prominence {
                 Prominence::IfSupported if row.count == Some(Count::NotSupported) => continue,
                 Prominence::Under(_) if row.figures.is_empty() => continue,
                 Prominence::Under(name) => {
@@ -133,18 +161,10 @@ impl Layout {
             }
             shown.push((slot, row));
         }
-        let aggregation = self.options.aggregation;
-        if aggregation.spans_cpus() {
-            shown.sort_by_key(|(_, row)| row.bucket);
-        } else if aggregation == Aggregation::Thread {
-            shown.sort_by_key(|(slot, _)| {
-                (self.slots[*slot].series, std::cmp::Reverse(tally.cells[*slot].count as u64))
-            });
-        }
-        Table { aggregation, rows: shown.into_iter().map(|(_, row)| row).collect() }
+        shown
     }
 
-    fn row<'a>(&'a self, slot: &'a super::layout::Slot, cell: &Cell) -> Row<'a> {
+    fn row<'a>(&'a self, slot: &'a Slot, cell: &Cell) -> Row<'a> {
         let series = &self.series[slot.series];
         let event = &self.events[series.event];
         let count = match series.supported {

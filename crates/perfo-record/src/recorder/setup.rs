@@ -10,7 +10,7 @@ use perfo_kernel::sysfs::Sysfs;
 
 use crate::drain::{Drain, Urgency};
 use crate::error::During;
-use crate::sampling::{Planned, plan};
+use crate::sampling::{Planned, RingBudget, plan};
 use crate::{Error, EventSet, Lane, Notice, OnUnsupported, Refusal, Request, Selection, Settings, Target};
 
 /// Below this, a ring is not worth having.
@@ -34,12 +34,12 @@ pub(super) struct Opened {
 pub(super) fn open(settings: &Settings, target: &Target, notices: &mut Vec<Notice>) -> Result<Opened, Error> {
     let online = Sysfs::from_env().online_cpus();
     let lanes = if settings.lanes.is_empty() { Lane::usual(&online) } else { settings.lanes.clone() };
-    let rings = if target.split_by_cpu { online.len() } else { target.tasks()?.len() };
-    let mut allowance = limits::ring_allowance(online.len());
+    let count = if target.split_by_cpu { online.len() } else { target.tasks()?.len() };
+    let mut rings = RingBudget { count, allowance: limits::ring_allowance(online.len()) };
     let mut events = if settings.events.is_empty() { default_events()? } else { settings.events.clone() };
     loop {
         let mut said = Vec::new();
-        match attempt(&events, settings, target, (rings, allowance), &lanes, &mut said) {
+        match attempt(&events, settings, target, rings, &lanes, &mut said) {
             Ok(opened) => {
                 notices.append(&mut said);
                 return Ok(opened);
@@ -56,7 +56,7 @@ pub(super) fn open(settings: &Settings, target: &Target, notices: &mut Vec<Notic
                     && settings.ring_bytes.is_none()
                     && size > SMALLEST_RING =>
             {
-                allowance = Some((size * rings) as u64);
+                rings.allowance = Some((size * count) as u64);
             }
             Err(error) => return Err(error),
         }
@@ -90,7 +90,7 @@ fn attempt(
     events: &[Vec<Selection>],
     settings: &Settings,
     target: &Target,
-    rings: (usize, Option<u64>),
+    rings: RingBudget,
     lanes: &[Lane],
     notices: &mut Vec<Notice>,
 ) -> Result<Opened, Error> {
@@ -113,6 +113,6 @@ fn attempt(
     let unbuffered = settings.sampling.unbuffered || !settings.triggers.is_empty();
     let urgency = Urgency { unbuffered, real_time: settings.real_time.is_some() };
     let drain = Drain::start(&set, &layout, ring.0, lanes, urgency)?;
-    let is_limited = rings.1.is_some_and(|allowance| allowance < (4 * ring.0 * rings.0) as u64);
+    let is_limited = rings.allowance.is_some_and(|allowance| allowance < (4 * ring.0 * rings.count) as u64);
     Ok(Opened { drain, set, planned, events, layout, ring_bytes: ring.0, is_limited })
 }

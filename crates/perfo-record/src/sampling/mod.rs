@@ -1,18 +1,20 @@
 //! What samples hold and how often they are taken: from a command's options to the kernel's attributes.
 
+mod attributes;
 mod branches;
 mod call_graph;
 mod filter;
 mod plan;
 mod ring_size;
 
+pub(crate) use attributes::STACK_POINTER;
 pub use branches::parse_branch_filter;
 pub use call_graph::CallGraph;
 pub use filter::SampleFilter;
-use perfo_data::{AttrFlags, BranchSampleType, ReadFormat, SampleType};
+use perfo_data::{Attr, AttrFlags, BranchSampleType, ReadFormat, SampleType};
 use perfo_events::{EventSpec, Group};
-pub(crate) use plan::{Planned, Purpose, STACK_POINTER, plan};
-pub(crate) use ring_size::RingSize;
+pub(crate) use plan::{Planned, Purpose, plan};
+pub(crate) use ring_size::{RingBudget, RingSize};
 
 /// How often an event is sampled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,6 +51,16 @@ impl Selection {
     /// The members of `group`, with no options.
     pub fn of_group(group: Group) -> Vec<Self> {
         group.events.into_iter().map(|spec| Self { spec, group_name: group.name.clone(), ..Self::default() }).collect()
+    }
+
+    /// Its filters as the one that the kernel takes; none unless it is a tracepoint and has any.
+    pub fn tracepoint_filter(&self) -> Option<String> {
+        match &self.filters[..] {
+            _ if self.spec.attr.kind != Attr::TRACEPOINT => None,
+            [] => None,
+            [only] => Some(only.clone()),
+            all => Some(format!("({})", all.join(") && ("))),
+        }
     }
 }
 

@@ -16,20 +16,30 @@ const LOWEST_FREQUENCY: u64 = 999;
 /// A ring should hold what comes in this fraction of a second, for which a busy machine may keep us waiting.
 const RINGS_PER_SECOND: u64 = 64;
 
+/// What there is to share out.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct RingBudget {
+    /// How many rings there will be.
+    pub(crate) count: usize,
+    /// The bytes that they may take, with their control pages; none for no limit.
+    pub(crate) allowance: Option<u64>,
+}
+
 /// The bytes of records in each ring: a power of two.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct RingSize(pub(crate) usize);
 
 impl RingSize {
-    /// The size for each of `rings`, which with their control pages may take `allowance` bytes.
-    pub(crate) fn fit(copies_stacks: bool, bursty: bool, rings: usize, allowance: Option<u64>, page: usize) -> Self {
+    /// The size that suits the events, as far as `budget` allows.
+    pub(crate) fn fit(copies_stacks: bool, bursty: bool, budget: RingBudget, page: usize) -> Self {
         let wanted = match (copies_stacks, bursty) {
             (true, _) => STACKS,
             (false, true) => BURSTY,
             (false, false) => PLAIN,
         };
-        let rings = rings.max(1);
-        let allowed = allowance.map_or(usize::MAX, |bytes| ((bytes / rings as u64) as usize).saturating_sub(page));
+        let rings = budget.count.max(1);
+        let allowed =
+            budget.allowance.map_or(usize::MAX, |bytes| ((bytes / rings as u64) as usize).saturating_sub(page));
         Self(1 << wanted.min((TOTAL / rings).max(PLAIN)).min(allowed).max(page).ilog2())
     }
 
@@ -57,7 +67,12 @@ mod tests {
 
     /// What an ordinary user has by default: 516 KiB a processor, and 8 MiB of locked memory.
     fn for_user(cpus: usize) -> RingSize {
-        RingSize::fit(true, false, cpus, Some(cpus as u64 * (516 << 10) + (8 << 20)), 4096)
+        RingSize::fit(
+            true,
+            false,
+            RingBudget { count: cpus, allowance: Some(cpus as u64 * (516 << 10) + (8 << 20)) },
+            4096,
+        )
     }
 
     #[test]

@@ -164,7 +164,7 @@ fn add_markers(context: &Context, events: &mut Vec<Listed>) -> Result<()> {
     }
     markers.retain(|name, _| events.iter().all(|event| event.name != *name));
     events.extend(markers.into_iter().map(|(name, programs)| Listed {
-        summary: format!("A marker{}, for `probe` to add", Vec::from_iter(programs).join(" and")),
+        summary: format!("For `probe` to add: a marker{}", Vec::from_iter(programs).join(",")),
         name,
         category: Category::Tracepoint,
         pmu: "tracepoint".to_owned(),

@@ -55,6 +55,11 @@ fn repeats_give_the_mean_and_its_error() {
 }
 
 #[test]
+fn a_thread_that_lives_for_one_run_is_not_passed_off_as_a_mean() {
+    assert!(Sandbox::new().fails("stat -r2 --per-thread true").contains("nothing to average"));
+}
+
+#[test]
 fn intervals_add_up_to_the_summary_and_a_recording_repeats_them() {
     let Some(sandbox) = watched() else { return skip(NO_BREAKPOINTS) };
     sandbox.write("slow", "./watched; sleep 0.1; ./watched");

@@ -27,10 +27,21 @@ KEEP void *late_thread(void *unused) {
     return unused;
 }
 
+KEEP void *thread_with_holes(void *milliseconds) {
+    outer((long)milliseconds);
+    return milliseconds;
+}
+
 int main(int argc, char **argv) {
     long milliseconds = atol(argv[1]);
     const char *mode = argc > 2 ? argv[2] : "";
     leaves_holes = !strcmp(mode, "holes");
+    if (leaves_holes) {
+        // The recorder fills the first thread's stack in advance, and has to find the holes in any other.
+        pthread_t thread;
+        pthread_create(&thread, NULL, thread_with_holes, (void *)milliseconds);
+        return pthread_join(thread, NULL);
+    }
     if (!strcmp(mode, "unlink")) unlink(argv[0]);
     outer(milliseconds < 100 ? milliseconds : 100);
     close(open("ready", O_CREAT | O_WRONLY, 0600));

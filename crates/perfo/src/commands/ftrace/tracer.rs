@@ -136,7 +136,9 @@ impl Tracing {
     }
 
     fn set(&mut self, file: &str, value: &str) -> Result<()> {
-        self.log.iter_mut().for_each(|log| log.push(format!("{file}: {value}")));
+        if let Some(log) = &mut self.log {
+            log.push(format!("{file}: {value}"));
+        }
         Ok(self.ftrace.set(file, value)?)
     }
 

@@ -293,7 +293,7 @@ impl Job<'_> {
         let kernel = std::cell::LazyCell::new(|| Subject::kernel(self.search.clone()));
         for probe in probes {
             let as_defined = || probe.place.clone() + if probe.is_return { "%return" } else { "" };
-let place = Subject::describe(&probe, &kernel, &self.search).unwrap_or_else(as_defined);
+            let place = Subject::describe(&probe, &kernel, &self.search).unwrap_or_else(as_defined);
             writeln!(out, "{}", entry(&probe, &place, &field_names(&probe)))?;
         }
         Ok(())

@@ -22,7 +22,7 @@ use perfo_kernel::workload::Command;
 use perfo_record::{
     EventListing, Keeping, Notice, Outcome, Output, Recorder, Settings, Synthesis, Written, parse_lanes,
 };
-use perfo_view::describe::{EventDetail, event_groups, event_list};
+use perfo_view::describe::{EventDetail, attr_table, event_groups, event_list};
 use sample_options::SampleOptions;
 use target_options::{ControlOptions, TargetOptions, selections};
 
@@ -52,7 +52,7 @@ pub(super) struct Args {
     /// Print nothing but errors
     #[arg(short, long)]
     quiet: bool,
-    /// Show the events as they were opened
+    /// Show the events as they are recorded; twice, the attributes that the kernel was given
     #[arg(short, long, action = ArgAction::Count)]
     verbose: u8,
     /// Leave the environment and options of node, java, python and dotnet alone, so their code may have no names
@@ -136,7 +136,9 @@ pub(super) fn record(context: &Context, words: &[OsString]) -> Result<Option<Out
     programs.prepare(&mut settings.events)?;
     let parts = if args.tuning.threads.is_some() { settings.lanes.len() } else { 0 };
     let output = args.output.output(context, parts)?;
-    settings.command.iter_mut().for_each(|command| command.stdout_to_stderr = output.path.is_none());
+    if let Some(command) = &mut settings.command {
+        command.stdout_to_stderr = output.path.is_none();
+    }
     if args.dry_run {
         return Ok(None);
     }
@@ -144,21 +146,21 @@ pub(super) fn record(context: &Context, words: &[OsString]) -> Result<Option<Out
         keep_kernel_image(path, &settings.keeping).with_context(|| format!("cannot keep {}", path.display()))?;
     }
 
-    match settings.command.as_mut().filter(|_| !args.no_jit_setup).map(runtimes::turn_on_symbols) {
-        Some(Ok(Some(added))) => {
-            notes.note(format_args!("turning on {added}, to name generated code; --no-jit-setup leaves that out"));
-            settings.keeping.tidies_jitdumps =
-                !settings.target.all_cpus && settings.target.cpus.is_none() && !settings.target.attaches();
-        }
-        Some(Err(error)) => notes.warn(format_args!("generated code will have no names: {error:#}")),
-        _ => {}
+    if !args.no_jit_setup {
+        set_up_runtime(&mut settings, &notes);
     }
 
     let recorder = Recorder::open(settings)?;
     programs.attach(recorder.events())?;
     let header = recorder.header().clone();
-    if context.verbosity(args.verbose) > 0 {
-        tell(&notes, &Notice::ListEvents(EventListing::Verbose), &header);
+    match context.verbosity(args.verbose) {
+        0 => {}
+        1 => tell(&notes, &Notice::ListEvents(EventListing::Verbose), &header),
+        _ => {
+            for spec in recorder.events().events.iter().map(|event| &event.request.spec) {
+                notes.debug(attr_table(&spec.name, &spec.attr));
+            }
+        }
     }
     let written = output.record(recorder, &mut |notice| tell(&notes, &notice, &header))?;
     written.summary.notices.iter().for_each(|notice| tell(&notes, notice, &header));
@@ -214,6 +216,19 @@ impl Args {
             keeping: self.output.keeping(context)?,
             target,
         })
+    }
+}
+
+fn set_up_runtime(settings: &mut Settings, notes: &Notes) {
+    match settings.command.as_mut().map_or(Ok(None), runtimes::turn_on_symbols) {
+        Ok(None) => {}
+        Ok(Some(added)) => {
+            notes.note(format_args!("turning on {added}, to name generated code; --no-jit-setup leaves that out"));
+            // With any other target, a jitdump may be one that somebody else asked for.
+            let target = &settings.target;
+            settings.keeping.tidies_jitdumps = !target.all_cpus && target.cpus.is_none() && !target.attaches();
+        }
+        Err(error) => notes.warn(format_args!("generated code will have no names: {error:#}")),
     }
 }
 

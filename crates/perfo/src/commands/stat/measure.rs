@@ -65,6 +65,9 @@ pub(super) fn run(context: &Context, args: &Args, given: &[Given], recording: Op
     }
     catalog.table_errors().iter().for_each(|error| notes.warn(error));
     opened::check_target(&catalog, &target, summing.aggregation)?;
+    if summing.aggregation == Aggregation::Thread && target.is_workload() && args.repeat > 1 {
+        return Err(options::usage("each run of -r is another thread, so --per-thread has nothing to average"));
+    }
     let mut sink = args.output.open(context)?;
     sink.printer.metric_only = args.output.metric_only.unwrap_or(args.events.implies_metric_only());
     sink.printer.hide_zeros |= summing.aggregation == Aggregation::Thread && target.is_system_wide();

@@ -8,7 +8,7 @@ use perfo_analysis::stat::{Aggregation, Options, Prominence};
 use perfo_data::{Attr, AttrFlags};
 use perfo_events::{Catalog, EventSpec, Group, Plan, PlanOptions, PlannedMetric, PmuClass};
 use perfo_kernel::cgroup::Cgroups;
-use perfo_record::{Counting, Request};
+use perfo_record::{Counting, Request, Selection};
 
 use super::{Args, ports};
 use crate::commands::record::target_options::selections;
@@ -100,6 +100,14 @@ impl EventOptions {
     }
 }
 
+fn request(selection: Selection) -> Result<Request> {
+    let filter = selection.tracepoint_filter();
+    if filter.is_none() && !selection.filters.is_empty() {
+        return Err(options::usage(format!("--filter is for tracepoints, and {} is none", selection.spec.name)));
+    }
+    Ok(Request { spec: selection.spec, cgroup: selection.cgroup, filter, ..Request::default() })
+}
+
 impl Work {
     pub(super) fn new(
         catalog: &Catalog,
@@ -117,25 +125,9 @@ impl Work {
             no_threshold: chosen.metric_no_threshold,
             merge_cores: summing.merge_cores,
         };
-        let (mut work, mut plan) = (Self::default(), Plan::default());
-        for group in selections(given, catalog)? {
-            let mut requests = Vec::new();
-            for selection in group {
-                if !selection.filters.is_empty() && selection.spec.attr.kind != Attr::TRACEPOINT {
-                    return Err(options::usage(format!(
-                        "--filter is for tracepoints, and {} is none",
-                        selection.spec.name
-                    )));
-                }
-                let filter = selection
-                    .filters
-                    .iter()
-                    .map(|filter| format!("({filter})"))
-                    .reduce(|all, next| all + " && " + &next);
-                requests.push(Request { spec: selection.spec, cgroup: selection.cgroup, filter, ..Request::default() });
-            }
-            work.groups.push(requests);
-        }
+        let groups = selections(given, catalog)?.into_iter().map(|group| group.into_iter().map(request).collect());
+        let (mut work, mut plan) =
+            (Self { groups: groups.collect::<Result<_>>()?, ..Self::default() }, Plan::default());
         let names = chosen.named_metrics();
         if let Some(wanted) = &chosen.iostat {
             plan.groups = ports::events(catalog, wanted)?;
@@ -162,18 +154,23 @@ impl Work {
             work.keep_to_pmu(catalog, name)?;
         }
         work.repeat_for_cgroups(&chosen.for_each_cgroup)?;
-        for group in &mut work.groups {
+        work.complete_attributes(args);
+        Ok(work)
+    }
+
+    fn complete_attributes(&mut self, args: &Args) {
+        let EventOptions { all_user, all_kernel, .. } = args.events;
+        for group in &mut self.groups {
             let grouped = group.len() > 1;
             for Request { spec, .. } in group {
                 Counting::prepare(spec, grouped, !args.no_inherit);
-                if chosen.all_user || chosen.all_kernel {
-                    (spec.modifiers.user, spec.modifiers.kernel) = (chosen.all_user, chosen.all_kernel);
-                    spec.attr.flags.set(AttrFlags::EXCLUDE_KERNEL, chosen.all_user);
-                    spec.attr.flags.set(AttrFlags::EXCLUDE_USER, chosen.all_kernel);
+                if all_user || all_kernel {
+                    (spec.modifiers.user, spec.modifiers.kernel) = (all_user, all_kernel);
+                    spec.attr.flags.set(AttrFlags::EXCLUDE_KERNEL, all_user);
+                    spec.attr.flags.set(AttrFlags::EXCLUDE_USER, all_kernel);
                 }
             }
         }
-        Ok(work)
     }
 
     fn plan_default(&mut self, catalog: &Catalog, plan: &mut Plan, options: PlanOptions) -> Result<()> {
@@ -221,10 +218,9 @@ impl Work {
         if patterns.is_empty() {
             return Ok(());
         }
-        let mut names: Vec<String> = Vec::new();
+        let (hierarchy, mut names) = (Cgroups::find()?, Vec::new());
         for pattern in patterns {
             // Names are full of dots and dashes, so one that exists is taken as it is.
-            let hierarchy = Cgroups::find()?;
             if hierarchy.open(pattern).is_ok() {
                 names.push(pattern.clone());
                 continue;

@@ -15,7 +15,7 @@ fn stacks_are_true_without_frame_pointers_and_hold_nothing_of_the_stack() {
 fn a_frame_whose_pages_were_never_touched_does_not_cut_stacks_for_long() {
     let Some(sandbox) = with_busy() else { return };
     let _recorder = Running::perfo(&sandbox, "record -q -g -F 499 -o a ./busy 60000 holes");
-    let is_whole = |sample: &super::Seen| sample.stack.starts_with("inner;outer;main;");
+    let is_whole = |sample: &super::Seen| sample.stack.starts_with("inner;outer;thread_with_holes;");
     wait_until(|| sandbox.path("a").exists() && read(&sandbox, "a").last().is_some_and(is_whole));
 }
 
