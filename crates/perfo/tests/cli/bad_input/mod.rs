@@ -2,6 +2,7 @@
 //!
 //! These run whole commands. The parsers one by one are in `fuzz/`.
 
+mod paths;
 mod recordings;
 mod texts;
 
