@@ -20,8 +20,7 @@ pub struct EventDetail {
 
 /// A line for each event.
 pub fn event_list(header: &Header, detail: EventDetail) -> String {
-    let formats = header.features.tracing_data.as_deref().filter(|_| detail.trace_fields);
-    let formats = formats.and_then(|bytes| TracingData::parse(bytes).ok());
+    let formats = if detail.trace_fields { TracingData::of(header).ok().flatten() } else { None };
     let line = |event: &Event| {
         let name = &if header.data.is_some() { event.name.clone() } else { event.name_by_settings() };
         let attr = &event.attr;
@@ -33,7 +32,7 @@ pub fn event_list(header: &Header, detail: EventDetail) -> String {
             details.push(format!("sample_{unit}={}", attr.sample_period));
         }
         if detail.trace_fields {
-            details.push(match formats.as_ref().and_then(|formats| formats.format(attr.config)) {
+            details.push(match formats.as_ref().and_then(|formats| formats.format_of(attr)) {
                 _ if attr.kind != Attr::TRACEPOINT => "(not a tracepoint)".to_owned(),
                 Some(format) if !format.fields().is_empty() => {
                     let names: Vec<_> = format.fields().iter().map(|field| field.name()).collect();

@@ -14,7 +14,7 @@ pub use ctf::Ctf;
 pub use firefox::write_firefox;
 pub use json::write_json;
 use libdeflater::{CompressionLvl, Compressor};
-use perfo_data::{Attr, Header};
+use perfo_data::Header;
 use perfo_timeline::{PlaceFilter, SampleFilter, SampleView};
 use perfo_tracepoint::{Format, TracingData};
 pub use pprof::write_pprof;
@@ -65,9 +65,8 @@ fn wall_clock_offset(header: &Header) -> Option<i64> {
 
 /// The format of each event that is a tracepoint.
 fn tracepoint_formats(header: &Header) -> Result<Vec<Option<Format>>, Error> {
-    let data = header.features.tracing_data.as_deref().map(TracingData::parse).transpose()?;
-    let format = |attr: &Attr| data.as_ref().filter(|_| attr.kind == Attr::TRACEPOINT)?.format(attr.config).cloned();
-    Ok(header.events.iter().map(|event| format(&event.attr)).collect())
+    let formats = TracingData::of(header)?;
+    Ok(header.events.iter().map(|event| formats.as_ref()?.format_of(&event.attr).cloned()).collect())
 }
 
 pub(crate) fn gzip(bytes: &[u8]) -> io::Result<Vec<u8>> {

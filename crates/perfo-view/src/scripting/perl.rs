@@ -1,8 +1,9 @@
 //! The calls that a Perl script gets.
 //!
-//! A batch is a string of two strings for each call: a template for `unpack`, and the function's name and arguments.
-//! Every string comes after its 32-bit length.
+//! Perl is slow to take a record apart, so a batch is laid out for few `unpack`s, as five columns. Calls that have
+//! much in common are of one *kind*, which is described once. Every string comes after its 32-bit length.
 
+use perfo_analysis::profile::Numbered;
 use perfo_timeline::{Item, ModuleId, SampleView};
 use perfo_tracepoint::FieldValue;
 
@@ -33,13 +34,6 @@ impl Packed {
         push_string(&mut self.values, value.as_ref());
         self
     }
-
-    fn move_to(&mut self, batch: &mut Vec<u8>) {
-        for part in [&mut self.template, &mut self.values] {
-            push_string(batch, part);
-            part.clear();
-        }
-    }
 }
 
 fn push_string(out: &mut Vec<u8>, bytes: &[u8]) {
@@ -47,16 +41,62 @@ fn push_string(out: &mut Vec<u8>, bytes: &[u8]) {
     out.extend(bytes);
 }
 
+/// What the handlers of tracepoints get before their fields.
+#[derive(Default)]
+struct Common<'a> {
+    event: &'a str,
+    thread: &'a str,
+    has_stack: bool,
+}
+
+#[derive(Default)]
+struct Columns {
+    /// Five strings each: the function, the template of its values, and then [`Common`].
+    kinds: Numbered<Vec<u8>>,
+    /// The kind of each call.
+    order: Vec<u8>,
+    /// For each call about a tracepoint: its context, processor, seconds, nanoseconds and pid.
+    numbers: Vec<u8>,
+    /// Those of their stacks that are not empty.
+    stacks: Vec<u8>,
+    /// The rest of the arguments of each call.
+    values: Vec<u8>,
+    kind: Vec<u8>,
+}
+
+impl Columns {
+    /// Adds a call, and leaves `arguments` empty.
+    fn call(&mut self, function: &str, common: &Common<'_>, arguments: &mut Packed) {
+        let has_stack = if common.has_stack { "1" } else { "" };
+        self.kind.clear();
+        push_string(&mut self.kind, function.as_bytes());
+        push_string(&mut self.kind, &arguments.template);
+        [common.event, common.thread, has_stack].iter().for_each(|text| push_string(&mut self.kind, text.as_bytes()));
+        let kind = self.kinds.get_index_of(&self.kind).unwrap_or_else(|| self.kinds.insert_full(self.kind.clone()).0);
+        self.order.extend((kind as u32).to_ne_bytes());
+        push_string(&mut self.values, &arguments.values);
+        arguments.template.clear();
+        arguments.values.clear();
+    }
+}
+
 pub(super) struct Perl<'f> {
     sources: &'f [Source],
     stacks: Stacks<'f>,
-    call: Packed,
+    arguments: Packed,
+    columns: Columns,
     batch: Vec<u8>,
 }
 
 impl<'f> Perl<'f> {
     pub(super) fn new(feed: &'f Feed, sources: &'f [Source]) -> Self {
-        Self { sources, stacks: Stacks::new(feed), call: Packed::default(), batch: Vec::new() }
+        Self {
+            sources,
+            stacks: Stacks::new(feed),
+            arguments: Packed::default(),
+            columns: Columns::default(),
+            batch: Vec::new(),
+        }
     }
 
     fn tracepoint(&mut self, tracepoint: &Tracepoint, view: &mut SampleView<'_, '_>) {
@@ -66,17 +106,24 @@ impl<'f> Perl<'f> {
         }
         let stack = self.stack(view);
         let function = if is_handled { &tracepoint.handler } else { "trace_unhandled" };
-        let call = self.call.string(function).string(&tracepoint.handler).unsigned(tracepoint.context(raw));
-        call.signed(id.cpu.into()).unsigned(id.time / 1_000_000_000).unsigned(id.time % 1_000_000_000);
-        call.signed(tracepoint.pid(view)).string(&*view.timeline.name(view.task.thread.name)).string(stack);
+        let (seconds, nanoseconds) = (id.time / 1_000_000_000, id.time % 1_000_000_000);
+        let [context, seconds, nanoseconds] = [tracepoint.context(raw), seconds, nanoseconds].map(u64::cast_signed);
+        let numbers = [context, id.cpu.into(), seconds, nanoseconds, tracepoint.pid(view)];
+        self.columns.numbers.extend(numbers.map(i64::to_ne_bytes).as_flattened());
+        if !stack.is_empty() {
+            push_string(&mut self.columns.stacks, &stack);
+        }
+        let arguments = &mut self.arguments;
         for field in tracepoint.format.fields().iter().filter(|_| is_handled) {
             match script_value(field, raw) {
-                FieldValue::Signed(value) => call.signed(value),
-                FieldValue::Unsigned(value) => call.unsigned(value),
-                FieldValue::Text(bytes) | FieldValue::Bytes(bytes) => call.string(bytes),
+                FieldValue::Signed(value) => arguments.signed(value),
+                FieldValue::Unsigned(value) => arguments.unsigned(value),
+                FieldValue::Text(bytes) | FieldValue::Bytes(bytes) => arguments.string(bytes),
             };
         }
-        call.move_to(&mut self.batch);
+        let thread = view.timeline.name(view.task.thread.name);
+        let common = Common { event: &tracepoint.handler, thread: &thread, has_stack: !stack.is_empty() };
+        self.columns.call(function, &common, arguments);
     }
 
     /// The address, binary, name, start, end and binding of each frame, with empty strings for what is not known.
@@ -98,18 +145,21 @@ impl<'f> Perl<'f> {
 
 impl Encoder for Perl<'_> {
     fn clear(&mut self) {
-        self.batch.clear();
-        push_string(&mut self.batch, &[]);
+        let Columns { kinds, order, numbers, stacks, values, .. } = &mut self.columns;
+        kinds.clear();
+        [order, numbers, stacks, values].into_iter().for_each(Vec::clear);
     }
 
     fn define_names(&mut self, tracepoint: &Tracepoint) {
         for names in tracepoint.printer.value_names() {
             let kind = if names.separator.is_some() { "flag" } else { "symbolic" };
-            let call = self.call.string(format!("define_{kind}_field")).string(&tracepoint.handler);
-            call.string(names.field).string(names.separator.unwrap_or_default()).move_to(&mut self.batch);
+            let field = self.arguments.string(&tracepoint.handler).string(names.field);
+            let field = field.string(names.separator.unwrap_or_default());
+            self.columns.call(&format!("define_{kind}_field"), &Common::default(), field);
             for (value, name) in names.entries {
-                let call = self.call.string(format!("define_{kind}_value")).string(&tracepoint.handler);
-                call.string(names.field).unsigned(*value).string(name).move_to(&mut self.batch);
+                let entry =
+                    self.arguments.string(&tracepoint.handler).string(names.field).unsigned(*value).string(name);
+                self.columns.call(&format!("define_{kind}_value"), &Common::default(), entry);
             }
         }
     }
@@ -126,14 +176,17 @@ impl Encoder for Perl<'_> {
             let ids = [sample.id.pid, sample.id.tid].map(i32::to_ne_bytes).concat();
             let words = [sample.id.time, sample.addr, sample.id.id, sample.id.stream_id, sample.period];
             let start = [&sample.ip.to_ne_bytes()[..], &ids, words.map(u64::to_ne_bytes).as_flattened()].concat();
-            let call = self.call.string("process_event").string(view.record.as_bytes()).string(&source.attr_bytes);
-            call.string(start).string(sample.raw).move_to(&mut self.batch);
+            let arguments = self.arguments.string(view.record.as_bytes()).string(&source.attr_bytes);
+            self.columns.call("process_event", &Common::default(), arguments.string(start).string(sample.raw));
         }
     }
 
     fn message(&mut self) -> &[u8] {
-        let length = (self.batch.len() - size_of::<u32>()) as u32;
-        self.batch[..size_of::<u32>()].copy_from_slice(&length.to_ne_bytes());
+        let Columns { kinds, order, numbers, stacks, values, .. } = &self.columns;
+        let mut described = Vec::new();
+        kinds.iter().for_each(|kind| push_string(&mut described, kind));
+        self.batch.clear();
+        [&described, order, numbers, stacks, values].iter().for_each(|column| push_string(&mut self.batch, column));
         &self.batch
     }
 }

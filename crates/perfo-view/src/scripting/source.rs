@@ -16,10 +16,10 @@ pub(super) struct Source {
 impl Source {
     /// The events of a recording, for a script in `language` that defines `offer`.
     pub(super) fn all(header: &Header, language: Language, offer: &Offer) -> Vec<Self> {
-        let formats = header.features.tracing_data.as_deref().and_then(|bytes| TracingData::parse(bytes).ok());
+        let formats = TracingData::of(header).ok().flatten();
         let tracepoint = |attr: &Attr| {
-            let formats = formats.as_ref().filter(|_| attr.kind == Attr::TRACEPOINT)?;
-            let format = formats.format(attr.config)?;
+            let formats = formats.as_ref()?;
+            let format = formats.format_of(attr)?;
             let handler = language.handler(format);
             let common = ["common_flags", "common_preempt_count", "common_lock_depth", "common_pid"];
             Some(Tracepoint {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use perfo_data::{Attr, Header};
+use perfo_data::Header;
 use perfo_tracepoint::{Format, TracingData};
 
 use super::{Language, identifier};
@@ -80,9 +80,8 @@ sub trace_unhandled { show($_[0], @_[2 .. 7]) }
 /// The text of a script that prints every event of the recording.
 pub fn starter(language: Language, header: &Header) -> String {
     let mut text = (if language == Language::Python { PYTHON } else { PERL }).to_owned();
-    let Some(Ok(formats)) = header.features.tracing_data.as_deref().map(TracingData::parse) else { return text };
-    let tracepoints = header.events.iter().filter(|event| event.attr.kind == Attr::TRACEPOINT);
-    let used = tracepoints.filter_map(|event| formats.format(event.attr.config));
+    let Ok(Some(formats)) = TracingData::of(header) else { return text };
+    let used = header.events.iter().filter_map(|event| formats.format_of(&event.attr));
     for (name, format) in used.map(|format| (language.handler(format), format)).collect::<BTreeMap<_, _>>() {
         // `9p` is a system, and neither language lets a name start with a digit.
         if !name.starts_with(|letter: char| letter.is_ascii_digit()) {

@@ -10,6 +10,9 @@ use Perf::Trace::Context ();
 use Perf::Trace::Core ();
 use Perf::Trace::Util ();
 
+# The members of a kind of call.
+use constant { FUNCTION => 0, TEMPLATE => 1, EVENT => 2, THREAD => 3, HAS_STACK => 4 };
+
 # The functions of every package, as the script would name them.
 sub functions_in {
     my ($package, $depth) = @_;
@@ -34,6 +37,13 @@ sub frames {
 open my $feed, '<&=:raw', shift or die "perfo: $!\n";
 open my $answer, '>&=', shift or die "perfo: $!\n";
 $0 = shift;
+
+sub column {
+    read($feed, my $length, 4) == 4 or die "perfo: the events end in the middle of a batch\n";
+    read $feed, my $column, unpack 'L', $length;
+    return $column;
+}
+
 {
     package main;
     do($0 =~ m{^\.{0,2}/} ? $0 : "./$0");
@@ -49,16 +59,20 @@ close $answer;
 # As in perf, Ctrl-C ends the events, and the script still gives its results.
 my $interrupted;
 $SIG{INT} ||= sub { $interrupted = 1 };
-my $stack_place = 7;
-while (!$interrupted && read($feed, my $length, 4)) {
-    read $feed, my $batch, unpack 'L', $length;
-    my @calls = unpack '(L/a)*', $batch;
-    while (my ($template, $values) = splice @calls, 0, 2) {
-        my ($name, @arguments) = unpack $template, $values;
-        # Only the handlers of tracepoints have this many arguments.
-        $arguments[$stack_place] = length $arguments[$stack_place] ? frames($arguments[$stack_place]) : []
-            if @arguments > $stack_place;
-        $functions{$name}->(@arguments);
+while (!$interrupted && !eof $feed) {
+    # `perl.rs` describes the columns.
+    my @kinds = map { my ($name, @rest) = unpack '(L/a)*', $_; [$functions{$name}, @rest] } unpack '(L/a)*', column();
+    my @calls = @kinds[unpack 'L*', column()];
+    my @numbers = unpack 'q*', column();
+    my @stacks = unpack '(L/a)*', column();
+    my @values = unpack '(L/a)*', column();
+    for my $kind (@calls) {
+        $kind->[FUNCTION]->(
+            length $kind->[EVENT]
+            ? ($kind->[EVENT], splice(@numbers, 0, 5), $kind->[THREAD], $kind->[HAS_STACK] ? frames(shift @stacks) : [])
+            : (),
+            unpack $kind->[TEMPLATE], shift @values
+        );
     }
 }
 close $feed;

@@ -19,6 +19,7 @@ pub(crate) use describing::{HeaderArgs, dump, dump_files, dump_unordered};
 pub(crate) use guests::GuestArgs;
 use perfo_data::{Damage, Reader};
 use perfo_timeline::{Options, Session};
+use perfo_tracepoint::TracingData;
 pub(crate) use profile::ProfileArgs;
 pub(crate) use selection::{SelectionArgs, SwitchArgs, lines_of, names};
 use signal_hook::consts::SIGINT;
@@ -135,6 +136,9 @@ impl Input {
         self.progress.lock().unwrap_or_else(PoisonError::into_inner).take();
         let (summary, name) = (self.session.summary(), &self.name);
         warn_of_damage(name, &summary.damage, &self.notes);
+        if let Err(error) = TracingData::of(self.session.header()) {
+            self.notes.warn(format_args!("{name}: the fields of its tracepoints cannot be read: {error}"));
+        }
         if summary.malformed > 0 {
             self.notes.warn(format_args!("{name}: skipped {} damaged records", summary.malformed));
         }

@@ -78,3 +78,11 @@ fn every_command_takes_kernel_names_from_the_copy_in_a_folder() {
         assert!(sandbox.ok(command).contains("far_away"), "{command}");
     }
 }
+
+#[test]
+fn damaged_tracepoint_formats_are_not_passed_over_in_silence() {
+    let (sandbox, mut recording) = (Sandbox::new(), Builder::new(SampleType::empty()));
+    recording.features.tracing_data = Some(b"not what it should be".into());
+    recording.sample(&[0x42]).save(&sandbox.path("perf.data")).unwrap();
+    assert!(sandbox.perfo(&["script", "-i", "perf.data"]).stderr.contains("its tracepoints cannot be read"));
+}

@@ -67,3 +67,10 @@ fn samples_count_only_between_the_on_and_off_events() {
     terminal.until("samples", |it| it.lines().iter().any(has_samples)).press("?").shows("Press a key");
     assert!(!terminal.screen().contents().contains("[.] count"));
 }
+
+#[test]
+fn the_first_of_the_chosen_fields_orders_the_rows() {
+    let Some(spinner) = Spinner::start() else { return skip("may not use perf events") };
+    let mut terminal = spinner.top("--stdio -E 1 --fields overhead,sym");
+    terminal.until("the hottest function alone", |it| it.lines().iter().any(|line| line.ends_with("% [.] count")));
+}

@@ -1,7 +1,6 @@
 //! The lines of source text that a page shows.
 
 use std::collections::BTreeSet;
-use std::io::Read;
 use std::path::Path;
 use std::time::SystemTime;
 
@@ -12,7 +11,6 @@ use crate::text::printable;
 
 /// The lines on each side of a sampled one.
 const CONTEXT: u32 = 2;
-const LARGEST_FILE: u64 = 64 << 20;
 const LONGEST_LINE: usize = 300;
 /// Pages get passed around, and debug information can name any file, so only these kinds are read.
 const EXTENSIONS: &str = "ada adb ads asm c c++ cc cjs clj cpp cr cs cu cuh cxx d dart def erl ex f f03 f08 f77 f90 f95 \
@@ -62,8 +60,6 @@ impl Sources {
         if file.metadata().and_then(|about| about.modified()).is_ok_and(|modified| modified > recorded) {
             return Err("changed since the recording");
         }
-        let mut bytes = Vec::new();
-        file.take(LARGEST_FILE).read_to_end(&mut bytes).or(Err("cannot be read"))?;
-        Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned())
+        Ok(String::from_utf8_lossy(&perfo_binary::read_source(&file).or(Err("cannot be read"))?).into_owned())
     }
 }

@@ -1,6 +1,6 @@
 //! The archive itself: a bzip2-compressed tar file, laid out as the build-id cache is.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::{self, Read, Write};
 use std::path::Path;
 use std::time::SystemTime;
@@ -9,7 +9,7 @@ use anyhow::{Context as _, Result, ensure};
 use bzip2::Compression;
 use bzip2::bufread::BzEncoder;
 use bzip2::read::MultiBzDecoder;
-use perfo_binary::{BuildIdCache, CacheEntry, Cached};
+use perfo_binary::{BuildIdCache, CacheEntry, Cached, Expanding};
 use rayon::prelude::*;
 
 /// Writes an archive.
@@ -49,8 +49,10 @@ impl<'o> Packer<'o> {
 
 /// Only files of the cache's own kinds are taken, and the cache places them, so an archive cannot write elsewhere.
 pub(super) fn unpack(archive: &Path, cache: &BuildIdCache) -> Result<usize> {
-    let mut count = 0;
-    for member in tar::Archive::new(MultiBzDecoder::new(File::open(archive)?)).entries()? {
+    let (file, mut count) = (File::open(archive)?, 0);
+    // How much a pipe will bring is not known.
+    let size = Some(file.metadata()?).filter(Metadata::is_file).map_or(u64::MAX, |about| about.len());
+    for member in tar::Archive::new(Expanding::new(MultiBzDecoder::new(file), size)).entries()? {
         let member = member.context("not a bzip2-compressed tar file")?;
         let path = member.path()?.into_owned();
         let what = Cached::ALL.into_iter().find(|what| path.ends_with(what.file_name()));

@@ -142,6 +142,10 @@ impl Gatherer {
                 hidden.into_iter().filter_map(|(is_hidden, mode)| is_hidden.then_some(mode)).collect();
             let mut collector = Collector::new(self.query.clone(), &self.session);
             let (counts, goes_on) = self.gather(&mut collector, std::mem::replace(&mut longest, Duration::MAX))?;
+            // The last interval is short and gets all that the recorder held back, so its rate would be far too high.
+            let is_distorted = !goes_on && !before.counts.elapsed.is_zero();
+            let counts =
+                if is_distorted { Counts { lost_in_all: counts.lost_in_all, ..before.counts } } else { counts };
             let (controls, timeline) = (&self.shared.controls, self.session.timeline());
             if !controls.frozen.load(Relaxed) {
                 let is_afresh =

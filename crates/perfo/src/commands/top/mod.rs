@@ -251,8 +251,11 @@ impl Args {
     fn plan(&mut self, context: &Context, header: &Header) -> Result<(Query, Style)> {
         let histogram = &mut self.histogram;
         let has_branches = self.sampling.branch_any || self.sampling.branch_filter.is_some();
-        let sort = histogram.sort.as_deref().or(context.config.string("top.sort_order")).unwrap_or("+");
-        if let Some(more) = sort.strip_prefix('+').filter(|_| !has_branches && !histogram.branch_history) {
+        // As for `report`, columns that are named in full order the rows themselves.
+        let has_own_columns = histogram.fields.as_ref().is_some_and(|fields| !fields.starts_with('+'));
+        let sort = histogram.sort.as_deref().or(context.config.string("top.sort_order"));
+        let more = sort.map_or((!has_own_columns).then_some(""), |sort| sort.strip_prefix('+'));
+        if let Some(more) = more.filter(|_| !has_branches && !histogram.branch_history) {
             histogram.sort = Some(format!("dso,sym,{more}"));
         }
         let (mut query, style) = histogram.plan(context, "top", header)?;
