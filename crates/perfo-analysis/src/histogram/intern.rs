@@ -8,6 +8,16 @@ use std::sync::{Mutex, PoisonError};
 use hashbrown::HashTable;
 
 const SHARDS: usize = 32;
+const RECENT: usize = 4096;
+
+/// The numbers that one thread has lately got from one [`Interner`], each with the low half of its hash.
+pub(super) struct Recent(Vec<Option<(u32, u32)>>);
+
+impl Default for Recent {
+    fn default() -> Self {
+        Self(vec![None; RECENT])
+    }
+}
 
 /// Which value gets which number depends on timing, so numbers must never decide an order.
 pub(super) struct Interner<T> {
@@ -29,7 +39,25 @@ impl<T> Interner<T> {
     where
         T: Borrow<K>,
     {
+        self.find_or_add(self.hasher.hash_one(key), key, own)
+    }
+
+    /// Likewise, but without a lock for a key that is among `recent`.
+    #[inline]
+    pub(super) fn intern_often<K: Hash + Eq + ?Sized>(&self, key: &K, own: impl FnOnce(&K) -> T, recent: &mut Recent) -> u32
+    where
+        T: Borrow<K>,
+    {
         let hash = self.hasher.hash_one(key);
+        let slot = &mut recent.0[(hash >> 40) as usize % RECENT];
+        let known = slot.filter(|&(number, short)| short == hash as u32 && self[number].borrow() == key);
+        slot.insert(known.unwrap_or_else(|| (self.find_or_add(hash, key, own), hash as u32))).0
+    }
+
+    fn find_or_add<K: Eq + ?Sized>(&self, hash: u64, key: &K, own: impl FnOnce(&K) -> T) -> u32
+    where
+        T: Borrow<K>,
+    {
         let short = hash as u32;
         let widen = |short: u32| u64::from(short) << 32 | u64::from(short);
         let mut shard = self.shards[(hash >> 32) as usize % SHARDS].lock().unwrap_or_else(PoisonError::into_inner);

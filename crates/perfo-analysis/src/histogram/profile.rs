@@ -188,6 +188,11 @@ impl Profile {
 fn labels(glossaries: &[Glossary], speller: &Speller<'_>) -> Vec<Labels> {
     let (keys, contexts) = (&speller.query.columns.keys, &speller.dictionary.contexts);
     let of_code = |count: usize| keys[..count].iter().filter(|key| key.code_facet().is_some()).count();
+    // Each context lies apart in memory, so it is fetched once for all keys.
+    let mut columns = vec![Vec::with_capacity(contexts.len()); keys.len() - of_code(keys.len())];
+    for context in 0..contexts.len() as u32 {
+        columns.iter_mut().zip(&contexts[context][1..]).for_each(|(column, &value)| column.push(value));
+    }
     let labels = |(index, key): (usize, &super::Key)| match key.code_facet() {
         Some(_) => {
             let values = glossaries
@@ -195,12 +200,7 @@ fn labels(glossaries: &[Glossary], speller: &Speller<'_>) -> Vec<Labels> {
                 .flat_map(|glossary| glossary.values.iter().skip(of_code(index)).step_by(of_code(keys.len())));
             Labels::new(key, values.copied(), glossaries.iter().map(|glossary| glossary.spots as usize).sum(), speller)
         }
-        None => Labels::new(
-            key,
-            (0..contexts.len() as u32).map(|context| contexts[context][1 + index - of_code(index)]),
-            contexts.len(),
-            speller,
-        ),
+        None => Labels::new(key, columns[index - of_code(index)].iter().copied(), contexts.len(), speller),
     };
     keys.par_iter().enumerate().map(labels).collect()
 }

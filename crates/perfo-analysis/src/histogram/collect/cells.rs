@@ -35,14 +35,34 @@ pub(in crate::histogram) struct Cell<'a> {
     pub(in crate::histogram) sums: &'a [u64],
 }
 
+/// For each spot or context, its first cell without a stack: the other half of its signature, and where it starts.
+#[derive(Default)]
+struct FirstCells(Vec<(u32, u32)>);
+
+impl FirstCells {
+    /// Where the first cell of `number` starts, if it is the one with `other`. A new one is to start at `end`.
+    #[inline]
+    fn find(&mut self, number: u32, other: u32, end: usize) -> Option<usize> {
+        const NONE: u32 = u32::MAX;
+        if self.0.len() <= number as usize {
+            self.0.resize(number as usize + 1, (NONE, 0));
+        }
+        let first = &mut self.0[number as usize];
+        if first.0 == NONE {
+            *first = (other, end.try_into().ok()?);
+        }
+        (first.0 == other).then_some(first.1 as usize)
+    }
+}
+
 /// The cells of one thread. Each is its stack's length, its sums, its context and spot, and its stack.
 #[derive(Default)]
 pub(in crate::histogram) struct Cells {
     words: Vec<u64>,
     /// Where each starts, and its hash.
     index: HashTable<(usize, u64)>,
-    /// For each spot, the context of its first cell without a stack, and where that starts.
-    first_of_spot: Vec<(u32, u32)>,
+    first_of_spot: FirstCells,
+    first_of_context: FirstCells,
     hasher: foldhash::fast::RandomState,
     tallies: usize,
     count: usize,
@@ -79,18 +99,12 @@ impl Cells {
         &mut self.words[start + 1..][..self.tallies]
     }
 
-    /// Most spots occur in one context, and need no hashing.
+    /// Most spots occur in one context, or else most contexts with one spot, and then need no hashing.
     #[inline]
     fn find_without_stack(&mut self, head: u64, context: u32, spot: u32) -> usize {
-        const NONE: u32 = u32::MAX;
-        if self.first_of_spot.len() <= spot as usize {
-            self.first_of_spot.resize(spot as usize + 1, (NONE, 0));
-        }
-        let first = &mut self.first_of_spot[spot as usize];
-        if let (NONE, Ok(start)) = (first.0, self.words.len().try_into()) {
-            *first = (context, start);
-        }
-        if first.0 == context { first.1 as usize } else { self.find(head, &[]) }
+        let end = self.words.len();
+        let first = self.first_of_spot.find(spot, context, end);
+        first.or_else(|| self.first_of_context.find(context, spot, end)).unwrap_or_else(|| self.find(head, &[]))
     }
 
     /// Where the cell starts, or will once it is added.
@@ -109,7 +123,7 @@ impl Cells {
 
     /// Frees what only adding needs.
     pub(super) fn sealed(self) -> Self {
-        Self { index: HashTable::new(), first_of_spot: Vec::new(), ..self }
+        Self { words: self.words, count: self.count, ..Self::new(self.tallies) }
     }
 
     /// Counts the spots of the instructions that ran from `first_spot`, and replaces each step.

@@ -1,6 +1,5 @@
 //! One thread's share of a fold.
 
-use foldhash::HashMap;
 use perfo_timeline::{Frame, SampleView, Stitcher};
 
 use super::branch_history::{self, HistorySums};
@@ -9,6 +8,7 @@ use super::code::{Resolved, Site, branch_end};
 use super::{Observation, Shared};
 use crate::annotation::Hits;
 use crate::histogram::columns::keys::{Source, Subject};
+use crate::histogram::intern::Recent;
 use crate::histogram::profile::{Part, Totals, Values};
 use crate::histogram::{Mode, Order, Query, Value};
 use crate::trace_text::TraceTexts;
@@ -20,8 +20,8 @@ pub(super) struct Worker {
     /// Only for a worker that sees every sample in order.
     pub(super) stitcher: Option<Stitcher>,
     resolved: Resolved,
-    contexts: HashMap<Values, u32>,
-    texts: Texts,
+    contexts: Recent,
+    texts: Recent,
     /// The latest context and its number: the next sample's is usually the same.
     latest: (Values, u32),
     // Buffers for the sample in hand.
@@ -34,19 +34,6 @@ pub(super) struct Worker {
     text: String,
     trace: Vec<u8>,
     trace_texts: TraceTexts,
-}
-
-/// The texts that this thread has numbered, so that it seldom takes the dictionary's lock.
-#[derive(Default)]
-struct Texts(HashMap<Box<[u8]>, Value>);
-
-impl Texts {
-    fn value(&mut self, text: &[u8], shared: &Shared) -> Value {
-        self.0.get(text).copied().unwrap_or_else(|| {
-            let value = Value::Text(shared.dictionary.text(&String::from_utf8_lossy(text)));
-            *self.0.entry(text.into()).or_insert(value)
-        })
-    }
 }
 
 /// What a stack adds to an observation.
@@ -67,8 +54,8 @@ impl Worker {
             hits: Hits::default(),
             stitcher: None,
             resolved: Resolved::default(),
-            contexts: HashMap::default(),
-            texts: Texts::default(),
+            contexts: Recent::default(),
+            texts: Recent::default(),
             latest: Default::default(),
             context: Values::new(),
             frames: Vec::new(),
@@ -157,11 +144,8 @@ impl Worker {
             self.context.push(value);
         }
         if self.latest.0 != self.context {
-            self.latest.1 = self.contexts.get(&self.context[..]).copied().unwrap_or_else(|| {
-                let number = shared.dictionary.contexts.intern(&self.context[..], |_| self.context.clone());
-                self.contexts.insert(self.context.clone(), number);
-                number
-            });
+            let contexts = &shared.dictionary.contexts;
+            self.latest.1 = contexts.intern_often(&self.context[..], Values::from_slice, &mut self.contexts);
             std::mem::swap(&mut self.latest.0, &mut self.context);
         }
         self.latest.1
@@ -214,7 +198,7 @@ impl Worker {
                 &self.trace
             }
         };
-        self.texts.value(text, shared)
+        text_value(&String::from_utf8_lossy(text), shared, &mut self.texts)
     }
 
     /// Fills `self.stack` with the sample's steps.
@@ -249,7 +233,7 @@ impl Worker {
             let mut parents = (first..self.sites.len()).filter(is_parent);
             let parent = if query.order == Order::Callee { parents.next() } else { parents.next_back() };
             let symbol = parent.and_then(|index| view.timeline.symbol(self.frames[index].place));
-            findings.parent = symbol.map(|symbol| self.texts.value(symbol.name().as_bytes(), shared));
+            findings.parent = symbol.map(|symbol| text_value(symbol.name(), shared, &mut self.texts));
         }
 
         if query.children || query.call_graph.is_some() {
@@ -267,6 +251,10 @@ impl Worker {
         }
         findings
     }
+}
+
+fn text_value(text: &str, shared: &Shared, recent: &mut Recent) -> Value {
+    Value::Text(shared.dictionary.texts.intern_often(text, |text| text.into(), recent))
 }
 
 /// The text of a tracepoint's sample.
