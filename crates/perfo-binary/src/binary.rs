@@ -7,7 +7,7 @@ use std::fmt;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use perfo_data::BuildId;
@@ -33,6 +33,7 @@ pub struct Binary {
     debug_file: OnceLock<Option<Arc<Elf>>>,
     debug_frame: OnceLock<Option<Vec<u8>>>,
     dwarf: OnceLock<Option<Dwarf>>,
+    is_source_expected: AtomicBool,
 }
 
 pub(crate) struct Image {
@@ -99,6 +100,7 @@ impl Binary {
             debug_file: OnceLock::new(),
             debug_frame: OnceLock::new(),
             dwarf: OnceLock::new(),
+            is_source_expected: AtomicBool::new(false),
         }
     }
 
@@ -115,6 +117,15 @@ impl Binary {
     /// Loads the symbols now, so that a later question need not wait.
     pub fn preload(&self) {
         self.loaded_symbols();
+    }
+
+    /// For threads that are about to ask for both symbols and source. While the first loads the symbols, the next
+    /// loads the debug information instead of waiting.
+    #[inline]
+    pub fn expect_source(&self) {
+        if !self.has_loaded_symbols() && self.is_source_expected.swap(true, Ordering::Relaxed) {
+            self.dwarf();
+        }
     }
 
     /// Whether anyone has yet asked for a symbol.
@@ -194,6 +205,11 @@ impl Binary {
     /// function that holds them. Empty without debug information.
     pub fn source_frames(&self, offset: u64) -> Vec<SourceFrame> {
         self.dwarf().and_then(|dwarf| Some(dwarf.frames(self.address_of(offset)?))).unwrap_or_default()
+    }
+
+    /// The first of [`Self::source_frames`] without its function. Cheaper, because it reads only a line table.
+    pub fn source_line(&self, offset: u64) -> Option<SourceFrame> {
+        self.dwarf()?.line(self.address_of(offset)?)
     }
 
     /// The names of the functions that are inlined at `offset`, innermost first. Cheaper than

@@ -9,7 +9,7 @@ mod model;
 mod sample;
 mod session;
 
-pub use filter::{FilterError, PlaceFilter, SampleFilter, TimeRanges};
+pub use filter::{FilterError, PlaceFilter, SampleFilter, Switch, TimeRanges};
 pub use model::{Mapping, Maps, Module, ModuleId, ModuleKind, Moment, NameId, Place, Task, Thread, Timeline};
 pub use sample::{
     Frame, Item, Memo, RecordView, SampleView, Scope, Selection, Shortfall, StackUnwinder, Stitcher, Unwound,

@@ -40,7 +40,7 @@ fn write_table(columns: &[Column], rows: &[Vec<String>], style: &Style, out: &mu
 fn range(block: &NamedBlock<'_>) -> String {
     let function = block.function();
     let line = |distance: u64| {
-        let frame = function.owner.binary.source_frames(function.start.wrapping_add(distance)).into_iter().next()?;
+        let frame = function.owner.binary.source_line(function.start.wrapping_add(distance))?;
         Some(format!("{}:{}", frame.file?.rsplit('/').next()?, frame.line))
     };
     let by_offset = || (format!("{}+{}", function.name(), block.start), format!("{}+{}", function.name(), block.end));

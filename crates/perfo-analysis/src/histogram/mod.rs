@@ -4,6 +4,7 @@
 //! the only work per sample. A [`Profile`] holds the cells, and each [`Table`] is drawn from them, so a browser can
 //! regroup and filter without reading the recording again.
 
+mod classes;
 mod collect;
 mod columns;
 mod intern;
@@ -19,7 +20,7 @@ mod value;
 pub use collect::{BranchNote, Collector};
 pub use columns::{Column, ColumnError, Columns, Defaults, Figure, Key, Metric};
 pub use profile::{Call, CallId, Profile, Totals};
-pub use query::{CallGraph, CallKey, Mode, Order, OwnSource, Query, Switch};
+pub use query::{CallGraph, CallKey, Mode, Order, OwnSource, Query};
 pub use short_name::short_name;
 pub use switching::Switching;
 pub use table::{Arrangement, Path, Row, Table};

@@ -1,9 +1,12 @@
 //! The result of a fold: cells, and the words for what they refer to.
 
+use std::sync::OnceLock;
+
 use perfo_timeline::Timeline;
 use rayon::prelude::*;
 use smallvec::SmallVec;
 
+use super::classes::Classes;
 use super::collect::cells::{Cell, Cells, Step};
 use super::collect::glossary::Glossary;
 use super::columns::keys::IPC;
@@ -97,8 +100,8 @@ pub struct Profile {
     hits: Hits,
     /// For each key.
     pub(super) labels: Vec<Labels>,
-    /// The event of each context.
-    pub(super) events: Vec<usize>,
+    /// For each number of keys.
+    classes: Vec<OnceLock<Classes>>,
     /// How many spots there are.
     pub(super) spots: usize,
     pub(super) calls: Vec<CallIdentity>,
@@ -120,13 +123,14 @@ impl Profile {
 
         let throughputs = query.columns.key(IPC).map(|_| Throughput::of_functions(&hits, timeline)).unwrap_or_default();
         let speller = Speller { query: &query, dictionary: &dictionary, timeline, throughputs };
-        let (labels, calls) =
-            rayon::join(|| labels(&glossaries, &speller), || renumber(&mut cells, &glossaries, &query));
         let event =
             |context| if let Value::Number(event) = dictionary.contexts[context][0] { event as usize } else { 0 };
-        let events = (0..dictionary.contexts.len() as u32).map(event).collect();
+        let events: Vec<_> = (0..dictionary.contexts.len() as u32).map(event).collect();
+        let (labels, calls) =
+            rayon::join(|| labels(&glossaries, &speller), || settle(&mut cells, &glossaries, &events, &query));
         let spots = glossaries.iter().map(|glossary| glossary.spots as usize).sum();
-        Self { query, dictionary, cells, totals, hits, labels, events, spots, calls }
+        let classes = (0..=labels.len()).map(|_| OnceLock::new()).collect();
+        Self { query, dictionary, cells, totals, hits, labels, classes, spots, calls }
     }
 
     /// What was asked.
@@ -175,12 +179,19 @@ impl Profile {
         }
     }
 
-    pub(super) fn cell_count(&self) -> usize {
-        self.cells.iter().map(Cells::len).sum()
+    /// The cells of `events`, each with the place of its event among them.
+    pub(super) fn cells(&self, events: &[usize]) -> Vec<(usize, Cell<'_>)> {
+        let mut all = Vec::new();
+        for (member, &event) in events.iter().enumerate() {
+            all.reserve(self.cells.iter().map(|cells| cells.of_event(event).len()).sum());
+            self.cells.iter().for_each(|cells| all.extend(cells.of_event(event).map(|cell| (member, cell))));
+        }
+        all
     }
 
-    pub(super) fn cells(&self) -> impl Iterator<Item = Cell<'_>> {
-        self.cells.iter().flat_map(Cells::iter)
+    /// What rows that are told apart by the first so many keys are grouped by. Every table shares it.
+    pub(super) fn classes(&self, keys: usize) -> &Classes {
+        self.classes[keys].get_or_init(|| Classes::new(&self.labels[..keys], self.dictionary.contexts.len(), self.spots))
     }
 }
 
@@ -206,7 +217,7 @@ fn labels(glossaries: &[Glossary], speller: &Speller<'_>) -> Vec<Labels> {
 }
 
 /// Gives the cells of all threads common numbers, and returns the calls that those stand for.
-fn renumber(cells: &mut [Cells], glossaries: &[Glossary], query: &Query) -> Vec<CallIdentity> {
+fn settle(cells: &mut [Cells], glossaries: &[Glossary], events: &[usize], query: &Query) -> Vec<CallIdentity> {
     let count = glossaries.iter().map(|glossary| glossary.calls.len()).sum();
     let (calls, numbers) = distinct(glossaries.iter().flat_map(|glossary| &glossary.calls).copied(), count);
     cells.par_iter_mut().enumerate().for_each(|(thread, cells)| {
@@ -216,7 +227,7 @@ fn renumber(cells: &mut [Cells], glossaries: &[Glossary], query: &Query) -> Vec<
             spot: first_spot + spot,
             call: numbers.get(call as usize).copied().unwrap_or(0),
         };
-        cells.renumber(first_spot, query.words_per_step(), step);
+        cells.settle(events, first_spot, query.words_per_step(), step);
     });
     calls
 }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use perfo_data::CpuMode;
-use perfo_timeline::{PlaceFilter, SampleFilter};
+use perfo_timeline::{PlaceFilter, SampleFilter, Switch};
 use regex_lite::Regex;
 
 use super::Columns;
@@ -72,26 +72,6 @@ impl OwnSource {
             }
             Self::Below(folder) => Path::new(file).starts_with(folder),
         }
-    }
-}
-
-/// Events that start and stop the counting of others, by their index.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Switch {
-    /// Nothing counts before it.
-    pub on: Option<usize>,
-    /// Nothing counts after it, until `on` comes again.
-    pub off: Option<usize>,
-    /// The two count themselves.
-    pub show: bool,
-}
-
-impl Switch {
-    /// Whether a sample of `event` counts. `is_on` starts as `self.on.is_none()`; samples must come in time order.
-    pub fn admits(&self, event: usize, is_on: &mut bool) -> bool {
-        let flips = Some(event) == if *is_on { self.off } else { self.on };
-        *is_on ^= flips;
-        if flips { self.show } else { *is_on }
     }
 }
 

@@ -63,6 +63,9 @@ pub struct Naming {
 impl Naming {
     /// The module and the number of the symbol at `place`, if they alone decide its [`calls`](Self::calls).
     pub(super) fn deciding_symbol(self, place: Place, timeline: &Timeline) -> Option<(ModuleId, Option<u32>)> {
+        if self.inline || self.lines {
+            timeline.module(place.module).expect_source();
+        }
         let module = Some(timeline.module(place.module)).filter(|_| !self.lines)?;
         let symbol = module.symbol(place).map(|symbol| symbol.index);
         (!self.inline || symbol.is_none() || module.inlined(place).is_empty()).then_some((place.module, symbol))

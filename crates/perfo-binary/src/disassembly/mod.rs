@@ -83,20 +83,20 @@ impl Disassembler {
 
     /// The instructions of `symbol`.
     pub fn disassemble(&self, binary: &Binary, symbol: &Symbol<'_>) -> Result<Disassembly, Error> {
-        self.disassemble_bytes(binary, symbol.start, symbol.size)
+        self.disassemble_bytes(binary, symbol.start, symbol.size, 0)
     }
 
     /// The instructions from the one at offset `first` to the one at `last`. None unless the first leads to the last.
     pub fn stretch(&self, binary: &Binary, first: u64, last: u64) -> Option<Disassembly> {
         let distance = last.checked_sub(first).filter(|&distance| distance <= LONGEST_STRETCH)?;
-        let mut code = self.disassemble_bytes(binary, first, distance + LONGEST_INSTRUCTION).ok()?;
+        let mut code = self.disassemble_bytes(binary, first, distance + 1, LONGEST_INSTRUCTION - 1).ok()?;
         let last = code.address.wrapping_add(distance);
         code.instructions.truncate(code.instructions.iter().position(|it| it.address == last)? + 1);
-        code.instructions.shrink_to_fit();
         Some(code)
     }
 
-    fn disassemble_bytes(&self, binary: &Binary, start: u64, size: u64) -> Result<Disassembly, Error> {
+    /// The instructions that start in `size` bytes. The last may reach `overhang` bytes further.
+    fn disassemble_bytes(&self, binary: &Binary, start: u64, size: u64, overhang: u64) -> Result<Disassembly, Error> {
         if size > LARGEST_FUNCTION {
             return Err(Error::TooLarge);
         }
@@ -124,9 +124,9 @@ impl Disassembler {
             }
             _ => Error::Kernel,
         })?;
-        let bytes = code.get(..size as usize).unwrap_or(code).to_vec();
-        let file = binary.file().filter(|path| !from_memory && path.is_file());
-        let mut instructions = self.decode(architecture, address, &bytes, file)?;
+        let bytes = code.get(..(size + overhang) as usize).unwrap_or(code).to_vec();
+        let file = binary.file().filter(|_| !from_memory);
+        let mut instructions = self.decode(architecture, address, (&bytes, size as usize), file)?;
         instruction::interpret(&mut instructions, architecture);
         Ok(Disassembly { address, bytes, instructions, from_memory })
     }
@@ -135,24 +135,25 @@ impl Disassembler {
         &self,
         architecture: Architecture,
         address: u64,
-        bytes: &[u8],
+        (bytes, span): (&[u8], usize),
         file: Option<&Path>,
     ) -> Result<Vec<Instruction>, Error> {
         let style = self.style.as_deref();
         let is_built_in = matches!(style, None | Some("att" | "intel")) && self.objdump.is_none();
         let intel = style.is_some_and(|style| style.split(',').any(|word| word == "intel"));
-        match (architecture, file) {
-            (Architecture::X86_64, _) if is_built_in || file.is_none() => Ok(x86::decode(64, intel, address, bytes)),
-            (Architecture::X86, _) if is_built_in || file.is_none() => Ok(x86::decode(32, intel, address, bytes)),
-            (Architecture::Aarch64, _) if is_built_in || file.is_none() => {
+        let file = || file.filter(|path| path.is_file());
+        match architecture {
+            Architecture::X86_64 if is_built_in || file().is_none() => Ok(x86::decode(64, intel, address, bytes, span)),
+            Architecture::X86 if is_built_in || file().is_none() => Ok(x86::decode(32, intel, address, bytes, span)),
+            Architecture::Aarch64 if is_built_in || file().is_none() => {
                 aarch64::decode(address, bytes).map_err(|error| Error::Decoder(error.to_string()))
             }
-            (_, Some(file)) => {
+            _ => {
+                let file = file().ok_or(Error::NoCode)?;
                 let program = self.objdump.as_deref().unwrap_or(Path::new("objdump"));
                 objdump::decode(program, style, file, address..address.saturating_add(bytes.len() as u64))
                     .map_err(|cause| Error::Objdump { program: program.to_owned(), cause })
             }
-            (_, None) => Err(Error::NoCode),
         }
     }
 }

@@ -7,7 +7,8 @@ use iced_x86::{
 
 use super::Instruction;
 
-pub(super) fn decode(bitness: u32, intel: bool, address: u64, bytes: &[u8]) -> Vec<Instruction> {
+/// The instructions that start in the first `span` of `bytes`.
+pub(super) fn decode(bitness: u32, intel: bool, address: u64, bytes: &[u8], span: usize) -> Vec<Instruction> {
     let mut formatter: Box<dyn Formatter> =
         if intel { Box::new(IntelFormatter::new()) } else { Box::new(GasFormatter::new()) };
     let options = formatter.options_mut();
@@ -26,9 +27,9 @@ pub(super) fn decode(bitness: u32, intel: bool, address: u64, bytes: &[u8]) -> V
     }
 
     let mut decoder = Decoder::with_ip(bitness, bytes, address, DecoderOptions::NONE);
-    let mut instructions = Vec::with_capacity(bytes.len() / 4);
+    let mut instructions = Vec::with_capacity(span.div_ceil(4));
     let mut words = Words::default();
-    while decoder.can_decode() {
+    while decoder.can_decode() && decoder.position() < span {
         let start = decoder.position();
         let decoded = decoder.decode();
         let encoding = bytes.get(start..decoder.position()).unwrap_or_default();

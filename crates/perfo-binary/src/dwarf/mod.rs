@@ -80,6 +80,14 @@ impl Dwarf {
         })
     }
 
+    pub(crate) fn line(&self, address: u64) -> Option<SourceFrame> {
+        self.0.with_dependent(|_, units| {
+            let unit = units.at(address)?;
+            let lines::Position { file, line, column, discriminator } = unit.lines(units).at(address)?;
+            Some(SourceFrame { function: None, file: unit.file_name(units, file), line, column, discriminator })
+        })
+    }
+
     pub(crate) fn inlined(&self, address: u64) -> Vec<Arc<str>> {
         self.0.with_dependent(|_, units| {
             let Some(unit) = units.at(address) else { return Vec::new() };

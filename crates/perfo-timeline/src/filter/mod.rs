@@ -79,6 +79,26 @@ impl PlaceFilter {
     }
 }
 
+/// Events that start and stop the counting of others, by their index.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Switch {
+    /// Nothing counts before it.
+    pub on: Option<usize>,
+    /// Nothing counts after it, until `on` comes again.
+    pub off: Option<usize>,
+    /// The two count themselves.
+    pub show: bool,
+}
+
+impl Switch {
+    /// Whether a sample of `event` counts. `is_on` starts as `self.on.is_none()`; samples must come in time order.
+    pub fn admits(&self, event: usize, is_on: &mut bool) -> bool {
+        let flips = Some(event) == if *is_on { self.off } else { self.on };
+        *is_on ^= flips;
+        if flips { self.show } else { *is_on }
+    }
+}
+
 #[inline]
 fn admits<T: std::hash::Hash + Eq>(chosen: &HashSet<T>, value: &T) -> bool {
     chosen.is_empty() || chosen.contains(value)

@@ -130,6 +130,17 @@ impl Module {
         self.binary().map(|binary| binary.source_frames(place.code_offset())).unwrap_or_default()
     }
 
+    /// The first of [`Self::source_frames`] without its function, which is cheaper.
+    pub fn source_line(&self, place: Place) -> Option<SourceFrame> {
+        self.binary()?.source_line(place.code_offset())
+    }
+
+    /// Call it before asking for a symbol, if source or inlined functions will be asked for next.
+    #[inline]
+    pub fn expect_source(&self) {
+        self.binary().inspect(|binary| binary.expect_source());
+    }
+
     /// Whether it has debug information, without which nothing is known to be inlined.
     pub fn has_debug_information(&self) -> bool {
         self.binary().is_some_and(|binary| binary.debug_file().is_some())

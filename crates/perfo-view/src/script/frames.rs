@@ -135,6 +135,9 @@ impl<'s> Frames<'s> {
     fn find(&mut self, index: usize, frame: &Frame, module: &Module) -> Rendered {
         let ((look, memo), settings) = (&mut self.known[index], &self.script.settings);
         let (fields, in_stack) = (look.fields(), look.0 & Look::IN_STACK != 0);
+        if (in_stack && settings.inline) || fields.contains(F::SRCLINE) {
+            module.expect_source();
+        }
         let needs_symbol = in_stack || fields.contains(F::SYM);
         let (symbol, around) = if needs_symbol { module.symbol_around(frame.place) } else { (None, 0..u64::MAX) };
         let has_inlined = in_stack && settings.inline && symbol.is_some() && module.has_debug_information();
@@ -173,7 +176,11 @@ impl Texts {
     fn render(&mut self, subject: &Subject<'_>, fields: F, script: &Script) -> Rendered {
         let (&Subject { place, module, symbol, .. }, settings) = (subject, &script.settings);
         let names = if subject.has_inlined { module.inlined(place) } else { Vec::new() };
-        let source = if fields.contains(F::SRCLINE) { module.source_frames(place) } else { Vec::new() };
+        let source = match fields.contains(F::SRCLINE) {
+            false => Vec::new(),
+            true if names.is_empty() => Vec::from_iter(module.source_line(place)),
+            true => module.source_frames(place),
+        };
         let image = (settings.kernel_path && module.is_kernel()).then(|| module.binary()?.file()?.to_str()).flatten();
         let path = image.unwrap_or(&module.long_name);
         let is_mapped = place.module != ModuleId::UNKNOWN;

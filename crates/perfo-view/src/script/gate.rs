@@ -1,9 +1,8 @@
 //! Which samples `script` shows.
 
 use foldhash::HashMap;
-use perfo_analysis::histogram::Switch;
 use perfo_data::SampleId;
-use perfo_timeline::{Place, PlaceFilter, SampleFilter, SampleView};
+use perfo_timeline::{Place, PlaceFilter, SampleFilter, SampleView, Switch};
 
 /// Every option that chooses samples.
 #[derive(Clone, Debug, Default)]

@@ -81,19 +81,18 @@ impl Script {
         if let Some(field) = fields.iter().find_map(|fields| fields.only_as_text()).filter(|_| settings.json) {
             return Err(FieldError::OnlyAsText(field));
         }
-        let formats = features.tracing_data.as_deref().and_then(|bytes| TracingData::parse(bytes).ok());
+        let formats = TracingData::of(header).ok().flatten();
         let width = header.events.iter().map(|event| printable(&event.name).len()).max().unwrap_or(0);
         let wants_wall_clock = fields.iter().any(|fields| fields.contains(Fields::TOD));
         let events = header.events.iter().zip(fields).map(|(event, fields)| {
-            let formats = formats.as_ref().filter(|_| event.attr.kind == perfo_data::Attr::TRACEPOINT);
             let has_stack = event.attr.sample_type.contains(SampleType::CALLCHAIN);
             EventStyle {
                 fields,
                 name: event.name.clone(),
                 label: Vec::new().right(&*printable(&event.name), width).text(": ").clone(),
                 shows_stack: settings.stacks && has_stack && fields.contains(Fields::IP),
-                tracepoint: formats
-                    .and_then(|all| all.format(event.attr.config).map(|it| (it.clone(), all.printer(it)))),
+                tracepoint: formats.as_ref()
+                    .and_then(|all| all.format_of(&event.attr).map(|it| (it.clone(), all.printer(it)))),
             }
         });
         let reference = features.clock_reference.as_ref().filter(|_| wants_wall_clock);

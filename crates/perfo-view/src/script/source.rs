@@ -24,7 +24,7 @@ impl Sources {
     /// The line that `place` was compiled from, and its text if the file is there.
     pub(crate) fn at(&mut self, place: Place, timeline: &Timeline) -> Option<(&Line, Option<&[u8]>)> {
         let line = self.lines.entry(place).or_insert_with(|| {
-            let innermost = timeline.module(place.module).source_frames(place).into_iter().next()?;
+            let innermost = timeline.module(place.module).source_line(place)?;
             Some((innermost.file?, innermost.line))
         });
         let line @ (path, number) = line.as_ref()?;

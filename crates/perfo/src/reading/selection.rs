@@ -4,9 +4,8 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::Context as _;
-use perfo_analysis::histogram::Switch;
 use perfo_kernel::CpuSet;
-use perfo_timeline::{PlaceFilter, SampleFilter, Session, TimeRanges};
+use perfo_timeline::{PlaceFilter, SampleFilter, Session, Switch, TimeRanges};
 
 use crate::options;
 

@@ -21,7 +21,7 @@ impl Collector {
         let mut cells = Cells::new(query.columns.tallies.len());
         let mut totals: Vec<_> = before.totals().iter().map(faded_filtered_out).collect();
         let (mut fade, mut stack) = (Fade::default(), Vec::new());
-        for cell in before.cells() {
+        for (event, cell) in before.cells(&Vec::from_iter(0..totals.len())) {
             let Some(scale) = fade.next(cell.sums[Columns::SAMPLES]) else { continue };
             stack.clear();
             stack.extend_from_slice(cell.stack);
@@ -34,7 +34,7 @@ impl Collector {
             let sums =
                 cells.sums(copier.copy(Kind::Context, cell.context), copier.copy(Kind::Spot, cell.spot), &stack, false);
             sums.iter_mut().zip(cell.sums).for_each(|(sum, old)| *sum = sum.saturating_add(scale(*old)));
-            totals[before.events[cell.context as usize]].samples_kept += scale(cell.sums[Columns::SAMPLES]);
+            totals[event].samples_kept += scale(cell.sums[Columns::SAMPLES]);
         }
         let carried = Part { cells: cells.sealed(), glossary: copier.glossary, totals, hits: before.hits().faded() };
         let parts = self.workers.into_iter().map(Worker::finish).chain([carried]).collect();

@@ -65,16 +65,13 @@ pub(in crate::histogram) struct Cells {
     first_of_context: FirstCells,
     hasher: foldhash::fast::RandomState,
     tallies: usize,
-    count: usize,
+    /// Where the cells of each event start.
+    by_event: Vec<Vec<usize>>,
 }
 
 impl Cells {
     pub(super) fn new(tallies: usize) -> Self {
         Self { tallies, ..Self::default() }
-    }
-
-    pub(in crate::histogram) fn len(&self) -> usize {
-        self.count
     }
 
     /// The sums of a cell, which start at zero.
@@ -90,7 +87,6 @@ impl Cells {
             _ => self.find(head, stack),
         };
         if start == self.words.len() {
-            self.count += 1;
             self.words.push(stack.len() as u64);
             self.words.resize(start + 1 + self.tallies, 0);
             self.words.push(head);
@@ -123,18 +119,23 @@ impl Cells {
 
     /// Frees what only adding needs.
     pub(super) fn sealed(self) -> Self {
-        Self { words: self.words, count: self.count, ..Self::new(self.tallies) }
+        Self { words: self.words, ..Self::new(self.tallies) }
     }
 
-    /// Counts the spots of the instructions that ran from `first_spot`, and replaces each step.
-    pub(in crate::histogram) fn renumber(
+    /// Counts the spots of the instructions that ran from `first_spot`, replaces each step, and lists the cells of each
+    /// event. `events` has the event of each context.
+    pub(in crate::histogram) fn settle(
         &mut self,
+        events: &[usize],
         first_spot: u32,
         words_per_step: usize,
         step: impl Fn(Step) -> Step,
     ) {
         let mut start = 0;
         while let Some(&length) = self.words.get(start) {
+            let event = events[self.at(start).context as usize];
+            self.by_event.resize_with(self.by_event.len().max(event + 1), Vec::new);
+            self.by_event[event].push(start);
             let head = start + 1 + self.tallies;
             start = head + 1 + length as usize;
             self.words[head] += u64::from(first_spot);
@@ -144,15 +145,15 @@ impl Cells {
         }
     }
 
-    pub(in crate::histogram) fn iter(&self) -> impl Iterator<Item = Cell<'_>> {
-        let mut rest = &self.words[..];
-        std::iter::from_fn(move || {
-            let (&length, after) = rest.split_first()?;
-            let (sums, after) = after.split_at(self.tallies);
-            let (&head, after) = after.split_first()?;
-            let (stack, after) = after.split_at(length as usize);
-            rest = after;
-            Some(Cell { context: (head >> 32) as u32, spot: head as u32, stack, sums })
-        })
+    /// The cells of one event, once they are settled.
+    pub(in crate::histogram) fn of_event(&self, event: usize) -> impl ExactSizeIterator<Item = Cell<'_>> {
+        self.by_event.get(event).map_or(&[][..], Vec::as_slice).iter().map(|&start| self.at(start))
+    }
+
+    #[inline]
+    fn at(&self, start: usize) -> Cell<'_> {
+        let (sums, rest) = self.words[start + 1..].split_at(self.tallies);
+        let (head, stack) = (rest[0], &rest[1..][..self.words[start] as usize]);
+        Cell { context: (head >> 32) as u32, spot: head as u32, stack, sums }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use perfo_binary::{SourceFrame, Symbol};
 use perfo_data::CpuMode;
-use perfo_timeline::{Frame, Memo, ModuleId, Scope, Timeline};
+use perfo_timeline::{Frame, Memo, Module, ModuleId, Place, Scope, Timeline};
 use regex_lite::Regex;
 
 use super::Shared;
@@ -96,6 +96,9 @@ impl Resolved {
 
     fn find_leaf(&mut self, frame: &Frame, shared: &Shared, timeline: &Timeline) -> Leaf {
         let (query, module) = (&shared.query, timeline.module(frame.place.module));
+        if shared.keys_need_source || (query.inline && shared.needs_stacks) {
+            module.expect_source();
+        }
         let (symbol, around) = if shared.needs_symbols { module.symbol_around(frame.place) } else { (None, 0..0) };
         let scope = match &symbol {
             _ if shared.keys_need_offsets || !query.places.symbols.is_empty() => Scope::Place,
@@ -104,7 +107,7 @@ impl Resolved {
             None => Scope::MODULE,
         };
         self.leaves.kept(frame, scope.clone(), || {
-            let source = if shared.keys_need_source { module.source_frames(frame.place) } else { Vec::new() };
+            let source = if shared.keys_need_source { shared.source(module, frame.place) } else { Vec::new() };
             let code = self.functions.code((frame, &scope), symbol.as_ref(), &source, shared);
             let has_text = |text: &String| symbol.as_ref().is_some_and(|symbol| symbol.name().contains(text));
             Leaf {
@@ -124,6 +127,9 @@ impl Resolved {
     fn find_site(&mut self, frame: &Frame, shared: &Shared, timeline: &Timeline) -> Site {
         let (query, place) = (&shared.query, frame.place);
         let module = timeline.module(place.module);
+        if query.inline {
+            module.expect_source();
+        }
         let (symbol, around) = module.symbol_around(place);
         let calls_need_source = query.call_graph.is_some_and(|graph| graph.key != CallKey::Function);
         let may_be_inlined = || query.inline && module.has_debug_information();
@@ -188,7 +194,7 @@ impl Resolved {
             self.facets[key].kept(frame, scope.clone(), || {
                 let module = timeline.module(frame.place.module);
                 let symbol = (facet != Facet::Module).then(|| module.symbol(frame.place)).flatten();
-                let source = if facet == Facet::SourceLine { module.source_frames(frame.place) } else { Vec::new() };
+                let source = if facet == Facet::SourceLine { shared.source(module, frame.place) } else { Vec::new() };
                 let code = self.functions.code((frame, &scope), symbol.as_ref(), &source, shared);
                 let unnamed = if scope == Scope::Address { frame.address } else { code.unnamed };
                 shared.facet(&Code { unnamed, ..code }, facet, timeline)
@@ -198,6 +204,12 @@ impl Resolved {
 }
 
 impl Shared {
+    /// As much as the keys need of the source positions of an instruction.
+    fn source(&self, module: &Module, place: Place) -> Vec<SourceFrame> {
+        let needs_callers = self.query.own_source.is_some() || self.code_facets.contains(&Facet::SourceFile);
+        if needs_callers { module.source_frames(place) } else { Vec::from_iter(module.source_line(place)) }
+    }
+
     fn function(&self, name: Arc<str>, module: ModuleId, start: u64, inlined: bool) -> FunctionId {
         let name = if self.query.short_names { short_name(&name).into() } else { name };
         FunctionId(self.dictionary.functions.intern(&Function { name, module, start, inlined }, Function::clone))

@@ -10,7 +10,7 @@ mod worker;
 
 pub use branch_history::BranchNote;
 pub(super) use observation::Observation;
-use perfo_data::{Attr, Header};
+use perfo_data::Header;
 use perfo_timeline::{Error, Item, Session, Stitcher, Timeline};
 use perfo_tracepoint::{Printer, TracingData};
 use worker::Worker;
@@ -125,7 +125,6 @@ impl Collector {
 }
 
 fn printers(header: &Header) -> Vec<Option<Printer>> {
-    let Some(Ok(formats)) = header.features.tracing_data.as_deref().map(TracingData::parse) else { return Vec::new() };
-    let format = |attr: &Attr| formats.format(attr.config).filter(|_| attr.kind == Attr::TRACEPOINT);
-    header.events.iter().map(|event| format(&event.attr).map(|format| formats.printer(format))).collect()
+    let Ok(Some(formats)) = TracingData::of(header) else { return Vec::new() };
+    header.events.iter().map(|event| formats.format_of(&event.attr).map(|format| formats.printer(format))).collect()
 }

@@ -1,6 +1,6 @@
 //! Sort keys made from the fields of a recording's tracepoints.
 
-use perfo_data::{Attr, Header};
+use perfo_data::Header;
 use perfo_tracepoint::{Field, TracingData};
 
 use super::ColumnError;
@@ -8,9 +8,7 @@ use super::keys::{Key, Source};
 
 /// The keys for `trace_fields` or `[EVENT.]FIELD[/raw]`: one per event that has the field. `*` is every field.
 pub(super) fn keys(name: &str, header: &Header) -> Result<Vec<Key>, ColumnError> {
-    let Some(Ok(formats)) = header.features.tracing_data.as_deref().map(TracingData::parse) else {
-        return Ok(Vec::new());
-    };
+    let Ok(Some(formats)) = TracingData::of(header) else { return Ok(Vec::new()) };
     let (name, raw) = name.strip_suffix("/raw").map_or((name, false), |name| (name, true));
     let (only, wanted) = match name.rsplit_once('.') {
         Some((event, field)) => (Some(find_event(event, header)?), field),
@@ -18,8 +16,7 @@ pub(super) fn keys(name: &str, header: &Header) -> Result<Vec<Key>, ColumnError>
     };
     let mut keys = Vec::new();
     for (index, event) in header.events.iter().enumerate() {
-        let is_chosen = event.attr.kind == Attr::TRACEPOINT && only.is_none_or(|only| only == index);
-        if let Some(format) = formats.format(event.attr.config).filter(|_| is_chosen) {
+        if let Some(format) = formats.format_of(&event.attr).filter(|_| only.is_none_or(|only| only == index)) {
             let fields =
                 if wanted == "*" { format.fields().iter().collect() } else { Vec::from_iter(format.field(wanted)) };
             keys.extend(fields.into_iter().map(|field| key(index, field, raw)));

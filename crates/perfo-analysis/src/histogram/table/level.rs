@@ -2,9 +2,8 @@
 
 use foldhash::HashMap;
 
+use crate::histogram::classes::Classes;
 use crate::histogram::collect::cells::{Cell, Step};
-use crate::histogram::labels::Labels;
-use crate::histogram::number::distinct;
 use crate::histogram::profile::add;
 use crate::histogram::{Order, Profile};
 
@@ -67,14 +66,12 @@ pub(super) struct Entry {
 }
 
 /// The rows at one depth of a table, in no order.
-pub(super) struct Level {
+pub(super) struct Level<'p> {
     /// How many keys tell its rows apart.
     pub(super) keys: usize,
     pub(super) entries: Vec<Entry>,
     pub(super) links: Links,
-    /// For each context and each spot, a number that all share that agree on those keys.
-    context_classes: Vec<u32>,
-    spot_classes: Vec<u32>,
+    classes: &'p Classes,
     /// For each class of spots, its first row and that row's class of contexts. Few have more, so most
     /// lookups need no hashing.
     first_rows: Vec<(u32, u32)>,
@@ -84,26 +81,24 @@ pub(super) struct Level {
     stride: usize,
 }
 
-impl Level {
+impl<'p> Level<'p> {
     pub(super) fn new(
-        profile: &Profile,
+        profile: &'p Profile,
         cells: &[(usize, Cell<'_>)],
         members: usize,
         keys: usize,
         above: Option<&Self>,
     ) -> Self {
         let (query, tallies) = (profile.query(), &profile.columns().tallies);
-        let (of_spots, of_contexts): (Vec<_>, Vec<_>) =
-            profile.labels[..keys].iter().partition(|labels| labels.is_of_code);
+        let rows = profile.spots.min(if query.children { usize::MAX } else { cells.len() });
         let mut level = Self {
             keys,
-            entries: Vec::with_capacity(profile.spots),
+            entries: Vec::with_capacity(rows),
             links: Links::default(),
-            context_classes: classes(&of_contexts, profile.events.len()),
-            spot_classes: classes(&of_spots, profile.spots),
+            classes: profile.classes(keys),
             first_rows: vec![(NONE, NONE); profile.spots],
             other_rows: HashMap::default(),
-            sums: Vec::with_capacity(profile.spots * members * tallies.len()),
+            sums: Vec::with_capacity(rows * members * tallies.len()),
             stride: members * tallies.len(),
         };
         let with_callees: Vec<_> = (0..tallies.len()).filter(|&tally| tallies[tally].with_callees).collect();
@@ -139,7 +134,7 @@ impl Level {
 
     #[inline]
     fn find(&self, context: u32, spot: u32) -> Option<u32> {
-        let (context, spot) = (self.context_classes[context as usize], self.spot_classes[spot as usize]);
+        let (context, spot) = (self.classes.of_contexts[context as usize], self.classes.of_spots[spot as usize]);
         match self.first_rows[spot as usize] {
             (NONE, _) => None,
             (row, its_context) if its_context == context => Some(row),
@@ -149,7 +144,7 @@ impl Level {
 
     fn add_row(&mut self, context: u32, spot: u32, above: Option<&Self>) -> u32 {
         let row = self.entries.len() as u32;
-        let classes = (self.context_classes[context as usize], self.spot_classes[spot as usize]);
+        let classes = (self.classes.of_contexts[context as usize], self.classes.of_spots[spot as usize]);
         match &mut self.first_rows[classes.1 as usize] {
             first @ (NONE, _) => *first = (row, classes.0),
             _ => drop(self.other_rows.insert(classes, row)),
@@ -167,26 +162,3 @@ impl Level {
     }
 }
 
-/// For each of `count` contexts or spots, a number below `count` that stands for its labels.
-fn classes(keys: &[&Labels], count: usize) -> Vec<u32> {
-    let indexes = |labels: &'_ Labels| (0..count as u32).map(|number| labels.index(number, number)).collect::<Vec<_>>();
-    // Most labels of the key with the most of them occur with one label of each other key, and need no sorting.
-    let mut keys = keys.to_vec();
-    keys.sort_by_key(|labels| std::cmp::Reverse(labels.len()));
-    let Some((first, others)) = keys.split_first() else { return vec![0; count] };
-    let (mut classes, mut used) = (indexes(first), first.len());
-    for labels in others {
-        let (mut usual, mut unusual) = (vec![NONE; used], Vec::new());
-        for (number, (&class, index)) in classes.iter().zip(indexes(labels)).enumerate() {
-            match &mut usual[class as usize] {
-                first @ &mut NONE => *first = index,
-                first if *first == index => {}
-                _ => unusual.push((number, (class, index))),
-            }
-        }
-        let (pairs, new_classes) = distinct(unusual.iter().map(|(_, pair)| *pair), unusual.len());
-        unusual.iter().zip(new_classes).for_each(|((number, _), class)| classes[*number] = used as u32 + class);
-        used += pairs.len();
-    }
-    classes
-}

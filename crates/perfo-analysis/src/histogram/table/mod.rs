@@ -95,10 +95,7 @@ impl Profile {
     /// Groups the cells into rows, and sorts them.
     pub fn table(&self, arrangement: Arrangement) -> Table<'_> {
         let columns = self.columns();
-        let member_of = |event: &usize| arrangement.events.iter().position(|member| member == event);
-        let members: Vec<_> = self.events.iter().map(member_of).collect();
-        let mut cells = Vec::with_capacity(self.cell_count());
-        cells.extend(self.cells().filter_map(|cell| Some((members[cell.context as usize]?, cell))));
+        let cells = self.cells(&arrangement.events);
         let unseen = |&event: &usize| match arrangement.relative {
             true => vec![0; columns.tallies.len()],
             false => self.totals()[event].filtered_out.clone(),
@@ -107,7 +104,7 @@ impl Profile {
         cells.iter().for_each(|(member, cell)| add(&mut totals[*member], cell.sums));
 
         let depths = if arrangement.hierarchy { columns.levels.last().map_or(1, |last| last + 1) } else { 1 };
-        let mut levels: Vec<Level> = Vec::new();
+        let mut levels: Vec<Level<'_>> = Vec::new();
         for depth in 0..depths {
             let keys = if depth + 1 == depths {
                 columns.keys.len()
@@ -200,10 +197,14 @@ impl<'p> Table<'p> {
     /// Each label that some row shows for a key, once.
     pub fn labels(&self, key: usize) -> impl Iterator<Item = &'p Label> {
         let labels = &self.profile.labels[key];
-        let mut is_shown = vec![false; labels.len()];
-        let rows = self.rows.iter().filter(|row| self.keys_at(row.depth as usize).contains(&key));
-        rows.for_each(|&row| is_shown[self.label_index(row, key) as usize] = true);
-        (0..).zip(is_shown).filter(|&(_, is_shown)| is_shown).map(|(index, _)| labels.label(index))
+        let mut is_shown = vec![0_u64; labels.len().div_ceil(64)];
+        for &row in self.rows.iter().filter(|row| self.keys_at(row.depth as usize).contains(&key)) {
+            let index = self.label_index(row, key);
+            is_shown[index as usize / 64] |= 1 << (index % 64);
+        }
+        let words = (0..).step_by(64).zip(is_shown).filter(|&(_, word)| word != 0);
+        let indexes = words.flat_map(|(first, word)| (0..64).filter(move |bit| word >> bit & 1 != 0).map(move |bit| first + bit));
+        indexes.map(|index| labels.label(index))
     }
 
     /// The value behind that label.

@@ -10,7 +10,7 @@ use crate::histogram::{Column, Profile};
 const AT_HAND: usize = 7;
 
 /// Each row of `levels` as its depth and its number in its level, depth first.
-pub(super) fn rows(profile: &Profile, arrangement: &Arrangement, levels: &[Level]) -> Vec<(u32, u32)> {
+pub(super) fn rows(profile: &Profile, arrangement: &Arrangement, levels: &[Level<'_>]) -> Vec<(u32, u32)> {
     let sorted: Vec<_> = (0..levels.len()).map(|depth| sorted_level(profile, arrangement, levels, depth)).collect();
     let mut rows = Vec::with_capacity(sorted.iter().map(Vec::len).sum());
     let mut open = vec![sorted[0].iter()];
@@ -29,7 +29,7 @@ pub(super) fn rows(profile: &Profile, arrangement: &Arrangement, levels: &[Level
     rows
 }
 
-fn sorted_level(profile: &Profile, arrangement: &Arrangement, levels: &[Level], depth: usize) -> Vec<u32> {
+fn sorted_level(profile: &Profile, arrangement: &Arrangement, levels: &[Level<'_>], depth: usize) -> Vec<u32> {
     let (columns, level, first) = (profile.columns(), &levels[depth], arrangement.sort_member);
     let keys = depth.checked_sub(1).map_or(0, |above| levels[above].keys)..level.keys;
     let members: Vec<_> =

@@ -147,7 +147,7 @@ unsafe extern "C" fn insn(context: *mut c_void, length: *mut u32) -> *const u8 {
 unsafe extern "C" fn srcline(context: *mut c_void, line: *mut u32) -> *const c_char {
     let find = |call: &mut Call<'_>, view: &SampleView<'_, '_>| {
         let place = view.leaf().place;
-        let innermost = view.timeline.module(place.module).source_frames(place).into_iter().next()?;
+        let innermost = view.timeline.module(place.module).source_line(place)?;
         Some((call.loans.bytes(&*innermost.file?), innermost.line))
     };
     // SAFETY: the filter hands back its context, and a place for the line.
