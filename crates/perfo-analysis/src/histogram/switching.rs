@@ -1,8 +1,8 @@
 //! A [`Switch`] for samples that are visited in no order.
 
-use perfo_timeline::{Error, Moment, SampleView, Session};
+use perfo_timeline::{Error, Moment, SampleView, Session, Switch};
 
-use super::Switch;
+
 
 /// When a switch was on, in the latest batch of a session.
 pub struct Switching {

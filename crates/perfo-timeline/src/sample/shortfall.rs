@@ -98,7 +98,7 @@ impl Selection<(ModuleId, End)> {
 impl Selection<Place> {
     /// Whether many of these places have no name. Modules whose names nobody asked for are not judged.
     pub fn unnamed(&self, timeline: &Timeline) -> Option<Shortfall> {
-        let was_asked = |module: ModuleId| timeline.module(module).binary().map(|binary| binary.has_loaded_symbols());
+        let was_asked = |module: ModuleId| timeline.module(module).binary().map(|binary| binary.was_asked_for_names());
         self.kept.values().find(|place| was_asked(place.module) == Some(true))?;
         let is_unnamed = |place: Place| was_asked(place.module) != Some(false) && timeline.symbol(place).is_none();
         let (percent, module) = self.worst(|place| is_unnamed(place).then_some(place.module))?;

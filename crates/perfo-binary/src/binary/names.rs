@@ -1,0 +1,182 @@
+//! A binary's symbols: where they come from, and which one holds an offset.
+
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::sync::atomic::Ordering;
+
+use super::{Binary, Image, Placement};
+use crate::elf::{self, Elf, Section, plt};
+use crate::symbols::{Entry, Table, Text};
+use crate::{Binding, Kind, Problem, kernel};
+
+pub(super) struct Symbols {
+    pub(super) table: Table,
+    placement: Placement,
+    /// Whether it holds only the exported names.
+    stripped: bool,
+}
+
+/// A function or variable.
+#[derive(Clone, Copy)]
+pub struct Symbol<'a> {
+    /// Its number within the binary. Numbers are small and stable.
+    pub index: u32,
+    /// The offset of its first byte.
+    pub start: u64,
+    /// Its length in bytes.
+    pub size: u64,
+    /// It is a label without a stated size, and is taken to reach to the next symbol.
+    pub is_open_ended: bool,
+    /// How widely it is visible.
+    pub binding: Binding,
+    table: &'a Table,
+    index_in_table: u32,
+}
+
+impl<'a> Symbol<'a> {
+    /// The name as it is shown: demangled at the first call, unless the settings say not to.
+    pub fn name(&self) -> &'a str {
+        self.table.name(self.index_in_table)
+    }
+
+    /// The name as the linker knew it.
+    pub fn raw_name(&self) -> &'a [u8] {
+        self.table.raw_name(self.index_in_table)
+    }
+}
+
+impl Binary {
+    /// Loads the symbols now, so that a later question need not wait.
+    pub fn preload(&self) {
+        self.loaded_symbols();
+    }
+
+    /// Whether anyone has yet asked for the symbol at an offset.
+    pub fn was_asked_for_names(&self) -> bool {
+        self.was_asked_for_names.load(Ordering::Relaxed)
+    }
+
+    /// The symbol that holds `offset`.
+    pub fn symbol(&self, offset: u64) -> Option<Symbol<'_>> {
+        self.symbol_around(offset).0
+    }
+
+    /// Likewise, with the offsets nearby that are sure to have the same answer.
+    pub fn symbol_around(&self, offset: u64) -> (Option<Symbol<'_>>, Range<u64>) {
+        // Writing each time would pass the flag's cache line from thread to thread.
+        if !self.was_asked_for_names() {
+            self.was_asked_for_names.store(true, Ordering::Relaxed);
+        }
+        let Some(Symbols { table, placement, .. }) = self.loaded_symbols() else { return (None, 0..u64::MAX) };
+        let Some(address) = self.to_address(*placement, offset) else { return (None, offset..offset) };
+        let (mut around, mut stub) = (0..u64::MAX, None);
+        if let Placement::Segments = placement {
+            // Within a section of code, offsets and addresses keep in step.
+            let section = self.image().and_then(|image| image.elf.code_section_at(address));
+            around = section.map_or(address..address, Section::addresses);
+            let stubs = section.filter(|section| plt::is_stub_section(section)).and_then(|_| self.stubs());
+            stub = stubs.and_then(|stubs| Some(table.len() + stubs.find_around(address, &mut around)?));
+        }
+        let index = stub.or_else(|| table.find_around(address, &mut around));
+        let around = offset.saturating_sub(address - around.start)..offset.saturating_add(around.end - address);
+        (index.and_then(|index| self.symbol_at_index(index)), around)
+    }
+
+    /// The symbol with this [`Symbol::index`].
+    pub fn symbol_at_index(&self, index: u32) -> Option<Symbol<'_>> {
+        let symbols = self.loaded_symbols()?;
+        let (table, index_in_table) = match index.checked_sub(symbols.table.len()) {
+            Some(stub) => (self.stubs()?, stub),
+            None => (&symbols.table, index),
+        };
+        let entry = table.entry(index_in_table)?;
+        let start = self.to_offset(symbols.placement, entry.start)?;
+        let (size, is_open_ended, binding) = (entry.size.into(), entry.open_ended, entry.binding);
+        Some(Symbol { index, start, size, is_open_ended, binding, table, index_in_table })
+    }
+
+    /// The first symbol with this linker name, even one that [`Self::symbol`] passes over for an alias.
+    pub fn symbol_named(&self, raw_name: &str) -> Option<Symbol<'_>> {
+        self.symbol_at_index(self.loaded_symbols()?.table.named(raw_name.as_bytes())?)
+    }
+
+    /// All the linker's names for the symbol that starts at `offset`.
+    pub fn names_at(&self, offset: u64) -> impl Iterator<Item = &[u8]> {
+        let place = self.loaded_symbols().and_then(|it| Some((&it.table, self.to_address(it.placement, offset)?)));
+        place.into_iter().flat_map(|(table, address)| table.starting_at(address).map(|index| table.raw_name(index)))
+    }
+
+    /// Every symbol that [`Self::symbol`] can return.
+    pub fn symbols(&self) -> impl Iterator<Item = Symbol<'_>> {
+        let indexes = self.loaded_symbols().into_iter().flat_map(|Symbols { table, .. }| {
+            table.chosen().chain(self.stubs().into_iter().flat_map(Table::chosen).map(|stub| stub + table.len()))
+        });
+        indexes.filter_map(|index| self.symbol_at_index(index))
+    }
+
+    /// Why offsets in this binary may have no symbol.
+    pub fn problem(&self) -> Option<Problem> {
+        self.loaded_symbols();
+        match self.symbols.get()? {
+            Ok(symbols) => symbols.stripped.then_some(Problem::Stripped),
+            Err(problem) => Some(problem.clone()),
+        }
+    }
+
+    pub(super) fn loaded_symbols(&self) -> Option<&Symbols> {
+        self.symbols.get_or_init(|| self.load_symbols()).as_ref().ok()
+    }
+
+    fn load_symbols(&self) -> Result<Symbols, Problem> {
+        let (context, origin) = (&self.context, &self.origin);
+        let listed = |table, shift| Symbols { table, placement: Placement::Shifted(shift), stripped: false };
+        match &origin.kind {
+            Kind::File | Kind::Vdso | Kind::JitDump { .. } => self.symbols_of_image(),
+            Kind::Jit { pid } => Ok(listed(context.perf_map(*pid)?, 0)),
+            Kind::Generated { start, size } => {
+                let name = Text::nul_terminated(origin.path.as_os_str().as_bytes().to_vec().into());
+                Ok(listed(Table::nested(vec![Entry::new(*start, *size, 0, 0)], vec![name], false), 0))
+            }
+            Kind::Kernel { .. } if context.search.vmlinux.is_some() && context.search.kallsyms.is_none() => {
+                self.symbols_of_image()
+            }
+            Kind::Kernel { reference } => match context.kernel_from_kallsyms(origin) {
+                Ok(table) => {
+                    let shift = kernel::displacement(&table, reference.as_ref());
+                    Ok(listed(table, shift))
+                }
+                Err(problem) if context.search.kallsyms.is_some() || reference.is_none() => Err(problem),
+                Err(problem) => self.symbols_of_image().or(Err(problem)),
+            },
+            Kind::Module { start } => {
+                let from_kallsyms =
+                    || context.module_from_kallsyms(origin, *start).map(|(table, shift)| listed(table, shift));
+                match context.search.kallsyms {
+                    Some(_) => from_kallsyms().map_or_else(|| self.symbols_of_image(), Ok),
+                    None => self.symbols_of_image().or_else(|problem| from_kallsyms().ok_or(problem)),
+                }
+            }
+        }
+    }
+
+    fn symbols_of_image(&self) -> Result<Symbols, Problem> {
+        let Image { elf, placement } = self.found_image().as_ref().map_err(Problem::clone)?;
+        let separate = || {
+            self.context
+                .find_debug_file(elf, &self.origin.path, Elf::has_symbol_table)
+                .or_else(|| elf.mini_debug_info())
+        };
+        let separate = if elf.has_symbol_table() { None } else { separate() };
+        let files: Vec<&Elf> = separate.iter().chain([&**elf]).collect();
+        let stripped = !files.iter().any(|file| file.has_symbol_table());
+        Ok(Symbols { table: elf::symbols::table(&files, self.demangles()), placement: *placement, stripped })
+    }
+
+    fn stubs(&self) -> Option<&Table> {
+        let load = || {
+            let symbols = self.loaded_symbols().filter(|symbols| matches!(symbols.placement, Placement::Segments))?;
+            Some(plt::table(&self.image()?.elf, &symbols.table, self.demangles()))
+        };
+        self.stubs.get_or_init(load).as_ref()
+    }
+}
