@@ -44,7 +44,12 @@ impl<T> Interner<T> {
 
     /// Likewise, but without a lock for a key that is among `recent`.
     #[inline]
-    pub(super) fn intern_often<K: Hash + Eq + ?Sized>(&self, key: &K, own: impl FnOnce(&K) -> T, recent: &mut Recent) -> u32
+    pub(super) fn intern_often<K: Hash + Eq + ?Sized>(
+        &self,
+        key: &K,
+        own: impl FnOnce(&K) -> T,
+        recent: &mut Recent,
+    ) -> u32
     where
         T: Borrow<K>,
     {

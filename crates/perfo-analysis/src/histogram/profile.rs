@@ -191,7 +191,8 @@ impl Profile {
 
     /// What rows that are told apart by the first so many keys are grouped by. Every table shares it.
     pub(super) fn classes(&self, keys: usize) -> &Classes {
-        self.classes[keys].get_or_init(|| Classes::new(&self.labels[..keys], self.dictionary.contexts.len(), self.spots))
+        self.classes[keys]
+            .get_or_init(|| Classes::new(&self.labels[..keys], self.dictionary.contexts.len(), self.spots))
     }
 }
 

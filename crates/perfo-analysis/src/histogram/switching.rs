@@ -2,8 +2,6 @@
 
 use perfo_timeline::{Error, Moment, SampleView, Session, Switch};
 
-
-
 /// When a switch was on, in the latest batch of a session.
 pub struct Switching {
     switch: Switch,

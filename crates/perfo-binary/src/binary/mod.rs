@@ -234,7 +234,6 @@ impl Binary {
             Ok(Image { elf: Arc::new(elf), placement })
         })
     }
-
 }
 
 impl fmt::Debug for Binary {

@@ -91,7 +91,8 @@ impl Script {
                 name: event.name.clone(),
                 label: Vec::new().right(&*printable(&event.name), width).text(": ").clone(),
                 shows_stack: settings.stacks && has_stack && fields.contains(Fields::IP),
-                tracepoint: formats.as_ref()
+                tracepoint: formats
+                    .as_ref()
                     .and_then(|all| all.format_of(&event.attr).map(|it| (it.clone(), all.printer(it)))),
             }
         });

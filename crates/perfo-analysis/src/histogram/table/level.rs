@@ -161,4 +161,3 @@ impl<'p> Level<'p> {
         &self.sums[row as usize * self.stride..][..self.stride]
     }
 }
-

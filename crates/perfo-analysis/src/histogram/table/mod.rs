@@ -203,7 +203,8 @@ impl<'p> Table<'p> {
             is_shown[index as usize / 64] |= 1 << (index % 64);
         }
         let words = (0..).step_by(64).zip(is_shown).filter(|&(_, word)| word != 0);
-        let indexes = words.flat_map(|(first, word)| (0..64).filter(move |bit| word >> bit & 1 != 0).map(move |bit| first + bit));
+        let indexes =
+            words.flat_map(|(first, word)| (0..64).filter(move |bit| word >> bit & 1 != 0).map(move |bit| first + bit));
         indexes.map(|index| labels.label(index))
     }
 

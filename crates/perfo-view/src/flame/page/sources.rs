@@ -5,6 +5,7 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use perfo_analysis::profile::Stacks;
+use perfo_binary::SourceText;
 use serde_json::{Map, Value, json};
 
 use crate::text::printable;
@@ -37,8 +38,8 @@ impl Sources {
         }
         let excerpts = stacks.files.iter().zip(wanted).map(|(path, wanted)| {
             let (text, note) =
-                self.read(Path::new(&**path)).map_or_else(|note| (String::new(), note), |text| (text, ""));
-            let lines = (1..).zip(text.lines()).filter(|(number, _)| wanted.contains(number));
+                self.read(Path::new(&**path)).map_or_else(|note| (SourceText::default(), note), |text| (text, ""));
+            let lines = wanted.into_iter().filter_map(|number| Some((number, text.line(number)?)));
             let shown = lines.map(|(number, line)| {
                 let line: String = line.chars().take(LONGEST_LINE).collect();
                 (number.to_string(), printable(&line.replace('\t', "    ")).into())
@@ -48,18 +49,19 @@ impl Sources {
         excerpts.collect()
     }
 
-    fn read(self, path: &Path) -> Result<String, &'static str> {
+    fn read(self, path: &Path) -> Result<SourceText, &'static str> {
         let Self::UnchangedSince(recorded) = self else { return Err("text left out") };
         let path = path.canonicalize().or(Err("file not found"))?;
         let is_source = match path.extension() {
             Some(extension) => EXTENSIONS.split(' ').any(|known| extension.eq_ignore_ascii_case(known)),
             None => path.iter().any(|folder| folder == "c++"),
         };
-        let file = is_source.then(|| perfo_binary::open_regular(&path)).ok_or("not a known kind of source file")?;
-        let file = file.or(Err("cannot be read"))?;
-        if file.metadata().and_then(|about| about.modified()).is_ok_and(|modified| modified > recorded) {
+        if !is_source {
+            return Err("not a known kind of source file");
+        }
+        if path.metadata().and_then(|about| about.modified()).is_ok_and(|modified| modified > recorded) {
             return Err("changed since the recording");
         }
-        Ok(String::from_utf8_lossy(&perfo_binary::read_source(&file).or(Err("cannot be read"))?).into_owned())
+        SourceText::read(&path).or(Err("cannot be read"))
     }
 }
