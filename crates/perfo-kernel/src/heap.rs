@@ -23,11 +23,18 @@ impl Heap {
     /// Sets how the C library grows its heaps. Without this call, few huge pages fit.
     pub fn grow_in_large_steps() {
         #[cfg(target_env = "gnu")]
-        for (setting, bytes) in
-            [(libc::M_MMAP_THRESHOLD, MAPPED_APART), (libc::M_TOP_PAD, GROWTH), (libc::M_TRIM_THRESHOLD, 2 * GROWTH)]
         {
-            // SAFETY: it only stores a number, under the allocator's own lock.
-            unsafe { libc::mallopt(setting, bytes as libc::c_int) };
+            use rustix::process::{Resource, getrlimit};
+            // Each thread's heap reserves 64 MB of addresses, so under `ulimit -v` or `-d` threads must share them.
+            const LIMIT_PER_HEAP: u64 = 512 << 20;
+            let limit = [Resource::As, Resource::Data].into_iter().filter_map(|it| getrlimit(it).current).min();
+            let heaps = limit.map(|limit| (libc::M_ARENA_MAX, (limit / LIMIT_PER_HEAP).clamp(1, 1024) as usize));
+            let sizes =
+                [(libc::M_MMAP_THRESHOLD, MAPPED_APART), (libc::M_TOP_PAD, GROWTH), (libc::M_TRIM_THRESHOLD, 2 * GROWTH)];
+            for (setting, value) in sizes.into_iter().chain(heaps) {
+                // SAFETY: it only stores a number, under the allocator's own lock.
+                unsafe { libc::mallopt(setting, value as libc::c_int) };
+            }
         }
     }
 }

@@ -173,6 +173,17 @@ fn rings_are_merged_in_time_order_from_any_source_on_any_number_of_threads() {
 }
 
 #[test]
+fn many_threads_fit_under_a_limit_on_addresses() {
+    let stage = Stage::default();
+    let mut recording = stage.recording(SampleType::CALLCHAIN);
+    stage.samples(&mut recording, &[(150_000, "copy start")]);
+    stage.save(&recording);
+    let mut shell = stage.sandbox.command("sh");
+    shell.args(["-c", "ulimit -v 1000000 && $0 report -q -g none -F sample,sym", PERFO]).env("RAYON_NUM_THREADS", "64");
+    assert!(run(&mut shell).success().stdout.contains("150000  [.] copy"));
+}
+
+#[test]
 fn a_file_that_cannot_be_read_gets_one_line_with_its_name_and_the_cause() {
     let stage = Stage::default();
     stage.sandbox.write("empty", "");
