@@ -29,8 +29,11 @@ impl Heap {
             const LIMIT_PER_HEAP: u64 = 512 << 20;
             let limit = [Resource::As, Resource::Data].into_iter().filter_map(|it| getrlimit(it).current).min();
             let heaps = limit.map(|limit| (libc::M_ARENA_MAX, (limit / LIMIT_PER_HEAP).clamp(1, 1024) as usize));
-            let sizes =
-                [(libc::M_MMAP_THRESHOLD, MAPPED_APART), (libc::M_TOP_PAD, GROWTH), (libc::M_TRIM_THRESHOLD, 2 * GROWTH)];
+            let sizes = [
+                (libc::M_MMAP_THRESHOLD, MAPPED_APART),
+                (libc::M_TOP_PAD, GROWTH),
+                (libc::M_TRIM_THRESHOLD, 2 * GROWTH),
+            ];
             for (setting, value) in sizes.into_iter().chain(heaps) {
                 // SAFETY: it only stores a number, under the allocator's own lock.
                 unsafe { libc::mallopt(setting, value as libc::c_int) };
