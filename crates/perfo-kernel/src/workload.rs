@@ -99,8 +99,9 @@ impl Workload {
 
     /// Whether it is still in our process group, and so gets the same signals from the terminal.
     pub fn is_in_our_group(&self) -> bool {
-        let group = |pid| rustix::process::getpgid(Some(pid)).ok();
-        rustix::process::Pid::from_raw(self.pid).and_then(group) == Some(rustix::process::getpgrp())
+        // Not rustix, which takes a group's id to be positive. It is 0 if the group began outside our pid namespace.
+        // SAFETY: neither call touches memory.
+        unsafe { libc::getpgid(self.pid) == libc::getpgrp() }
     }
 
     /// Lets it execute the command, and returns once that has worked or failed.

@@ -73,3 +73,14 @@ fn a_program_in_another_root_keeps_its_names() {
     fs::remove_dir_all(sandbox.path("root")).unwrap();
     expect_mostly(&read(&sandbox, "a"), "inner;outer;main;");
 }
+
+#[test]
+fn the_first_process_of_a_container_can_record() {
+    let Some(sandbox) = with_busy() else { return };
+    if !is_root() {
+        return skip("needs root, for a pid namespace");
+    }
+    let record = "record -g -o a ./busy 150".split(' ');
+    run(sandbox.command("unshare").args(["--pid", "--fork", "--mount-proc", PERFO]).args(record)).success();
+    expect_mostly(&read(&sandbox, "a"), "inner;outer;main;");
+}
