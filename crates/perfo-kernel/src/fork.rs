@@ -2,6 +2,7 @@
 #![expect(unsafe_code, reason = "fork has no safe wrapper")]
 
 use std::io;
+use std::panic::{self, AssertUnwindSafe};
 
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, set_parent_process_death_signal, waitpid};
 
@@ -18,7 +19,8 @@ impl Forked {
             ..0 => Err(io::Error::last_os_error()),
             0 => {
                 _ = set_parent_process_death_signal(Some(Signal::KILL));
-                let status = work().map_or_else(|error| error.raw_os_error().unwrap_or(libc::EIO), |()| 0);
+                let outcome = panic::catch_unwind(AssertUnwindSafe(work)).unwrap_or(Err(io::ErrorKind::Other.into()));
+                let status = outcome.map_or_else(|error| error.raw_os_error().unwrap_or(libc::EIO), |()| 0);
                 // SAFETY: this ends the child without running the parent's destructors or flushing its buffers.
                 unsafe { libc::_exit(status) }
             }
@@ -48,5 +50,14 @@ impl Drop for Forked {
             _ = kill_process(pid, Signal::KILL);
             _ = waitpid(Some(pid), WaitOptions::empty());
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_child_that_panics_does_not_go_on_as_its_parent() {
+        let child = super::Forked::run(|| std::panic::resume_unwind(Box::new(()))).unwrap();
+        assert_eq!(child.join().unwrap_err().raw_os_error(), Some(libc::EIO));
     }
 }

@@ -60,16 +60,6 @@ impl Ring {
         Ok(Self { owner, base, size, when_full, drained_to: 0, joined: Vec::new() })
     }
 
-    /// The bytes that a drain would give now.
-    pub fn pending(&self) -> usize {
-        let head = self.head();
-        let bytes = match self.when_full {
-            WhenFull::Drop => head.wrapping_sub(self.drained_to),
-            WhenFull::Overwrite => self.drained_to.wrapping_sub(head),
-        };
-        bytes.min(self.size as u64) as usize
-    }
-
     /// Passes on each record that has come since the last drain, oldest first.
     pub fn drain(&mut self, each: impl FnMut(&[u8])) -> io::Result<()> {
         match self.when_full {
@@ -88,11 +78,12 @@ impl Ring {
         while self.drained_to != head {
             let available = head.wrapping_sub(self.drained_to);
             // The kernel writes only whole records, so a bad size would mean that nothing after it can be found.
-            let length = self.length_at(self.drained_to, available);
-            if let Some(length) = length {
-                each(self.record_at(self.drained_to, length));
+            let mut length = available;
+            if let Some(record) = self.record_at(self.drained_to, available) {
+                length = record.len() as u64;
+                each(record);
             }
-            self.drained_to = self.drained_to.wrapping_add(length.map_or(available, |length| length as u64));
+            self.drained_to = self.drained_to.wrapping_add(length);
             // SAFETY: the field is aligned and inside the first page, which this kind of ring maps writable.
             unsafe { AtomicU64::from_ptr(self.base.add(TAIL).cast().as_ptr()) }
                 .store(self.drained_to, Ordering::Release);
@@ -102,15 +93,15 @@ impl Ring {
     /// The head moves down, so the newest record comes first, and the oldest may be partly overwritten.
     fn drain_backward(&mut self, mut each: impl FnMut(&[u8])) {
         let head = self.head();
-        let available = self.drained_to.wrapping_sub(head).min(self.size as u64);
-        let (mut records, mut passed) = (Vec::new(), 0);
-        while let Some(length) = self.length_at(head.wrapping_add(passed), available - passed) {
-            records.push((head.wrapping_add(passed), length));
-            passed += length as u64;
+        let mut copy = self.copy(head, self.drained_to.wrapping_sub(head).min(self.size as u64) as usize, Vec::new());
+        // Pausing does not wait for a record that another processor is writing, over the oldest.
+        copy.truncate(self.size.saturating_sub(head.wrapping_sub(self.head()) as usize));
+        let (mut records, mut rest) = (Vec::new(), &copy[..]);
+        while let Some((record, after)) = record_length(rest).and_then(|length| rest.split_at_checked(length)) {
+            records.push(record);
+            rest = after;
         }
-        for (position, length) in records.into_iter().rev() {
-            each(self.record_at(position, length));
-        }
+        records.into_iter().rev().for_each(&mut each);
         self.drained_to = head;
     }
 
@@ -121,42 +112,49 @@ impl Ring {
         head
     }
 
-    /// The length of the record at `position`, if all of it is among the `available` bytes from there.
-    fn length_at(&self, position: u64, available: u64) -> Option<usize> {
-        if available < RECORD_HEADER as u64 {
-            return None;
-        }
+    /// The record at `position` of a ring that drops, if all of it is among the `available` bytes from there.
+    fn record_at(&mut self, position: u64, available: u64) -> Option<&[u8]> {
+        let start = self.offset(position);
+        let before_end = (self.size - start).min(available as usize);
+        // SAFETY: the range lies in the mapping, between the tail and the head, where the kernel does not write. The
+        // tail moves only through `&mut self`, and so not while this is borrowed.
+        let bytes = unsafe { std::slice::from_raw_parts(self.data(start), before_end) };
         // Records are aligned to their header's size, so a header never wraps round.
-        let &[.., low, high] = self.bytes(self.offset(position), RECORD_HEADER) else { return None };
-        let length = usize::from(u16::from_ne_bytes([low, high]));
-        (length >= RECORD_HEADER && length as u64 <= available).then_some(length)
+        let length = record_length(bytes).filter(|&length| length as u64 <= available.min(self.size as u64))?;
+        if length <= before_end {
+            return bytes.get(..length);
+        }
+        let spare = std::mem::take(&mut self.joined);
+        self.joined = self.copy(position, length, spare);
+        Some(&self.joined)
     }
 
-    fn record_at(&mut self, position: u64, length: usize) -> &[u8] {
-        let start = self.offset(position);
-        let before_end = self.size - start;
-        if length <= before_end {
-            return self.bytes(start, length);
+    /// Replaces the contents of `copy` with `length` bytes from `position` on, at most a whole ring's.
+    fn copy(&self, position: u64, length: usize, mut copy: Vec<u8>) -> Vec<u8> {
+        let (start, length) = (self.offset(position), length.min(self.size));
+        let before_end = length.min(self.size - start);
+        copy.resize(length, 0);
+        // SAFETY: both parts lie in the mapping, and fill `copy`. No reference is made to bytes that may be changing.
+        unsafe {
+            ptr::copy_nonoverlapping(self.data(start), copy.as_mut_ptr(), before_end);
+            ptr::copy_nonoverlapping(self.data(0), copy.as_mut_ptr().add(before_end), length - before_end);
         }
-        let mut joined = std::mem::take(&mut self.joined);
-        joined.clear();
-        joined.extend_from_slice(self.bytes(start, before_end));
-        joined.extend_from_slice(self.bytes(0, length - before_end));
-        self.joined = joined;
-        &self.joined
+        copy
     }
 
     fn offset(&self, position: u64) -> usize {
         position as usize & (self.size - 1)
     }
 
-    fn bytes(&self, start: usize, length: usize) -> &[u8] {
-        // SAFETY: the range is cut to the mapping. The kernel leaves finished records alone until the tail passes
-        // them or, in a ring that it overwrites, until output resumes.
-        unsafe {
-            std::slice::from_raw_parts(self.base.add(page_size() + start).as_ptr(), length.min(self.size - start))
-        }
+    fn data(&self, offset: usize) -> *const u8 {
+        self.base.as_ptr().wrapping_add(page_size() + offset)
     }
+}
+
+/// The length that the header at the start of `bytes` states, if it is a possible one.
+fn record_length(bytes: &[u8]) -> Option<usize> {
+    let &[.., low, high] = bytes.first_chunk::<RECORD_HEADER>()?;
+    Some(usize::from(u16::from_ne_bytes([low, high]))).filter(|&length| length >= RECORD_HEADER)
 }
 
 impl Drop for Ring {

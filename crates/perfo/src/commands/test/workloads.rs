@@ -1,6 +1,7 @@
 //! Small programs of known behaviour, for tests of profilers. Their names and symbols are those that scripts written
 //! for perf look for.
-#![expect(unsafe_code, reason = "the symbols must not be mangled; each name is unique in the program")]
+// SAFETY: each name that is not mangled is unique in the program, and no library that it links exports one.
+#![expect(unsafe_code, reason = "the symbols must not be mangled")]
 
 use std::hint::black_box;
 use std::sync::atomic::{AtomicU8, AtomicU64, Ordering};
