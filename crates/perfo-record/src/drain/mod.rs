@@ -55,11 +55,9 @@ struct Basin {
 
 impl Basin {
     fn drain(&mut self, index: usize) -> io::Result<()> {
-        let Self { rings, records, stacks, room, latest_backlog } = self;
+        let Self { rings, records, stacks, latest_backlog, .. } = self;
         if records.len() >= BACKLOG_BEGINS {
             *latest_backlog = Some(Instant::now());
-            // Growing step by step would copy it all again and again while the rings overflow. Addresses cost nothing.
-            _ = records.try_reserve_exact((2 * *room).saturating_sub(records.len()));
         }
         let Some((ring, _)) = rings.get_mut(index) else { return Ok(()) };
         ring.drain(|bytes| {
