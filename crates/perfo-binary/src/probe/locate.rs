@@ -7,7 +7,7 @@ use perfo_data::text::parse_number;
 use super::pattern::{FunctionName, bare_name, matches};
 use super::{Error, Options, Point, Position, Result};
 use crate::dwarf::program::{Function, Program, Row};
-use crate::{Binary, Kind};
+use crate::{Binary, Kind, SourceText};
 
 /// An instruction, and the function for which it was chosen.
 pub(super) struct Spot {
@@ -195,14 +195,12 @@ fn starts(rows: &[Row], position: &Position, base: u32, options: &Options) -> Re
     rows.sort_by_key(|row| (&row.file, row.line, row.address));
     let mut addresses = Vec::new();
     for in_file in rows.chunk_by(|a, b| a.file == b.file) {
-        let source =
-            if let Position::Pattern(_) = position { read_source(&in_file[0].file, options)? } else { String::new() };
-        let source: Vec<_> = source.lines().collect();
-        let is_chosen = |line: u32| match position {
-            Position::Pattern(pattern) => (line as usize)
-                .checked_sub(1)
-                .and_then(|index| source.get(index))
-                .is_some_and(|text| matches(pattern, &text.replace([' ', '\t'], ""))),
+        let is_pattern = matches!(position, Position::Pattern(_));
+        let source = is_pattern.then(|| read_source(&in_file[0].file, options)).transpose()?;
+        let is_chosen = |line: u32| match (position, &source) {
+            (Position::Pattern(pattern), Some(source)) => {
+                source.line(line).is_some_and(|text| matches(pattern, &text.replace([' ', '\t'], "")))
+            }
             _ => line.checked_sub(base).is_some_and(|line| *position == Position::Line(line)),
         };
         for in_line in in_file.chunk_by(|a, b| a.line == b.line).filter(|rows| is_chosen(rows[0].line)) {
@@ -215,15 +213,10 @@ fn starts(rows: &[Row], position: &Position, base: u32, options: &Options) -> Re
 }
 
 /// Reads the file that was at `path`, or the one below the source root that has most of that path.
-pub(super) fn read_source(path: &str, options: &Options) -> Result<String> {
+pub(super) fn read_source(path: &str, options: &Options) -> Result<SourceText> {
     let tails = path.match_indices('/').map(|(at, _)| &path[at + 1..]);
     let moved = options.source_root.iter().flat_map(|root| {
         [path].into_iter().chain(tails.clone()).filter(|it| !it.starts_with('/')).map(|tail| root.join(tail))
     });
-    let read = |path: PathBuf| {
-        let mut bytes = Vec::new();
-        std::io::Read::read_to_end(&mut crate::open_regular(&path).ok()?, &mut bytes).ok()?;
-        Some(String::from_utf8_lossy(&bytes).into_owned())
-    };
-    moved.chain([path.into()]).find_map(read).ok_or_else(|| Error::NoSource(path.into()))
+    moved.chain([path.into()]).find_map(|path| SourceText::read(&path).ok()).ok_or_else(|| Error::NoSource(path.into()))
 }
