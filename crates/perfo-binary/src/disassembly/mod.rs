@@ -7,6 +7,7 @@ mod aarch64;
 mod instruction;
 mod objdump;
 mod slots;
+mod stretches;
 mod x86;
 
 use std::io;
@@ -14,14 +15,12 @@ use std::path::{Path, PathBuf};
 
 pub use instruction::{Flow, Instruction, Reference};
 pub use slots::Slot;
+pub use stretches::Stretches;
 
 use crate::{Architecture, Binary, Kind, Problem, Symbol};
 
 /// Far beyond the largest real function. A symbol of no stated size can claim a whole section.
 const LARGEST_FUNCTION: u64 = 16 << 20;
-/// Far beyond any run of code without a taken branch.
-const LONGEST_STRETCH: u64 = 64 << 10;
-const LONGEST_INSTRUCTION: u64 = 15;
 
 /// Why a function cannot be disassembled. Displays as a clause that follows the binary's name.
 #[derive(Debug, thiserror::Error)]
@@ -84,15 +83,6 @@ impl Disassembler {
     /// The instructions of `symbol`.
     pub fn disassemble(&self, binary: &Binary, symbol: &Symbol<'_>) -> Result<Disassembly, Error> {
         self.disassemble_bytes(binary, symbol.start, symbol.size, 0)
-    }
-
-    /// The instructions from the one at offset `first` to the one at `last`. None unless the first leads to the last.
-    pub fn stretch(&self, binary: &Binary, first: u64, last: u64) -> Option<Disassembly> {
-        let distance = last.checked_sub(first).filter(|&distance| distance <= LONGEST_STRETCH)?;
-        let mut code = self.disassemble_bytes(binary, first, distance + 1, LONGEST_INSTRUCTION - 1).ok()?;
-        let last = code.address.wrapping_add(distance);
-        code.instructions.truncate(code.instructions.iter().position(|it| it.address == last)? + 1);
-        Some(code)
     }
 
     /// The instructions that start in `size` bytes. The last may reach `overhang` bytes further.

@@ -2,10 +2,9 @@
 
 use std::io::Write;
 
-use foldhash::HashMap;
-use perfo_binary::disassembly::{Disassembler, Disassembly, Instruction};
+use perfo_binary::disassembly::{Disassembly, Instruction, Stretches};
 use perfo_data::Branch;
-use perfo_timeline::{ModuleId, Place, SampleView, Timeline};
+use perfo_timeline::{Place, SampleView, Timeline};
 
 use super::Worker;
 use super::fields::Fields as F;
@@ -14,16 +13,9 @@ use crate::text::Append;
 
 /// One thread's cache of decoded code.
 #[derive(Default)]
-pub(crate) struct Code {
-    disassembler: Disassembler,
-    /// By module and the offsets of their first and last instructions.
-    stretches: HashMap<(ModuleId, u64, u64), Option<Disassembly>>,
-}
+pub(crate) struct Code(Stretches);
 
 impl Code {
-    /// The cache starts afresh at this size.
-    const MOST_STRETCHES: usize = 200_000;
-
     /// The instruction at `place`, and its encoding.
     pub(crate) fn at(&mut self, place: Place, timeline: &Timeline) -> Option<(&Instruction, &[u8])> {
         let code = self.between(place, place, timeline)?;
@@ -32,11 +24,7 @@ impl Code {
 
     fn between(&mut self, first: Place, last: Place, timeline: &Timeline) -> Option<&Disassembly> {
         let binary = timeline.module(first.module).binary().filter(|_| first.module == last.module)?;
-        if self.stretches.len() >= Self::MOST_STRETCHES {
-            self.stretches.clear();
-        }
-        let known = self.stretches.entry((first.module, first.offset, last.offset));
-        known.or_insert_with(|| self.disassembler.stretch(binary, first.offset, last.offset)).as_ref()
+        self.0.between(binary, first.offset, last.offset)
     }
 }
 
