@@ -43,6 +43,7 @@ impl Endian {
 }
 
 impl Default for Endian {
+    #[inline]
     fn default() -> Self {
         Self::NATIVE
     }

@@ -33,6 +33,10 @@ impl Event {
 pub struct Layout {
     attrs: Vec<Attr>,
     by_id: HashMap<u64, usize>,
+    /// The same by the id's last bits, where those differ. The kernel counts ids up, so they nearly always do.
+    by_last_bits: Vec<(u64, usize)>,
+    /// For each event, which word of its samples holds the time.
+    time_in_sample: Vec<Option<usize>>,
     /// Which word of a sample holds the id. All events of a recording agree on it.
     id_in_sample: Option<usize>,
     /// Which word of any other record does, counted from its end.
@@ -45,7 +49,15 @@ impl Layout {
         use SampleType as S;
         let attrs: Vec<Attr> = events.iter().map(|event| event.attr.clone()).collect();
         let by_id = events.iter().enumerate().flat_map(|(index, event)| event.ids.iter().map(move |&id| (id, index)));
-        let mut layout = Self { by_id: by_id.collect(), ..Self::default() };
+        let time_in_sample = attrs
+            .iter()
+            .map(|attr| attr.sample_type.contains(S::TIME).then(|| words_in(attr, S::IDENTIFIER | S::IP | S::TID)));
+        let mut layout = Self { by_id: by_id.collect(), time_in_sample: time_in_sample.collect(), ..Self::default() };
+        let slots = (2 * layout.by_id.len()).next_power_of_two();
+        layout.by_last_bits = vec![(0, 0); slots];
+        for (&id, &index) in layout.by_id.iter().filter(|(id, _)| **id != 0) {
+            layout.by_last_bits[id as usize & (slots - 1)] = (id, index);
+        }
         if let [first, _, ..] = &attrs[..] {
             let places = if first.sample_type.contains(S::IDENTIFIER) {
                 Some((0, 1))
@@ -66,13 +78,12 @@ impl Layout {
     }
 
     /// The index of the event that counter `id` belongs to.
-    #[inline]
     pub fn event_of_id(&self, id: u64) -> Option<usize> {
         self.by_id.get(&id).copied()
     }
 
     /// The index and settings of the event that wrote a kernel record.
-    #[inline]
+    #[inline(always)]
     pub fn event_of(&self, record: &RawRecord<'_>) -> Option<(usize, &Attr)> {
         let words = Words::new(record.body(), record.endian);
         let id = match (record.kind, self.id_in_sample, self.id_from_end) {
@@ -81,7 +92,11 @@ impl Layout {
             (_, _, Some(place)) => words.get(words.len().checked_sub(place)?)?,
         };
         // Records that a recorder makes up have id 0, and the first event's layout.
-        let index = if id == 0 { 0 } else { self.event_of_id(id)? };
+        let index = match self.by_last_bits.get(id as usize & self.by_last_bits.len().wrapping_sub(1)) {
+            _ if id == 0 => 0,
+            Some(&(known, index)) if known == id => index,
+            _ => self.event_of_id(id)?,
+        };
         Some((index, self.attrs.get(index)?))
     }
 
@@ -92,15 +107,13 @@ impl Layout {
     }
 
     /// The timestamp of any record; 0 if it has none.
-    #[inline]
+    #[inline(always)]
     pub fn time_of(&self, record: &RawRecord<'_>) -> u64 {
-        use SampleType as S;
         if record.kind != RecordKind::SAMPLE {
             return self.trailer(record).time;
         }
-        let timed = self.event_of(record).filter(|(_, attr)| attr.sample_type.contains(S::TIME));
-        let words = Words::new(record.body(), record.endian);
-        timed.and_then(|(_, attr)| words.get(words_in(attr, S::IDENTIFIER | S::IP | S::TID))).unwrap_or(0)
+        let place = self.event_of(record).and_then(|(event, _)| *self.time_in_sample.get(event)?);
+        place.and_then(|place| Words::new(record.body(), record.endian).get(place)).unwrap_or(0)
     }
 
     /// Whether samples and side-band records alike have timestamps. If not, only their order in the file counts.

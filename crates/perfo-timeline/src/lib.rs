@@ -14,4 +14,4 @@ pub use model::{Mapping, Maps, Module, ModuleId, ModuleKind, Moment, NameId, Pla
 pub use sample::{
     Frame, Item, Memo, RecordView, SampleView, Scope, Selection, Shortfall, StackUnwinder, Stitcher, Unwound,
 };
-pub use session::{Error, Options, Progress, Session, Slice, Summary};
+pub use session::{Error, Needs, Options, Progress, Session, Slice, Summary};

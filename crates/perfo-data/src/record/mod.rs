@@ -75,6 +75,7 @@ impl CpuMode {
     }
 
     /// Whether it is inside a virtual machine.
+    #[inline]
     pub fn is_guest(self) -> bool {
         matches!(self, Self::GuestKernel | Self::GuestUser)
     }

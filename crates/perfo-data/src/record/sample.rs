@@ -53,6 +53,7 @@ pub struct SampleId {
 }
 
 impl Default for SampleId {
+    #[inline]
     fn default() -> Self {
         Self { pid: -1, tid: -1, time: 0, id: 0, stream_id: 0, cpu: -1 }
     }
@@ -199,7 +200,7 @@ impl<'a> Sample<'a> {
     }
 
     /// Decodes into a sample that is new or of the same event, which spares hot loops from clearing it.
-    #[inline]
+    #[inline(always)]
     pub fn overwrite(&mut self, record: &RawRecord<'a>, attr: &Attr) -> Result<(), TooShort> {
         use SampleType as S;
         let present = attr.sample_type;
@@ -224,8 +225,13 @@ impl<'a> Sample<'a> {
             let count = fields.u64()?;
             self.callchain = fields.words(count)?;
         }
-        if present.difference(S::IDENTIFIER).bits() >= S::RAW.bits() {
-            self.read_rare_fields(fields, attr)?;
+        if present.contains(S::RAW) {
+            let size = fields.u32()?;
+            self.raw = fields.bytes(size.into())?;
+        }
+        if present.difference(S::IDENTIFIER).bits() >= S::BRANCH_STACK.bits() {
+            // A copy, so that the cursor can stay in registers on the common path.
+            self.read_rare_fields(&mut { *fields }, attr)?;
         }
         Ok(())
     }
@@ -234,10 +240,6 @@ impl<'a> Sample<'a> {
         use SampleType as S;
         let present = attr.sample_type;
         let optional = |fields: &mut Cursor<'_>, flags| if present.intersects(flags) { fields.u64() } else { Ok(0) };
-        if present.contains(S::RAW) {
-            let size = fields.u32()?;
-            self.raw = fields.bytes(size.into())?;
-        }
         if present.contains(S::BRANCH_STACK) {
             self.branches = BranchStack::read(fields, attr.branch_sample_type)?;
         }

@@ -2,6 +2,9 @@
 
 use super::printable::{is_plain_ascii, printable};
 
+/// Most runs of equal bytes are no longer than this.
+const SHORT_RUN: usize = 32;
+
 /// Appends text and numbers to a byte buffer. Calls chain; a `width` is a minimum, in bytes as in C.
 pub trait Append {
     /// Bytes as they are.
@@ -9,6 +12,12 @@ pub trait Append {
 
     /// `count` copies of `byte`.
     fn repeated(&mut self, byte: u8, count: usize) -> &mut Self;
+
+    /// The first `count` of `bytes`. One store of a fixed size is faster than a call to `memcpy`.
+    fn first_of<const N: usize>(&mut self, bytes: [u8; N], count: usize) -> &mut Self;
+
+    /// `%*.*f` of `value` divided by ten to the power of `decimals`.
+    fn fixed_point(&mut self, value: u64, width: usize, decimals: usize) -> &mut Self;
 
     /// Text from a recording, made [`printable`].
     #[inline]
@@ -83,15 +92,14 @@ pub trait Append {
     /// `%0*x`, up to 16 wide.
     #[inline]
     fn hex_zeros(&mut self, value: u64, width: usize) -> &mut Self {
-        self.text(&hex_digits(value)[leading_zero_digits(value).min(16_usize.saturating_sub(width))..])
+        let skipped = leading_zero_digits(value).min(16_usize.saturating_sub(width));
+        self.first_of(hex_digits(value << (4 * skipped)), 16 - skipped)
     }
 
     /// A time in nanoseconds as seconds, `width` wide before the point, cut to 9 or to 6 decimals.
     #[inline]
     fn seconds(&mut self, time: u64, width: usize, nanoseconds: bool) -> &mut Self {
-        let fraction = time % 1_000_000_000;
-        self.decimal_right(time / 1_000_000_000, width).text(".");
-        if nanoseconds { self.decimal_zeros(fraction, 9) } else { self.decimal_zeros(fraction / 1000, 6) }
+        if nanoseconds { self.fixed_point(time, width + 10, 9) } else { self.fixed_point(time / 1000, width + 7, 6) }
     }
 }
 
@@ -104,7 +112,30 @@ impl Append for Vec<u8> {
 
     #[inline]
     fn repeated(&mut self, byte: u8, count: usize) -> &mut Self {
+        if count <= SHORT_RUN {
+            return self.first_of([byte; SHORT_RUN], count);
+        }
         self.resize(self.len() + count, byte);
+        self
+    }
+
+    #[inline]
+    fn first_of<const N: usize>(&mut self, bytes: [u8; N], count: usize) -> &mut Self {
+        let end = self.len() + count;
+        self.extend_from_slice(&bytes);
+        self.truncate(end);
+        self
+    }
+
+    #[inline(always)]
+    fn fixed_point(&mut self, mut value: u64, width: usize, decimals: usize) -> &mut Self {
+        let length = value.checked_ilog10().map_or(0, |log| log as usize).max(decimals) + 2;
+        let end = self.repeated(b' ', length.max(width)).len();
+        let (whole, fraction) = self[end - length..].split_at_mut(length - decimals - 1);
+        fraction[0] = b'.';
+        let mut put = |cell: &mut u8| (*cell, value) = (b'0' + (value % 10) as u8, value / 10);
+        fraction[1..].iter_mut().rev().for_each(&mut put);
+        whole.iter_mut().rev().for_each(put);
         self
     }
 }
@@ -148,6 +179,14 @@ mod tests {
                 format!("{n:7}{:<9}{n:05}{n:x}{n:18x}{n:04x}{n:16x}", n as i64)
             );
         }
+    }
+
+    #[test]
+    fn a_fixed_point_has_a_digit_before_it_and_may_outgrow_its_width() {
+        assert_eq!(
+            Vec::new().fixed_point(0, 6, 3).fixed_point(70, 0, 3).fixed_point(12_345, 3, 2),
+            b" 0.0000.070123.45"
+        );
     }
 
     #[test]

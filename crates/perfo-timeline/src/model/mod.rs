@@ -89,6 +89,7 @@ pub struct Timeline {
     name_ids: HashMap<Box<str>, u32>,
     cgroups: HashMap<u64, String>,
     running: Option<History<i64>>,
+    follows_maps: bool,
     shuffle: foldhash::quality::RandomState,
 }
 
@@ -108,6 +109,7 @@ impl Timeline {
             name_ids: HashMap::default(),
             cgroups: HashMap::default(),
             running: None,
+            follows_maps: true,
             shuffle: Default::default(),
         };
         timeline.intern_name(b"swapper");
@@ -120,13 +122,17 @@ impl Timeline {
         self.running = Some(History::default());
     }
 
+    pub(crate) fn follow_maps(&mut self, follows: bool) {
+        self.follows_maps = follows;
+    }
+
     /// Whether [`apply`](Self::apply) has a use for records of this kind.
     #[inline]
     pub fn wants(&self, kind: RecordKind) -> bool {
         use RecordKind as K;
         match kind {
-            K::MMAP | K::MMAP2 | K::COMM | K::FORK | K::EXIT | K::KSYMBOL | K::CGROUP | K::NAMESPACES => true,
-            K::BUILD_ID => true,
+            K::COMM | K::FORK | K::EXIT | K::CGROUP | K::NAMESPACES => true,
+            K::MMAP | K::MMAP2 | K::KSYMBOL | K::BUILD_ID => self.follows_maps,
             K::SWITCH | K::SWITCH_CPU_WIDE => self.running.is_some(),
             _ => false,
         }
@@ -260,9 +266,7 @@ impl Timeline {
 impl Timeline {
     /// Thread `tid` of process `pid` at `moment`. One that the recording never describes has no name.
     pub fn task(&self, pid: i32, tid: i32, moment: Moment) -> Task<'_> {
-        let mut unchanged = Moment::START..Moment::END;
-        let known = self.threads.get(&tid).and_then(|history| history.at(moment, &mut unchanged));
-        let thread = known.copied().unwrap_or_else(|| Thread::unknown(pid, tid));
+        let (thread, mut unchanged) = self.thread(pid, tid, moment);
         let pid = if pid == -1 { thread.pid } else { pid };
         let space = self.spaces.get(&pid).and_then(|history| history.at(moment, &mut unchanged));
         Task {
@@ -272,6 +276,14 @@ impl Timeline {
             kernel: self.host.maps.at(moment, &mut unchanged).unwrap_or(Maps::EMPTY),
             unchanged,
         }
+    }
+
+    /// The thread of that [`task`](Self::task) alone, and the moments for which it is the same.
+    #[inline]
+    pub fn thread(&self, pid: i32, tid: i32, moment: Moment) -> (Thread, Range<Moment>) {
+        let mut unchanged = Moment::START..Moment::END;
+        let known = self.threads.get(&tid).and_then(|history| history.at(moment, &mut unchanged));
+        (known.copied().unwrap_or_else(|| Thread::unknown(pid, tid)), unchanged)
     }
 
     /// The kernel's text, if it has a symbol for `address`. Recorders end its mapping before the code that runs at boot,

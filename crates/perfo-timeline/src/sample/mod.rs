@@ -17,6 +17,9 @@ pub use unwind::{StackUnwinder, Unwound};
 use crate::session::DeferredChains;
 use crate::{Mapping, Maps, ModuleId, Moment, Place, Task, Timeline};
 
+/// Enough for the threads that take turns within one slice of a scheduler's trace.
+const RECENT_TASKS: usize = 128;
+
 /// An address as one process ran it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Frame {
@@ -162,7 +165,7 @@ pub(crate) struct Resolver<'t> {
     scratch: &'t mut Scratch,
     machines: Machines,
     /// The latest tasks, by thread id: a few threads make long runs of samples.
-    recent: [Option<((i32, i32), Task<'t>)>; 16],
+    recent: Vec<Option<((i32, i32), Task<'t>)>>,
 }
 
 impl<'t> Resolver<'t> {
@@ -173,11 +176,11 @@ impl<'t> Resolver<'t> {
         scratch: &'t mut Scratch,
     ) -> Self {
         let machines = timeline.library().search().guests.machines;
-        Self { timeline, layout, deferred, scratch, machines, recent: Default::default() }
+        Self { timeline, layout, deferred, scratch, machines, recent: vec![None; RECENT_TASKS] }
     }
 
     /// Decodes a sample and shows it to `visit`, or counts it as malformed.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn with_sample(
         &mut self,
         record: &RawRecord<'_>,
@@ -199,7 +202,7 @@ impl<'t> Resolver<'t> {
             (event, sample.id.id, sample.period) = (self.layout.event_of_id(id).unwrap_or(event), id, change);
         }
         let ids = (sample.id.pid, sample.id.tid);
-        let task = match &mut self.recent[ids.1 as usize % 16] {
+        let task = match &mut self.recent[ids.1 as usize % RECENT_TASKS] {
             Some((known, task)) if *known == ids && task.unchanged.contains(&moment) => task,
             slot => &mut slot.insert((ids, self.timeline.task(ids.0, ids.1, moment))).1,
         };

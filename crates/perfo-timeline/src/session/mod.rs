@@ -55,6 +55,18 @@ impl From<std::io::Error> for Error {
 /// Is told how many bytes have been consumed, and of how many if that is known.
 pub type Progress = Arc<dyn Fn(u64, Option<u64>) + Send + Sync>;
 
+/// How much of the timeline a consumer uses. Each includes those before it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Needs {
+    /// Threads and their names. Mappings are passed over, so no address has a module.
+    Tasks,
+    /// Which module lies at an address. Symbols load only if they are asked for.
+    Maps,
+    /// Symbols, of which the kernel's are read ahead.
+    #[default]
+    Names,
+}
+
 /// How a recording is to be read.
 #[derive(Clone, Default)]
 pub struct Options {
@@ -66,6 +78,8 @@ pub struct Options {
     pub count_running_threads: bool,
     /// Drops tasks that have ended, for consumers that make one pass and never look back.
     pub forget_the_past: bool,
+    /// How much of the timeline is of use.
+    pub needs: Needs,
     /// Is called from any thread as the work goes on.
     pub progress: Option<Progress>,
 }
@@ -93,8 +107,8 @@ pub struct Summary {
 
 impl Summary {
     #[inline]
-    fn note_sample(&mut self, time: u64) {
-        self.samples += 1;
+    fn note_samples(&mut self, count: u64, time: u64) {
+        self.samples += count;
         let (first, last) = self.sample_times.take().map_or((time, time), RangeInclusive::into_inner);
         self.sample_times = Some(first.min(time)..=last.max(time));
     }
@@ -145,6 +159,7 @@ impl Session {
         if options.count_running_threads {
             timeline.count_running_threads();
         }
+        timeline.follow_maps(options.needs != Needs::Tasks);
         let threads = if options.threads == 0 { rayon::current_num_threads() } else { options.threads };
         Self {
             format: Format::new(Layout::new(&header.events), header.endian),
@@ -160,6 +175,12 @@ impl Session {
             size: None,
             options,
         }
+    }
+
+    /// Replaces [`Options::needs`], for a consumer that knows them only from the header. Call it before reading on.
+    pub fn set_needs(&mut self, needs: Needs) {
+        self.options.needs = needs;
+        self.timeline.follow_maps(needs != Needs::Tasks);
     }
 
     /// The description of the recording.
@@ -264,7 +285,7 @@ impl Session {
             held += if block.extent.is_none() { block.bytes().len() } else { 0 };
             let is_first = self.horizon.is_none() && self.scanner.pieces.is_empty();
             self.scanner.scan(&mut block, &self.format, &self.timeline);
-            if is_first {
+            if is_first && self.options.needs == Needs::Names {
                 self.preload_kernel();
             }
             let is_crowded = self.options.forget_the_past && self.scanner.side_band_size() >= SIDE_BAND_SIZE;

@@ -67,7 +67,7 @@ impl Format {
     }
 
     /// The time by which `record` is ordered; 0 if it has none.
-    #[inline]
+    #[inline(always)]
     pub(super) fn time_of(&self, record: &RawRecord<'_>) -> u64 {
         let time = if self.is_timed { self.layout.time_of(record) } else { 0 };
         if time == u64::MAX { 0 } else { time }
@@ -106,6 +106,7 @@ impl Piece {
         mut visit: impl FnMut(&RawRecord<'a>, Entry),
     ) {
         let span = span.start.max(self.pending_from)..span.end;
+        let is_all_wanted = span.contains(&self.first) && span.contains(&self.last);
         let mut stand_ins = self.stand_ins.iter().copied();
         let mut readings = self.readings.clone();
         let mut offset = 0;
@@ -117,7 +118,7 @@ impl Piece {
             let entry =
                 Entry { moment: Moment { time, position: self.position + offset as u64 }, offset, member: None };
             offset += record.as_bytes().len();
-            let wanted = span.contains(&entry.moment);
+            let wanted = is_all_wanted || span.contains(&entry.moment);
             if format.reads_counters
                 && record.kind == RecordKind::SAMPLE
                 && let Some(values) = format.readings(&record)

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use perfo_data::{AttrFlags, Block, RawRecord, Record, RecordKind, Sample, misc};
+use perfo_data::{AttrFlags, Block, RawRecord, Record, RecordKind, Records, Sample, misc};
 
 use super::Summary;
 use super::piece::{Format, Piece, Readings, Store};
@@ -56,7 +56,8 @@ impl Scanner {
         };
 
         let mut piece = empty_piece(0);
-        for record in block.records(format.endian) {
+        let mut records = block.records(format.endian);
+        while let Some(record) = records.next() {
             let (own_time, offset) = (format.time_of(&record), piece.bytes.end);
             let runs_backward = own_time != 0 && own_time < piece.last.time;
             if piece.bytes.len() >= if runs_backward { SHORTEST_RUN } else { PIECE_SIZE } {
@@ -79,7 +80,7 @@ impl Scanner {
                 self.note_other(&record, moment, format, timeline);
                 continue;
             }
-            self.summary.note_sample(own_time);
+            self.summary.note_samples(1, own_time);
             if format.reads_counters {
                 for (counter, value) in format.readings(&record).into_iter().flatten() {
                     let before = self.readings.insert(counter, value).unwrap_or(0);
@@ -88,10 +89,36 @@ impl Scanner {
             }
             if defers {
                 self.await_user_frames(&record, moment, format);
+            } else if own_time != 0 && !format.reads_counters {
+                self.take_rising_samples(&mut records, &mut piece, format);
             }
         }
         self.end = block.position + piece.bytes.end as u64;
         self.pieces.push(piece);
+    }
+
+    /// Adds to `piece` the samples that follow in the order of their times. That is nearly all of a recording, and of
+    /// such a run only the length and the last moment matter.
+    #[inline(never)]
+    fn take_rising_samples(&mut self, records: &mut Records<'_>, piece: &mut Piece, format: &Format) {
+        let (mut rest, mut length, mut count) = (records.rest(), piece.bytes.len(), 0);
+        let (mut last_time, mut last_start) = (piece.last.time, 0);
+        while length < PIECE_SIZE
+            && let Ok(record @ RawRecord { kind: RecordKind::SAMPLE, .. }) = RawRecord::frame(rest, format.endian)
+            && let time = format.time_of(&record)
+            && time >= last_time
+        {
+            (last_time, last_start, count) = (time, length, count + 1);
+            length += record.as_bytes().len();
+            rest = &rest[record.as_bytes().len()..];
+        }
+        if count > 0 {
+            *records = Records::new(rest, format.endian);
+            piece.bytes.end = piece.bytes.start + length;
+            piece.last = Moment { time: last_time, position: piece.position + last_start as u64 };
+            self.latest = self.latest.max(last_time);
+            self.summary.note_samples(count, last_time);
+        }
     }
 
     fn note_other(&mut self, record: &RawRecord<'_>, moment: Moment, format: &Format, timeline: &Timeline) {

@@ -20,6 +20,15 @@ const SLICE_SIZE: Range<usize> = 384 << 10..8 << 20;
 /// Each thread holds a slice and its output, and one writer cannot keep up with more than this.
 const MOST_THREADS: usize = 16;
 
+/// A record of a slice, in a form that is quick to sort.
+pub(super) struct Sorted {
+    moment: Moment,
+    /// Where it starts in the worker's buffer.
+    offset: u32,
+    /// Its index among the worker's members of groups, if it is within them.
+    member: u32,
+}
+
 /// The records of one stretch of time, in order.
 pub struct Slice<'s> {
     batch: &'s Batch<'s>,
@@ -32,15 +41,23 @@ impl<'s> Slice<'s> {
         self.batch.timeline
     }
 
+    /// The moment up to which the timeline is complete. What it says of later ones may still change.
+    pub fn horizon(&self) -> Moment {
+        self.batch.horizon
+    }
+
     /// Visits each record in turn. It may be called again.
     #[inline]
     pub fn for_each(&mut self, mut visit: impl FnMut(Item<'_, '_, '_>)) {
-        let Worker { buffer, entries, scratch } = &mut *self.worker;
+        let Worker { buffer, entries, members, scratch } = &mut *self.worker;
         let mut resolver = self.batch.resolver(scratch);
         for entry in entries.iter() {
-            let Ok(record) = RawRecord::frame(&buffer[entry.offset..], self.batch.format.endian) else { continue };
+            let Ok(record) = RawRecord::frame(&buffer[entry.offset as usize..], self.batch.format.endian) else {
+                continue;
+            };
             if record.kind == RecordKind::SAMPLE {
-                resolver.with_sample(&record, entry.moment, entry.member, |sample| visit(Item::Sample(sample)));
+                let member = members.get(entry.member as usize).copied();
+                resolver.with_sample(&record, entry.moment, member, |sample| visit(Item::Sample(sample)));
             } else {
                 visit(Item::Other(&resolver.other(record, entry.moment)));
             }
@@ -48,19 +65,26 @@ impl<'s> Slice<'s> {
     }
 
     fn load(&mut self, plan: &Plan<'_>) -> Result<(), Error> {
-        let Worker { buffer, entries, .. } = &mut *self.worker;
+        let Worker { buffer, entries, members, .. } = &mut *self.worker;
         entries.clear();
+        members.clear();
         let mut start = 0;
         for piece in &plan.pieces {
             let count = entries.len();
-            piece.walk(load(piece, buffer, start)?, self.batch.format, &plan.span, |_, mut entry| {
-                entry.offset += start;
-                entries.push(entry);
+            if u32::try_from(start + piece.bytes.len()).is_err() {
+                return Err(perfo_data::Error::Damaged("over 4 GB of its records are out of order at once").into());
+            }
+            piece.walk(load(piece, buffer, start)?, self.batch.format, &plan.span, |_, entry| {
+                let member = entry.member.map_or(u32::MAX, |member| {
+                    members.push(member);
+                    members.len() as u32 - 1
+                });
+                entries.push(Sorted { moment: entry.moment, offset: (start + entry.offset) as u32, member });
             });
             start += if entries.len() > count { piece.bytes.len() } else { 0 };
         }
-        // Stable, for the members of a group; and it merges the sorted runs that rings leave.
-        entries.sort_by_key(|entry| entry.moment);
+        // Pieces come by position, so a stable sort needs only the time; and it merges the sorted runs that rings leave.
+        entries.sort_by_key(|entry| entry.moment.time);
         Ok(())
     }
 }

@@ -4,7 +4,8 @@ use std::io;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread;
 
-use super::piece::{Entry, Format, Piece};
+use super::piece::{Format, Piece};
+use super::stream::Sorted;
 use super::{Progress, Session};
 use crate::sample::{Resolver, Scratch};
 use crate::{Moment, Timeline};
@@ -12,7 +13,8 @@ use crate::{Moment, Timeline};
 #[derive(Default)]
 pub(super) struct Worker {
     pub(super) buffer: Vec<u8>,
-    pub(super) entries: Vec<Entry>,
+    pub(super) entries: Vec<Sorted>,
+    pub(super) members: Vec<(u64, u64)>,
     pub(super) scratch: Scratch,
 }
 
