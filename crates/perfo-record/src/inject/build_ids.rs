@@ -7,6 +7,8 @@ use perfo_data::write::Encoder;
 use perfo_data::{Attr, BuildId, BuildIdEntry, CpuMode, FileIdentity, Layout, Mmap, Record};
 use perfo_timeline::{Frame, ModuleId, RecordView, SampleView, Timeline};
 
+use super::replaced_process;
+
 /// Which binaries get a build-id, and where it is put.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum BuildIds {
@@ -22,23 +24,24 @@ pub enum BuildIds {
 
 pub(super) struct Identifier<'a> {
     scope: BuildIds,
-    known: &'a [(Vec<u8>, BuildId)],
+    known: HashMap<&'a [u8], BuildId>,
     layout: Layout,
     listed: HashSet<ModuleId>,
     /// The start of each mapping that has been written since its process last changed its maps.
     written: HashMap<i32, HashSet<u64>>,
-    frames: Vec<Frame>,
 }
 
 impl<'a> Identifier<'a> {
     pub(super) fn new(scope: BuildIds, known: &'a [(Vec<u8>, BuildId)], layout: Layout) -> Self {
-        Self { scope, known, layout, listed: HashSet::default(), written: HashMap::default(), frames: Vec::new() }
+        // The first of two for one path counts.
+        let known = known.iter().rev().map(|(path, id)| (&path[..], *id)).collect();
+        Self { scope, known, layout, listed: HashSet::default(), written: HashMap::default() }
     }
 
     fn build_id(&self, timeline: &Timeline, module: ModuleId) -> Option<BuildId> {
         let module = timeline.module(module);
-        let known = self.known.iter().find(|(path, _)| path == module.path().as_bytes());
-        known.map(|&(_, id)| id).or_else(|| module.binary().filter(|_| !module.is_jitdump())?.build_id())
+        let known = self.known.get(module.path().as_bytes());
+        known.copied().or_else(|| module.binary().filter(|_| !module.is_jitdump())?.build_id())
     }
 
     fn list(&mut self, timeline: &Timeline, module: ModuleId, mode: CpuMode, out: &mut Vec<u8>) {
@@ -50,25 +53,15 @@ impl<'a> Identifier<'a> {
         }
     }
 
-    /// Appends what must come before `sample`.
-    pub(super) fn before_sample(&mut self, sample: &mut SampleView<'_, '_>, out: &mut Vec<u8>) {
-        if matches!(self.scope, BuildIds::All | BuildIds::AllMappings) {
-            return;
-        }
-        let mut frames = std::mem::take(&mut self.frames);
-        sample.stack(&mut frames);
-        frames.push(sample.leaf());
-        let branches = sample.sample.branches.iter().flat_map(|branch| [branch.from, branch.to]);
-        let data = Some(sample.sample.addr).filter(|&address| address != 0 && self.scope == BuildIds::HitMappings);
-        frames.extend(branches.chain(data).map(|address| sample.locate_anywhere(address)));
-        for frame in frames.iter().filter(|frame| !frame.mode.is_guest()) {
-            if self.scope == BuildIds::Hit {
-                self.list(sample.timeline, frame.place.module, frame.mode, out);
-            } else if frame.mode == CpuMode::User {
-                self.write_mapping(sample, frame.address, out);
+    /// Appends what must come before `sample`, for what it has `touched`.
+    pub(super) fn before_sample(&mut self, sample: &SampleView<'_, '_>, touched: &[Frame], out: &mut Vec<u8>) {
+        for frame in touched.iter().filter(|frame| !frame.mode.is_guest()) {
+            match (self.scope, frame.mode) {
+                (BuildIds::Hit, _) => self.list(sample.timeline, frame.place.module, frame.mode, out),
+                (BuildIds::HitMappings, CpuMode::User) => self.write_mapping(sample, frame.address, out),
+                _ => {}
             }
         }
-        self.frames = frames;
     }
 
     fn write_mapping(&mut self, sample: &SampleView<'_, '_>, address: u64, out: &mut Vec<u8>) {
@@ -100,9 +93,12 @@ impl<'a> Identifier<'a> {
         let (mode, timeline) = (view.record.cpu_mode(), view.timeline);
         let map = match Record::parse(&view.record) {
             Ok(Record::Mmap(map)) if !mode.is_guest() => map,
-            Ok(Record::Comm(comm)) if comm.exec => return self.forget(comm.pid),
-            Ok(Record::Fork { task, .. } | Record::Exit(task)) if task.pid == task.tid => return self.forget(task.pid),
-            _ => return false,
+            record => {
+                if let Some(pid) = record.ok().as_ref().and_then(replaced_process) {
+                    self.written.remove(&pid);
+                }
+                return false;
+            }
         };
         let task = timeline.task(map.pid, map.tid, view.moment);
         let found = if mode == CpuMode::Kernel { task.kernel } else { task.maps }.find(map.start);
@@ -113,7 +109,10 @@ impl<'a> Identifier<'a> {
                 self.list(timeline, module, mode, out);
                 false
             }
-            BuildIds::HitMappings if mode != CpuMode::Kernel => !self.forget(map.pid),
+            BuildIds::HitMappings if mode != CpuMode::Kernel => {
+                self.written.remove(&map.pid);
+                true
+            }
             BuildIds::HitMappings | BuildIds::AllMappings => {
                 let attr = view.event.and_then(|event| self.layout.attrs().get(event));
                 let Some((attr, id)) = attr.zip(self.build_id(timeline, module)) else { return false };
@@ -123,11 +122,5 @@ impl<'a> Identifier<'a> {
                 true
             }
         }
-    }
-
-    /// Always false, for the record that causes it is kept.
-    fn forget(&mut self, pid: i32) -> bool {
-        self.written.remove(&pid);
-        false
     }
 }

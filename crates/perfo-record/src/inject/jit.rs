@@ -12,6 +12,7 @@ use perfo_data::write::Encoder;
 use perfo_data::{Attr, BuildIdEntry, CpuMode, FileIdentity, Mmap, Record};
 use perfo_timeline::{Frame, Mapping, ModuleId, ModuleKind, RecordView, SampleView, Timeline};
 
+use super::replaced_process;
 use crate::Error;
 use crate::error::During;
 
@@ -30,24 +31,18 @@ pub(super) struct JitInjector<'a> {
     images: HashMap<ModuleId, Option<Vec<u8>>>,
     /// The start and offset of the functions that each process has been given since its maps last changed.
     written: HashMap<i32, HashSet<(u64, u64)>>,
-    frames: Vec<Frame>,
     /// Why an image could not be written.
     pub(super) failure: Option<Error>,
 }
 
 impl<'a> JitInjector<'a> {
     pub(super) fn new(settings: &'a JitImages) -> Self {
-        Self { settings, images: HashMap::default(), written: HashMap::default(), frames: Vec::new(), failure: None }
+        Self { settings, images: HashMap::default(), written: HashMap::default(), failure: None }
     }
 
-    /// Appends the mappings that `sample` needs.
-    pub(super) fn before_sample(&mut self, sample: &mut SampleView<'_, '_>, out: &mut Vec<u8>) {
-        let mut frames = std::mem::take(&mut self.frames);
-        sample.stack(&mut frames);
-        frames.push(sample.leaf());
-        let branches = sample.sample.branches.iter().flat_map(|branch| [branch.from, branch.to]);
-        frames.extend(branches.map(|address| sample.locate_anywhere(address)));
-        for frame in &frames {
+    /// Appends the mappings that `sample` needs for the code that it has `touched`.
+    pub(super) fn before_sample(&mut self, sample: &SampleView<'_, '_>, touched: &[Frame], out: &mut Vec<u8>) {
+        for frame in touched {
             if let ModuleKind::Jit { pid } = sample.timeline.module(frame.place.module).kind
                 && let Some(map) = sample.task.maps.find(frame.address)
                 && self.written.entry(sample.sample.id.pid).or_default().insert((map.start, map.offset))
@@ -55,7 +50,6 @@ impl<'a> JitInjector<'a> {
                 self.write_mapping(sample, map, pid, out);
             }
         }
-        self.frames = frames;
     }
 
     fn write_mapping(&mut self, sample: &SampleView<'_, '_>, map: &Mapping, owner: i32, out: &mut Vec<u8>) {
@@ -103,13 +97,13 @@ impl<'a> JitInjector<'a> {
                 let path = Path::new(std::ffi::OsStr::from_bytes(map.path));
                 return view.timeline.library().jit_dump(map.pid.cast_unsigned(), path).is_some();
             }
-            // Any of these may lay something else over the functions.
-            Ok(Record::Mmap(map)) => map.pid,
-            Ok(Record::Comm(comm)) if comm.exec => comm.pid,
-            Ok(Record::Fork { task, .. } | Record::Exit(task)) if task.pid == task.tid => task.pid,
-            _ => return false,
+            // Either may lay something else over the functions.
+            Ok(Record::Mmap(map)) => Some(map.pid),
+            record => record.ok().as_ref().and_then(replaced_process),
         };
-        self.written.remove(&pid);
+        if let Some(pid) = pid {
+            self.written.remove(&pid);
+        }
         false
     }
 }

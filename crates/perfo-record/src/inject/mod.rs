@@ -4,30 +4,25 @@
 //! by what was known at its moment.
 
 mod build_ids;
+mod destination;
 mod jit;
+mod preparation;
 mod sleeps;
 
-use std::fs::File;
-use std::io;
-use std::os::fd::AsFd;
 use std::path::Path;
 
 pub use build_ids::BuildIds;
 use build_ids::Identifier;
+use destination::Destination;
 pub use jit::JitImages;
 use jit::JitInjector;
-use perfo_data::write::{Writer, push_record, replace_stack_with_callers};
-use perfo_data::{
-    Attr, AttrFlags, Block, BuildId, Endian, Header, Layout, RawRecord, Reader, Record, RecordKind, SampleType,
-};
-use perfo_timeline::{Item, Options, SampleView, Session, Slice, StackUnwinder, Summary};
+use perfo_data::write::{push_record, replace_stack_with_callers};
+use perfo_data::{Attr, AttrFlags, Block, BuildId, Endian, Layout, Reader, Record, RecordKind, SampleType};
+use perfo_timeline::{Item, Options, Session, Slice, Summary};
+use preparation::{Preparation, Prepared, Wanted};
 use sleeps::Sleeps;
 
-use crate::error::During;
-use crate::{Error, Staged};
-
-/// The feature that lists where in the file the pieces of a hardware trace lie.
-const TRACE_INDEX: u32 = 18;
+use crate::Error;
 
 /// What to add to a recording.
 #[derive(Clone, Debug, Default)]
@@ -64,8 +59,7 @@ impl Injection {
             .jit_files
             .retain(|kept| self.jit.is_none() || !perfo_binary::is_jitdump_path(kept.path.as_bytes()));
         let sleeps = self.merge_sleeps.then(|| Sleeps::new(&header)).transpose()?;
-        let action = path.map_or("write the recording".into(), |path| format!("write {}", path.display()));
-        let mut out = Destination::create(header, path, action)?;
+        let mut out = Destination::create(header, path)?;
         let summary =
             if self.build_ids.is_none() && !self.convert_callchains && !self.merge_sleeps && self.jit.is_none() {
                 copy(reader, &mut out)?
@@ -80,21 +74,25 @@ impl Injection {
         let layout = Layout::new(&session.header().events);
         let mut identifier = self.build_ids.map(|scope| Identifier::new(scope, &self.known_build_ids, layout));
         let (mut records, mut jit) = (Vec::new(), self.jit.as_ref().map(JitInjector::new));
-        let unwind = |stacks: &mut Stacks, slice: &mut Slice<'_>| {
-            if self.convert_callchains {
-                stacks.unwind(slice);
-            }
+        let wanted = Wanted {
+            callers: self.convert_callchains,
+            code: jit.is_some() || matches!(self.build_ids, Some(BuildIds::Hit | BuildIds::HitMappings)),
+            data: self.build_ids == Some(BuildIds::HitMappings),
         };
-        let write = |stacks: &mut Stacks, slice: &mut Slice<'_>| {
-            let (mut chains, mut latest) = (stacks.chains(), None);
+        let write = |preparation: &mut Preparation, slice: &mut Slice<'_>| {
+            let (mut prepared, mut latest) = (preparation.samples(), None);
             records.clear();
             slice.for_each(|item| match item {
                 // A sample that reads a group is visited once for each member.
                 Item::Sample(sample) if latest.replace(sample.moment) == Some(sample.moment) => {}
                 Item::Sample(sample) => {
-                    jit.iter_mut().for_each(|jit| jit.before_sample(sample, &mut records));
-                    identifier.iter_mut().for_each(|identifier| identifier.before_sample(sample, &mut records));
-                    let callers = if self.convert_callchains && has_dump(sample.attr) { chains.next() } else { None };
+                    let Prepared { callers, touched } = prepared.next().unwrap_or_default();
+                    if let Some(jit) = &mut jit {
+                        jit.before_sample(sample, touched, &mut records);
+                    }
+                    if let Some(identifier) = &mut identifier {
+                        identifier.before_sample(sample, touched, &mut records);
+                    }
                     if sleeps.as_mut().is_some_and(|sleeps| sleeps.takes(sample, &mut records)) {
                         return;
                     }
@@ -116,7 +114,7 @@ impl Injection {
             push_record(&mut records, RecordKind::FINISHED_ROUND, 0, &[]);
             jit.as_mut().and_then(|jit| jit.failure.take()).map_or_else(|| out.write(&records), Err)
         };
-        session.stream(Stacks::default, unwind, write)?;
+        session.stream(Preparation::default, |preparation, slice| preparation.prepare(slice, wanted), write)?;
         Ok(session.summary())
     }
 }
@@ -130,6 +128,15 @@ fn copy(mut reader: Reader, out: &mut Destination) -> Result<Summary, Error> {
     Ok(Summary { damage: reader.damage().to_vec(), ..Summary::default() })
 }
 
+/// The process that `record` starts, ends or gives another program, and so other maps.
+fn replaced_process(record: &Record<'_>) -> Option<i32> {
+    match record {
+        Record::Comm(comm) if comm.exec => Some(comm.pid),
+        Record::Fork { task, .. } | Record::Exit(task) if task.pid == task.tid => Some(task.pid),
+        _ => None,
+    }
+}
+
 fn has_dump(attr: &Attr) -> bool {
     attr.sample_type.contains(SampleType::CALLCHAIN | SampleType::REGS_USER | SampleType::STACK_USER)
 }
@@ -138,99 +145,4 @@ fn drop_dump(attr: &mut Attr) {
     attr.sample_type -= SampleType::REGS_USER | SampleType::STACK_USER;
     attr.flags -= AttrFlags::EXCLUDE_CALLCHAIN_USER;
     (attr.sample_regs_user, attr.sample_stack_user) = (0, 0);
-}
-
-/// The user callchains of the samples with dumps in one slice, in order.
-#[derive(Default)]
-struct Stacks {
-    unwinder: StackUnwinder,
-    addresses: Vec<u64>,
-    ends: Vec<usize>,
-}
-
-impl Stacks {
-    fn unwind(&mut self, slice: &mut Slice<'_>) {
-        let mut latest = None;
-        self.addresses.clear();
-        self.ends.clear();
-        slice.for_each(|item| {
-            if let Item::Sample(&mut SampleView { sample, attr, moment, task, timeline, .. }) = item
-                && latest.replace(moment) != Some(moment)
-                && has_dump(attr)
-            {
-                let frames = self.unwinder.unwind(timeline, task, sample).map_or(&[][..], |unwound| unwound.frames);
-                self.addresses.extend(frames.iter().map(|frame| frame.address()));
-                self.ends.push(self.addresses.len());
-            }
-        });
-    }
-
-    fn chains(&self) -> impl Iterator<Item = &[u64]> {
-        self.ends.iter().scan(0, |start, &end| Some(&self.addresses[std::mem::replace(start, end)..end]))
-    }
-}
-
-/// The new recording, which takes its name only when it is whole.
-struct Destination {
-    writer: Writer,
-    staged: Option<Staged>,
-    header: Header,
-    is_stream: bool,
-    keeps_rounds: bool,
-    action: String,
-}
-
-impl Destination {
-    fn create(mut header: Header, path: Option<&Path>, action: String) -> Result<Self, Error> {
-        let features = &mut header.features;
-        (features.compression, features.directory_version) = (None, None);
-        features.event_descs = header.events.clone();
-        // The offsets would be wrong. With an empty index, perf takes the pieces as they come.
-        features.opaque.entry(TRACE_INDEX).and_modify(|index| *index = vec![0; 8]);
-        let (staged, file) = match path {
-            Some(path) => Staged::file(path).map(|(staged, file)| (Some(staged), file)),
-            None => io::stdout().as_fd().try_clone_to_owned().map(|fd| (None, File::from(fd))),
-        }
-        .during(&action)?;
-        let is_stream = staged.as_ref().is_none_or(|staged| staged.is_stream);
-        let start = if is_stream { Writer::pipe } else { Writer::file };
-        let writer = start(file, &header.events, &header.features).during(&action)?;
-        Ok(Self { writer, staged, header, is_stream, keeps_rounds: true, action })
-    }
-
-    /// Writes `records`, apart from those whose contents belong in the header.
-    fn write(&mut self, records: &[u8]) -> Result<(), Error> {
-        let (mut run, mut position) = (0, 0);
-        for record in perfo_data::Records::new(records, Endian::NATIVE) {
-            let next = position + record.as_bytes().len();
-            if !record.kind.is_kernel() && self.absorbs(&record) {
-                self.writer.write(&records[run..position]).during(&self.action)?;
-                run = next;
-            }
-            position = next;
-        }
-        self.writer.write(&records[run..]).and_then(|()| self.writer.flush()).during(&self.action)
-    }
-
-    fn absorbs(&mut self, record: &RawRecord<'_>) -> bool {
-        match Record::parse(record) {
-            Ok(Record::BuildId(entry)) => {
-                let table = &mut self.header.features.build_ids;
-                let is_known = table.contains(&entry);
-                table.retain(|row| (row.machine, &row.path) != (entry.machine, &entry.path));
-                table.push(entry);
-                is_known || !self.is_stream
-            }
-            Ok(Record::FinishedRound) => !self.keeps_rounds,
-            Ok(Record::Attr { .. } | Record::Feature { .. } | Record::TracingData(_) | Record::EventType { .. }) => {
-                true
-            }
-            _ => false,
-        }
-    }
-
-    fn finish(self) -> Result<(), Error> {
-        self.writer.finish(&self.header.features).during(&self.action)?;
-        self.staged.map_or(Ok(()), Staged::commit).during(&self.action)
-    }
 }

@@ -19,10 +19,10 @@ pub(super) struct Sleeps {
 
 impl Sleeps {
     pub(super) fn new(header: &Header) -> Result<Self, Error> {
-        let formats = header.features.tracing_data.as_deref().and_then(|bytes| TracingData::parse(bytes).ok());
+        let formats = TracingData::of(header).map_err(|error| Error::Invalid(error.to_string()))?;
         let (mut switch, mut statistics) = (None, HashMap::default());
-        for (index, event) in header.events.iter().enumerate().filter(|(_, it)| it.attr.kind == Attr::TRACEPOINT) {
-            let Some(format) = formats.as_ref().and_then(|formats| formats.format(event.attr.config)) else { continue };
+        for (index, event) in header.events.iter().enumerate() {
+            let Some(format) = formats.as_ref().and_then(|formats| formats.format_of(&event.attr)) else { continue };
             if format.name == "sched_switch" {
                 switch = Some((index, event.attr.clone()));
             } else if format.name.starts_with("sched_stat_") {
@@ -39,9 +39,11 @@ impl Sleeps {
     pub(super) fn takes(&mut self, view: &SampleView<'_, '_>, out: &mut Vec<u8>) -> bool {
         let sample = view.sample;
         if view.event == self.switch.0 {
-            let (callchain, raw) = (sample.callchain.iter().collect(), sample.raw.to_vec());
-            let kept = NewSample { misc: sample.misc, ip: sample.ip, callchain, raw, ..NewSample::default() };
-            self.switches.insert(sample.id.tid, (sample.id, kept));
+            let (id, kept) = self.switches.entry(sample.id.tid).or_default();
+            (*id, kept.misc, kept.ip) = (sample.id, sample.misc, sample.ip);
+            kept.callchain.clear();
+            kept.callchain.extend(sample.callchain.iter());
+            sample.raw.clone_into(&mut kept.raw);
             return true;
         }
         let Some(field) = self.statistics.get(&view.event) else { return false };

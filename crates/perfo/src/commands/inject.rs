@@ -10,7 +10,7 @@ use clap::{ArgAction, Parser};
 use perfo_binary::BuildIdCache;
 use perfo_data::BuildId;
 use perfo_record::{BuildIds, Error, Injection, JitImages};
-use perfo_timeline::Options;
+use perfo_timeline::{Needs, Options};
 
 use crate::reading::{InputArgs, SymbolArgs, warn_of_jit_faults};
 use crate::{Context, destination, options};
@@ -88,7 +88,8 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
         return Err(options::usage("--known-build-ids needs an option that adds build-ids, such as -b"));
     }
 
-    let options = Options { search: args.symbols.search(context, args.input.force)?, ..Options::default() };
+    let search = args.symbols.search(context, args.input.force)?;
+    let options = Options { search, forget_the_past: true, needs: Needs::Maps, ..Options::default() };
     let summary = match injection.rewrite(args.input.reader()?, options, output) {
         Err(Error::System { cause, .. }) if cause.kind() == io::ErrorKind::BrokenPipe => return Ok(ExitCode::SUCCESS),
         Err(error @ Error::System { .. }) => return Err(error.into()),
