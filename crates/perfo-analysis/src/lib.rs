@@ -13,3 +13,6 @@ pub mod stat;
 pub mod system;
 pub mod trace;
 pub mod trace_text;
+
+/// For maps that every event of a recording goes through: the standard map's `entry` is never inlined.
+type HashMap<K, V> = hashbrown::HashMap<K, V, foldhash::fast::RandomState>;

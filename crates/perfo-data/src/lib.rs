@@ -13,6 +13,7 @@ mod header;
 mod read;
 mod record;
 mod registers;
+pub mod schedstat;
 pub mod text;
 pub mod write;
 
@@ -24,6 +25,6 @@ pub use error::{Damage, Error};
 pub use event::{Event, Layout};
 pub use features::Features;
 pub use header::Header;
-pub use read::{Block, Extent, Reader};
+pub use read::{Block, Extent, Reader, read_without_events};
 pub use record::*;
 pub use registers::register_names;

@@ -16,6 +16,7 @@ mod output;
 mod process;
 mod recorder;
 mod sampling;
+mod schedstat;
 mod supervise;
 mod target;
 
@@ -30,6 +31,7 @@ pub use output::{Output, Rotation, Staged, Written, copy_running_kernel};
 pub use process::Keeping;
 pub use recorder::{Live, Recorder, Settings, Step, Summary};
 pub use sampling::{CallGraph, Rate, SampleFilter, Sampling, Selection, Waiting, parse_branch_filter};
+pub use schedstat::record_scheduler_counters;
 pub use supervise::{BadDelay, Control, Delay, Ending, EventListing, Order, Outcome, Supervisor, Wake};
 pub use target::Target;
 

@@ -1,15 +1,14 @@
 //! Why virtual processors left their guests, and how long the host took to send them back.
 
 use std::cmp::Ordering;
-use std::collections::BTreeMap;
-use std::sync::Arc;
 
-use foldhash::HashMap;
+use compact_str::CompactString;
 use perfo_timeline::{Item, SampleView, Session};
 use perfo_tracepoint::{Field, Printer};
 
 use super::tracepoints::{is_loss, printed_between};
 use super::{Durations, Error, Traced, Tracepoint, Tracepoints, follow};
+use crate::HashMap;
 
 /// Every tracepoint that is of use, on any architecture.
 pub const TRACEPOINTS: &[&str] = &[
@@ -46,7 +45,7 @@ pub struct Query {
 }
 
 /// A subject's name, and how long the host took over it each time.
-pub type Row = (Arc<str>, Durations);
+pub type Row = (CompactString, Durations);
 
 /// Compares two rows; the greater is shown first.
 pub type Order = fn(&Row, &Row) -> Ordering;
@@ -65,7 +64,7 @@ pub const KEYS: &[(&str, Order)] = &[
 /// One event that the host has finished with.
 pub struct Handled<'a> {
     /// The name of its row.
-    pub name: &'a Arc<str>,
+    pub name: &'a str,
     /// When the host began.
     pub start: u64,
     /// When it had finished.
@@ -78,17 +77,23 @@ pub struct Handled<'a> {
 
 /// The events so far, by name.
 #[derive(Clone, Debug, Default)]
-pub struct Tally(BTreeMap<Arc<str>, Durations>);
+pub struct Tally(HashMap<CompactString, Durations>);
 
 impl Tally {
     /// Counts one.
     pub fn add(&mut self, event: &Handled<'_>) {
-        self.0.entry(event.name.clone()).or_default().add(event.start..event.end);
+        match self.0.get_mut(event.name) {
+            Some(times) => times,
+            None => self.0.entry(event.name.into()).or_default(),
+        }
+        .add(event.start..event.end);
     }
 
-    /// A row for each name.
+    /// A row for each name, in their order.
     pub fn into_rows(self) -> Vec<Row> {
-        self.0.into_iter().collect()
+        let mut rows: Vec<Row> = self.0.into_iter().collect();
+        rows.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+        rows
     }
 }
 
@@ -113,13 +118,13 @@ enum Event {
     },
     Exit,
     /// The host takes something on, and will have finished at the next entry.
-    Begin(Arc<str>),
+    Begin(CompactString),
     /// The host has the value for which the guest left.
-    Answer(Arc<str>),
+    Answer(CompactString),
     Loss,
 }
 
-type Names = HashMap<[u64; 2], Arc<str>>;
+type Names = HashMap<[u64; 2], CompactString>;
 
 impl Fields {
     fn new(name: &str, point: Tracepoint<'_>, subject: Subject) -> Result<Option<Self>, Error> {
@@ -144,6 +149,7 @@ impl Fields {
         }))
     }
 
+    #[inline(always)]
     fn decode(&self, view: &SampleView<'_, '_>, subject: Subject, names: &mut Names) -> Option<Event> {
         const MMIO_READ: u64 = 1;
         const MMIO_WRITE: u64 = 2;
@@ -188,7 +194,27 @@ fn reason(printer: &Printer, raw: &[u8], number: u64) -> String {
 struct Vcpu {
     number: Option<u64>,
     left: Option<u64>,
-    pending: Option<(Arc<str>, u64)>,
+    pending: Option<(CompactString, u64)>,
+}
+
+impl Vcpu {
+    /// Takes in an event, and gives the name and start of what the host has thereby finished with.
+    #[inline]
+    fn finishes(&mut self, at: &Traced<'_, Event>, subject: Subject) -> Option<(CompactString, u64)> {
+        match at.what {
+            Event::Entry { vcpu } => {
+                (self.number, self.left) = (*vcpu, None);
+                self.pending.take()
+            }
+            Event::Answer(name) => self.left.map(|left| (name.clone(), left)),
+            Event::Loss => None,
+            Event::Exit => {
+                (self.left, self.pending) = (Some(at.time), None);
+                None
+            }
+            Event::Begin(name) => self.pending.replace((name.clone(), at.time)).filter(|_| subject != Subject::Exit),
+        }
+    }
 }
 
 /// Shows each event to `visit` when the host has finished with it.
@@ -210,42 +236,22 @@ pub fn follow_guests<E: From<Error> + From<perfo_timeline::Error> + Send>(
     if query.vcpu.is_some() && !has(|it| matches!(it, Fields::Entry { vcpu: Some(_) })) {
         return Err(Error::NoField("kvm:kvm_entry".to_owned(), "vcpu_id").into());
     }
-    let decode = |item: &Item<'_, '_, '_>, names: &mut Names| match item {
+    let decode = |item: &mut Item<'_, '_, '_>, names: &mut Names| match item {
         Item::Sample(view) if !query.pids.is_empty() && !query.pids.contains(&view.sample.id.pid) => None,
         Item::Sample(view) => table.get(view.event)?.as_ref()?.decode(view, query.subject, names),
         Item::Other(_) => is_loss(item).then_some(Event::Loss),
     };
     let mut threads = HashMap::<i32, Vcpu>::default();
-    follow(
-        session,
-        |_| false,
-        decode,
-        |at: Traced<'_, Event>| {
-            let vcpu = threads.entry(at.tid).or_default();
-            let finished = match at.what {
-                Event::Entry { vcpu: number } => {
-                    (vcpu.number, vcpu.left) = (*number, None);
-                    vcpu.pending.take()
-                }
-                Event::Answer(name) => vcpu.left.map(|left| (name.clone(), left)),
-                Event::Exit => {
-                    (vcpu.left, vcpu.pending) = (Some(at.time), None);
-                    None
-                }
-                Event::Begin(name) => {
-                    vcpu.pending.replace((name.clone(), at.time)).filter(|_| query.subject != Subject::Exit)
-                }
-                Event::Loss => {
-                    threads.values_mut().for_each(|vcpu| (vcpu.left, vcpu.pending) = (None, None));
-                    return Ok(());
-                }
-            };
-            match finished.filter(|_| query.vcpu.is_none() || query.vcpu == vcpu.number) {
-                Some((name, start)) => {
-                    visit(&Handled { name: &name, start, end: at.time, pid: at.pid, vcpu: vcpu.number })
-                }
-                None => Ok(()),
-            }
-        },
-    )
+    let consume = |at: &Traced<'_, Event>| {
+        if let Event::Loss = at.what {
+            threads.values_mut().for_each(|vcpu| (vcpu.left, vcpu.pending) = (None, None));
+            return Ok(());
+        }
+        let vcpu = threads.entry(at.tid).or_default();
+        match vcpu.finishes(at, query.subject).filter(|_| query.vcpu.is_none() || query.vcpu == vcpu.number) {
+            Some((name, start)) => visit(&Handled { name: &name, start, end: at.time, pid: at.pid, vcpu: vcpu.number }),
+            None => Ok(()),
+        }
+    };
+    follow(session, |_| false, decode, consume)
 }

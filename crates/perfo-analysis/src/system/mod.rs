@@ -13,3 +13,12 @@ mod tracepoints;
 pub use durations::Durations;
 pub use tracepoints::Error;
 use tracepoints::{Traced, Tracepoint, Tracepoints, follow, kernel_place};
+
+/// The entry at `index` in a table that grows as tasks or processors appear.
+#[inline]
+pub fn slot<T: Default>(table: &mut Vec<T>, index: usize) -> &mut T {
+    if table.len() <= index {
+        table.resize_with(index + 1, T::default);
+    }
+    &mut table[index]
+}

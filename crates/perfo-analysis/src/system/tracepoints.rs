@@ -1,10 +1,11 @@
 //! Following chosen tracepoints through a recording: decoded on every thread, consumed in time order.
 
-use std::ops::Range;
-
 use perfo_data::{Attr, Header, RecordKind, SampleId};
-use perfo_timeline::{Frame, Item, Moment, Place, Session, Timeline};
+use perfo_timeline::{Frame, Item, Moment, Place, Session, Slice, Timeline};
 use perfo_tracepoint::{Field, Format, Printer, TracingData};
+
+/// More than any kernel supports.
+const MOST_PROCESSORS: i32 = 8192;
 
 /// Why a recording does not suit an analysis.
 #[derive(Debug, thiserror::Error)]
@@ -46,7 +47,7 @@ pub(super) struct Tracepoint<'a> {
 impl Tracepoints {
     /// Reads their descriptions.
     pub(super) fn new(header: &Header) -> Result<Self, Error> {
-        let data = header.features.tracing_data.as_deref().map(TracingData::parse).transpose()?;
+        let data = TracingData::of(header)?;
         let ids = header.events.iter().map(|event| (event.attr.kind == Attr::TRACEPOINT).then_some(event.attr.config));
         Ok(Self { data, ids: ids.collect() })
     }
@@ -120,7 +121,7 @@ pub(super) struct Traced<'a, T> {
     pub(super) what: &'a T,
     /// When, in nanoseconds.
     pub(super) time: u64,
-    /// On which processor; -1 if that was not recorded.
+    /// On which processor; -1 if that was not recorded, or no machine has it.
     pub(super) cpu: i32,
     /// The process that was running.
     pub(super) pid: i32,
@@ -128,6 +129,8 @@ pub(super) struct Traced<'a, T> {
     pub(super) tid: i32,
     /// Its place in the order.
     pub(super) moment: Moment,
+    /// The moment up to which `timeline` is complete.
+    pub(super) horizon: Moment,
     /// Its call stack, innermost first, if that was asked for and recorded.
     pub(super) stack: &'a [Frame],
     /// Tasks and maps.
@@ -139,6 +142,12 @@ impl<T> Traced<'_, T> {
     pub(super) fn id(&self) -> SampleId {
         SampleId { pid: self.pid, tid: self.tid, time: self.time, cpu: self.cpu, ..SampleId::default() }
     }
+
+    /// The place of its processor in a table, whose first entry is for an unknown one.
+    #[inline]
+    pub(super) fn cpu_index(&self) -> usize {
+        (self.cpu + 1) as usize
+    }
 }
 
 struct Decoded<T> {
@@ -147,7 +156,8 @@ struct Decoded<T> {
     cpu: i32,
     pid: i32,
     tid: i32,
-    stack: Range<usize>,
+    /// Its share of [`Worker::frames`], after those of the records before it.
+    depth: u32,
 }
 
 struct Worker<T, C> {
@@ -161,38 +171,38 @@ struct Worker<T, C> {
 pub(super) fn follow<T: Send, C: Default + Send, E: From<perfo_timeline::Error> + Send>(
     session: &mut Session,
     wants_stack: impl Fn(&T) -> bool + Sync,
-    decode: impl Fn(&Item<'_, '_, '_>, &mut C) -> Option<T> + Sync,
-    mut consume: impl FnMut(Traced<'_, T>) -> Result<(), E> + Send,
+    decode: impl Fn(&mut Item<'_, '_, '_>, &mut C) -> Option<T> + Sync,
+    mut consume: impl FnMut(&Traced<'_, T>) -> Result<(), E> + Send,
 ) -> Result<(), E> {
     let new = || Worker { decoded: Vec::new(), frames: Vec::new(), stack: Vec::new(), cache: C::default() };
-    let workers = session.stream(
-        new,
-        |worker, slice| {
-            worker.decoded.clear();
-            worker.frames.clear();
-            slice.for_each(|item| {
-                let Some(what) = decode(&item, &mut worker.cache) else { return };
-                let first = worker.frames.len();
-                let (id, moment) = match item {
-                    Item::Sample(view) => {
-                        if wants_stack(&what) {
-                            view.stack(&mut worker.stack);
-                            worker.frames.extend_from_slice(&worker.stack);
-                        }
-                        (view.sample.id, view.moment)
+    let prepare = |worker: &mut Worker<T, C>, slice: &mut Slice<'_>| {
+        worker.decoded.clear();
+        worker.frames.clear();
+        slice.for_each(
+            #[inline(always)]
+            |mut item| {
+                let Some(what) = decode(&mut item, &mut worker.cache) else { return };
+                let (SampleId { cpu, pid, tid, .. }, moment, depth) = match item {
+                    Item::Sample(view) if wants_stack(&what) => {
+                        view.stack(&mut worker.stack);
+                        worker.frames.extend_from_slice(&worker.stack);
+                        (view.sample.id, view.moment, worker.stack.len() as u32)
                     }
-                    Item::Other(view) => (view.id, view.moment),
+                    Item::Sample(view) => (view.sample.id, view.moment, 0),
+                    Item::Other(view) => (view.id, view.moment, 0),
                 };
-                let stack = first..worker.frames.len();
-                worker.decoded.push(Decoded { what, moment, cpu: id.cpu, pid: id.pid, tid: id.tid, stack });
-            });
-        },
-        |worker, slice| {
-            worker.decoded.iter().try_for_each(|&Decoded { ref what, moment, cpu, pid, tid, ref stack }| {
-                let (stack, timeline) = (&worker.frames[stack.clone()], slice.timeline());
-                consume(Traced { what, time: moment.time, cpu, pid, tid, moment, stack, timeline })
-            })
-        },
-    );
-    workers.map(drop)
+                let cpu = if (0..MOST_PROCESSORS).contains(&cpu) { cpu } else { -1 };
+                worker.decoded.push(Decoded { what, moment, cpu, pid, tid, depth });
+            },
+        );
+    };
+    let commit = |worker: &mut Worker<T, C>, slice: &mut Slice<'_>| {
+        let (timeline, horizon, mut frames) = (slice.timeline(), slice.horizon(), &worker.frames[..]);
+        for &Decoded { ref what, moment, cpu, pid, tid, depth } in &worker.decoded {
+            let stack = frames.split_off(..depth as usize).unwrap_or_default();
+            consume(&Traced { what, time: moment.time, cpu, pid, tid, moment, horizon, stack, timeline })?;
+        }
+        Ok(())
+    };
+    session.stream(new, prepare, commit).map(drop)
 }

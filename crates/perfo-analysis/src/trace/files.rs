@@ -42,11 +42,8 @@ impl Files {
         self.0.remove(&pid);
     }
 
-    /// Takes in a call that succeeded with `result`.
+    /// Takes in a call that they [`depend_on`](Self::depend_on), which succeeded with `result`.
     pub(super) fn apply(&mut self, pid: i32, call: &Syscall, arguments: &Arguments, result: i32) {
-        if !Self::depend_on(call) {
-            return;
-        }
         let files = self.0.entry(pid).or_default();
         let [first, second, third, ..] = arguments.values;
         let path = match &*call.name {

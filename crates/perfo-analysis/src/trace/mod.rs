@@ -1,21 +1,24 @@
 //! `trace`: joins the entries and exits of system calls into calls, and keeps totals.
 
+mod calls;
 mod files;
 mod roles;
 mod summary;
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
+use calls::{Call, CallId, Calls};
 pub use files::Files;
-use foldhash::HashMap;
-use perfo_data::{Event, Record};
-use perfo_timeline::{ModuleKind, NameId, RecordView, SampleView, Thread};
+use perfo_data::{Event, Record, SampleId};
+use perfo_timeline::{ModuleKind, NameId, RecordView, SampleView};
 use perfo_tracepoint::TracingData;
 use perfo_tracepoint::syscalls::{Arguments, Syscall, Table, errno_of};
 use roles::Role;
 pub use roles::{captured_strings, is_major_fault};
-pub use summary::{CallTotals, Totals};
+use summary::Summary;
+pub use summary::{CallTotals, Grouping, Owner, Totals};
+
+use crate::HashMap;
 
 /// Which system calls are wanted.
 #[derive(Clone, Debug, Default)]
@@ -53,8 +56,8 @@ pub struct Settings {
     pub shows_unfinished: bool,
     /// By event: how many of its samples get a line of their own. System calls need none.
     pub event_lines: Vec<u64>,
-    /// Keeps one total in place of one for each thread.
-    pub one_total: bool,
+    /// Who has totals of their own.
+    pub grouping: Grouping,
 }
 
 /// How a call went on.
@@ -82,13 +85,32 @@ pub enum Subject<'a> {
     Event,
 }
 
+/// The thread that a line is about.
+#[derive(Clone, Copy, Debug)]
+pub struct Who {
+    /// Its process.
+    pub pid: i32,
+    /// Its own id.
+    pub tid: i32,
+    /// Its name.
+    pub name: NameId,
+}
+
+impl Who {
+    #[inline]
+    fn of(view: &SampleView<'_, '_>) -> Self {
+        let thread = &view.task.thread;
+        Self { pid: thread.pid, tid: thread.tid, name: thread.name }
+    }
+}
+
 /// One line of a trace.
 #[derive(Clone, Copy, Debug)]
 pub struct Line<'a> {
     /// What happened.
     pub subject: Subject<'a>,
     /// To whom. For an unfinished call this is not the sample's thread.
-    pub thread: Thread,
+    pub thread: Who,
     /// On which processor.
     pub cpu: i32,
     /// When it began, if that is known.
@@ -100,9 +122,10 @@ pub struct Line<'a> {
 }
 
 /// A call that has been entered.
+#[derive(Clone, Copy)]
 struct Running {
-    syscall: Arc<Syscall>,
-    thread: Thread,
+    call: CallId,
+    thread: Who,
     time: u64,
     cpu: i32,
     is_shown: bool,
@@ -117,15 +140,31 @@ struct ThreadState {
     is_narrow: Option<bool>,
 }
 
+impl ThreadState {
+    #[inline]
+    fn is_narrow(&mut self, view: &SampleView<'_, '_>) -> bool {
+        *self.is_narrow.get_or_insert_with(|| runs_narrow_program(view))
+    }
+
+    /// Takes in a path that the kernel looked up for `syscall`, with the `address` that it came from if that is known.
+    fn add_path(&mut self, syscall: &Syscall, path: &[u8], address: Option<u64>) {
+        // The kernel takes a call's two paths in either order, so only the address tells them apart.
+        let is_source = |position: &usize| match address {
+            Some(address) => self.arguments.values.get(*position) == Some(&address),
+            None => syscall.paths().count() == 1,
+        };
+        let position = syscall.paths().filter(is_source).find(|at| self.arguments.string(*at).is_none());
+        self.arguments.strings.extend(position.map(|position| (position, path.into())));
+    }
+}
+
 /// Turns samples, taken in time order, into [`Line`]s.
 pub struct Tracer {
     settings: Settings,
     roles: Vec<Role>,
-    table: Table,
-    narrow_table: Option<Table>,
+    calls: Calls,
     threads: HashMap<i32, ThreadState>,
-    /// By the thread's id and birth.
-    totals: HashMap<(i32, u64), Totals>,
+    summary: Summary,
     /// The thread that last entered a call that no line has shown yet.
     latest: Option<i32>,
     /// What descriptors are open on.
@@ -136,12 +175,11 @@ impl Tracer {
     /// Prepares for samples of `events`, recorded on the architecture of `table`.
     pub fn new(events: &[Event], formats: Option<&TracingData>, table: Table, settings: Settings) -> Self {
         Self {
-            settings,
             roles: events.iter().map(|event| Role::of(event, formats, &table)).collect(),
-            narrow_table: table.narrow(),
-            table,
+            calls: Calls::new(table, settings.selection.clone()),
+            summary: Summary::new(settings.grouping),
+            settings,
             threads: HashMap::default(),
-            totals: HashMap::default(),
             latest: None,
             files: Files::default(),
         }
@@ -153,6 +191,11 @@ impl Tracer {
             && self.roles.iter().any(|role| matches!(role, Role::Exit { .. }))
     }
 
+    /// Whether the scheduler's accounts of run time are among the events.
+    pub fn sees_runtime(&self) -> bool {
+        self.roles.iter().any(|role| matches!(role, Role::Runtime(_)))
+    }
+
     /// Whether some event other than a system call is still to get a line.
     pub fn awaits_events(&self) -> bool {
         self.settings.event_lines.iter().any(|&left| left > 0)
@@ -160,9 +203,7 @@ impl Tracer {
 
     /// The totals, those with the fewest events first.
     pub fn totals(&self) -> Vec<&Totals> {
-        let mut totals: Vec<_> = self.totals.iter().collect();
-        totals.sort_by_key(|(key, totals)| (totals.events, **key));
-        totals.into_iter().map(|(_, totals)| totals).collect()
+        self.summary.in_order()
     }
 
     /// Takes in a record that is not a sample.
@@ -184,6 +225,7 @@ impl Tracer {
     }
 
     /// Takes in a sample, and gives `show` the lines that it completes.
+    #[inline]
     pub fn sample<'r, 't>(
         &mut self,
         view: &mut SampleView<'r, 't>,
@@ -210,23 +252,20 @@ impl Tracer {
                 self.threads.entry(id.tid).or_default().arguments.strings = strings.collect();
             }
             Role::Path { text, address } => {
-                if let Some(ThreadState { running: Some(running), arguments, .. }) = self.threads.get_mut(&id.tid) {
-                    // The kernel takes a call's two paths in either order, so only the address tells them apart.
-                    let is_source = |position: &usize| match address {
-                        Some(address) => address.u64(raw) == Some(arguments.values[*position]),
-                        None => running.syscall.paths().count() == 1,
-                    };
-                    let position = running.syscall.paths().filter(is_source).find(|at| arguments.string(*at).is_none());
-                    arguments.strings.extend(position.zip(text.text(raw).map(Box::from)));
+                if let Some((state, path)) = self.threads.get_mut(&id.tid).zip(text.text(raw))
+                    && let Some(running) = state.running
+                {
+                    let address = address.as_ref().and_then(|address| address.u64(raw));
+                    state.add_path(&self.calls[running.call].syscall, path, address);
                 }
             }
             Role::Runtime(field) => {
                 let runtime = field.u64(raw).unwrap_or(0);
-                let totals = self.count(view);
+                let totals = self.summary.count(view);
                 totals.runtime = totals.runtime.saturating_add(runtime);
             }
             &Role::Fault { major } => {
-                let totals = self.count(view);
+                let totals = self.summary.count(view);
                 *if major { &mut totals.major_faults } else { &mut totals.minor_faults } += 1;
                 subject = Subject::Fault { major };
             }
@@ -237,38 +276,22 @@ impl Tracer {
             if matches!(subject, Subject::Event) {
                 self.show_unfinished(view, &mut show);
             }
-            let (thread, files) = (view.task.thread, &self.files);
+            let (thread, files) = (Who::of(view), &self.files);
             show(&Line { subject, thread, cpu: id.cpu, time: Some(id.time), duration: None, files }, view);
         }
     }
 
-    fn count(&mut self, view: &SampleView<'_, '_>) -> &mut Totals {
-        let Thread { tid, birth, name, .. } = view.task.thread;
-        let thread: Option<(i32, NameId)> = (!self.settings.one_total).then_some((tid, name));
-        let totals = self.totals.entry(thread.map_or((0, 0), |_| (tid, birth))).or_default();
-        totals.thread = thread;
-        totals.events += 1;
-        totals
-    }
-
-    fn lookup(&mut self, number: i64, view: &SampleView<'_, '_>) -> Arc<Syscall> {
-        let thread = self.threads.entry(view.sample.id.tid).or_default();
-        let is_narrow = *thread.is_narrow.get_or_insert_with(|| runs_narrow_program(view));
-        let table = self.narrow_table.as_ref().filter(|_| is_narrow).unwrap_or(&self.table);
-        table.get(number).cloned().unwrap_or_else(|| Arc::new(Syscall::unknown(number)))
-    }
-
     fn show_unfinished<V>(&mut self, view: &mut V, show: &mut impl FnMut(&Line, &mut V)) {
-        let state =
-            self.latest.take().filter(|_| self.settings.shows_unfinished).and_then(|tid| self.threads.get_mut(&tid));
+        let state = self.latest.take().and_then(|tid| self.threads.get_mut(&tid));
         if let Some(ThreadState { running: Some(running @ Running { is_shown: false, .. }), arguments, .. }) = state {
             running.is_shown = true;
-            let subject = Subject::Call(&running.syscall, Some(arguments), Outcome::Unfinished);
-            let Running { thread, cpu, time, .. } = *running;
+            let Running { call, thread, cpu, time, .. } = *running;
+            let subject = Subject::Call(&self.calls[call].syscall, Some(arguments), Outcome::Unfinished);
             show(&Line { subject, thread, cpu, time: Some(time), duration: None, files: &self.files }, view);
         }
     }
 
+    #[inline]
     fn enter<'r, 't>(
         &mut self,
         number: i64,
@@ -276,23 +299,29 @@ impl Tracer {
         view: &mut SampleView<'r, 't>,
         show: &mut impl FnMut(&Line, &mut SampleView<'r, 't>),
     ) {
-        let (syscall, id, thread) = (self.lookup(number, view), view.sample.id, view.task.thread);
-        let is_wanted = self.settings.selection.includes(&syscall);
+        let (SampleId { tid, time, cpu, .. }, thread) = (view.sample.id, Who::of(view));
+        let mut state = self.threads.entry(tid).or_default();
+        let call = self.calls.find(number, state.is_narrow(view));
+        let Call { is_wanted, ends_thread, .. } = self.calls[call];
         if is_wanted {
-            self.count(view);
-            self.show_unfinished(view, show);
+            self.summary.count(view);
+            if self.latest.is_some() {
+                self.show_unfinished(view, show);
+                state = self.threads.entry(tid).or_default();
+            }
         }
-        let state = self.threads.entry(id.tid).or_default();
         state.arguments.values = values;
-        if !matches!(&*syscall.name, "exit" | "exit_group") {
-            state.running = Some(Running { syscall, thread, time: id.time, cpu: id.cpu, is_shown: false });
-            self.latest = is_wanted.then_some(id.tid).or(self.latest.filter(|tid| *tid != id.tid));
+        if !ends_thread {
+            state.running = Some(Running { call, thread, time, cpu, is_shown: false });
+            let is_to_show = is_wanted && self.settings.shows_unfinished;
+            self.latest = is_to_show.then_some(tid).or(self.latest.filter(|latest| *latest != tid));
         } else if is_wanted && self.settings.least_duration == 0 && !self.settings.failures_only {
-            let subject = Subject::Call(&syscall, Some(&state.arguments), Outcome::NeverReturns);
-            show(&Line { subject, thread, cpu: id.cpu, time: Some(id.time), duration: None, files: &self.files }, view);
+            let subject = Subject::Call(&self.calls[call].syscall, Some(&state.arguments), Outcome::NeverReturns);
+            show(&Line { subject, thread, cpu, time: Some(time), duration: None, files: &self.files }, view);
         }
     }
 
+    #[inline]
     fn exit<'r, 't>(
         &mut self,
         number: i64,
@@ -300,39 +329,32 @@ impl Tracer {
         view: &mut SampleView<'r, 't>,
         show: &mut impl FnMut(&Line, &mut SampleView<'r, 't>),
     ) {
-        let (id, thread) = (view.sample.id, view.task.thread);
-        let state = self.threads.entry(id.tid).or_default();
+        let SampleId { pid, tid, time: end, cpu, .. } = view.sample.id;
+        let state = self.threads.entry(tid).or_default();
+        self.latest = self.latest.filter(|latest| *latest != tid);
         // A return from a signal handler restores the registers, the call's number among them, and an exec
         // that changes the word size renumbers the call.
-        let is_same = |call: &Syscall| call.number == number || number < 0 || call.name.starts_with("execve");
-        let running = state.running.take().filter(|running| is_same(&running.syscall));
-        let syscall = match &running {
-            Some(running) => Arc::clone(&running.syscall),
+        let is_same = |call: &Call| call.syscall.number == number || number < 0 || call.is_exec;
+        let running = state.running.take().filter(|running| is_same(&self.calls[running.call]));
+        let id = match running {
+            Some(running) => running.call,
             None if number < 0 => return,
-            None => self.lookup(number, view),
+            None => self.calls.find(number, state.is_narrow(view)),
         };
-        let time = running.as_ref().map(|running| running.time);
-        let duration = time.map(|time| id.time.saturating_sub(time));
-        let failed = errno_of(result).is_some();
-        let is_wanted = self.settings.selection.includes(&syscall);
-        if is_wanted {
-            let is_narrow = self.table.get(syscall.number).is_some_and(|wide| !Arc::ptr_eq(wide, &syscall));
-            self.count(view).add_call(&syscall, is_narrow, duration, result);
+        let (call, time) = (&self.calls[id], running.map(|running| running.time));
+        let (duration, failed) = (time.map(|time| end.saturating_sub(time)), errno_of(result).is_some());
+        if call.is_wanted {
+            self.summary.count(view).add_call(id, &call.syscall, duration, result);
+            if duration.unwrap_or(0) >= self.settings.least_duration && (failed || !self.settings.failures_only) {
+                let arguments = running.filter(|running| !running.is_shown).map(|_| &state.arguments);
+                let subject = Subject::Call(&call.syscall, arguments, Outcome::Returned(result));
+                show(&Line { subject, thread: Who::of(view), cpu, time, duration, files: &self.files }, view);
+            }
         }
-
-        let state = self.threads.entry(id.tid).or_default();
-        if is_wanted
-            && duration.unwrap_or(0) >= self.settings.least_duration
-            && (failed || !self.settings.failures_only)
-        {
-            let arguments = running.as_ref().filter(|running| !running.is_shown).map(|_| &state.arguments);
-            let subject = Subject::Call(&syscall, arguments, Outcome::Returned(result));
-            show(&Line { subject, thread, cpu: id.cpu, time, duration, files: &self.files }, view);
+        if call.changes_files && running.is_some() && !failed {
+            self.files.apply(pid, &call.syscall, &state.arguments, result as i32);
         }
-        if running.is_some() && !failed {
-            self.files.apply(id.pid, &syscall, &state.arguments, result as i32);
-        }
-        if syscall.name.starts_with("execve") {
+        if call.is_exec {
             state.is_narrow = None;
         }
         state.arguments.strings.clear();

@@ -49,9 +49,8 @@ pub(super) enum Role {
 
 impl Role {
     pub(super) fn of(event: &Event, formats: Option<&TracingData>, table: &Table) -> Self {
-        let format = formats.filter(|_| event.attr.kind == Attr::TRACEPOINT);
         let fault = is_major_fault(&event.attr).map(|major| Self::Fault { major });
-        fault.or_else(|| Self::of_tracepoint(format?.format(event.attr.config)?, table)).unwrap_or(Self::Other)
+        fault.or_else(|| Self::of_tracepoint(formats?.format_of(&event.attr)?, table)).unwrap_or(Self::Other)
     }
 
     fn of_tracepoint(format: &Format, table: &Table) -> Option<Self> {

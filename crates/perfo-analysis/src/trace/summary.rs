@@ -1,13 +1,41 @@
-//! Totals by thread and by system call.
+//! Totals by thread or control group, and by system call.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use foldhash::HashMap;
-use perfo_timeline::NameId;
+use perfo_timeline::{NameId, SampleView};
 use perfo_tracepoint::syscalls::{Syscall, errno_of};
 
-/// How often one system call was made, and how long it took, in nanoseconds.
+use super::calls::CallId;
+use crate::HashMap;
+use crate::system::Durations;
+
+/// Who has totals of their own.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Grouping {
+    /// Each thread.
+    #[default]
+    Thread,
+    /// Each control group.
+    Cgroup,
+    /// Nobody: there is one total.
+    None,
+}
+
+/// Whose some totals are.
+#[derive(Clone, Copy, Debug, Default)]
+pub enum Owner {
+    /// The thread with this id and latest name.
+    Thread(i32, NameId),
+    /// The control group with this id.
+    Cgroup(u64),
+    /// Everybody's.
+    #[default]
+    All,
+}
+
+/// How often one system call was made, and how long it took.
 #[derive(Clone, Debug)]
 pub struct CallTotals {
     /// The call.
@@ -16,41 +44,15 @@ pub struct CallTotals {
     pub calls: u64,
     /// How often it failed, by error number.
     pub errors: BTreeMap<i32, u64>,
-    /// The time of all the calls whose start was seen.
-    pub total: u64,
-    /// The longest of them.
-    pub longest: u64,
-    shortest: u64,
-    timed: u64,
-    squares: f64,
+    /// The times of the calls whose start was seen.
+    pub times: Durations,
 }
 
-impl CallTotals {
-    /// The shortest call.
-    pub fn shortest(&self) -> u64 {
-        self.shortest.min(self.longest)
-    }
-
-    /// The mean.
-    pub fn mean(&self) -> f64 {
-        self.total as f64 / self.timed.max(1) as f64
-    }
-
-    /// The standard error of the mean, as a share of it.
-    pub fn relative_error(&self) -> f64 {
-        let (count, mean) = (self.timed as f64, self.mean());
-        if self.timed < 2 || mean == 0.0 {
-            return 0.0;
-        }
-        ((self.squares - count * mean * mean).max(0.0) / (count - 1.0) / count).sqrt() / mean
-    }
-}
-
-/// What one thread did, or all of them.
+/// What one [`Owner`] did.
 #[derive(Clone, Debug, Default)]
 pub struct Totals {
-    /// The thread's id and latest name; none for the totals of all threads.
-    pub thread: Option<(i32, NameId)>,
+    /// Who that is.
+    pub owner: Owner,
     /// Its entries to and exits from system calls, and its other events.
     pub events: u64,
     /// Page faults that needed I/O.
@@ -59,39 +61,82 @@ pub struct Totals {
     pub minor_faults: u64,
     /// Nanoseconds on a processor, if the scheduler was traced.
     pub runtime: u64,
-    /// By whether the call is of a 32-bit program, and its number.
-    calls: HashMap<(bool, i64), CallTotals>,
+    calls: HashMap<CallId, CallTotals>,
 }
 
 impl Totals {
     /// Its system calls, those that took longest in all first.
     pub fn calls(&self) -> Vec<&CallTotals> {
-        let mut calls: Vec<_> = self.calls.values().collect();
-        calls.sort_by_key(|call| (std::cmp::Reverse(call.total), call.syscall.number, call.calls));
-        calls
+        let mut calls: Vec<_> = self.calls.iter().collect();
+        calls.sort_by_key(|(id, call)| (Reverse(call.times.total), call.syscall.number, **id));
+        calls.into_iter().map(|(_, call)| call).collect()
     }
 
-    pub(super) fn add_call(&mut self, syscall: &Arc<Syscall>, is_narrow: bool, duration: Option<u64>, result: i64) {
-        let totals = self.calls.entry((is_narrow, syscall.number)).or_insert_with(|| CallTotals {
+    #[inline]
+    pub(super) fn add_call(&mut self, id: CallId, syscall: &Arc<Syscall>, duration: Option<u64>, result: i64) {
+        let new = || CallTotals {
             syscall: Arc::clone(syscall),
             calls: 0,
             errors: BTreeMap::new(),
-            total: 0,
-            longest: 0,
-            shortest: u64::MAX,
-            timed: 0,
-            squares: 0.0,
-        });
+            times: Durations::default(),
+        };
+        let totals = self.calls.entry(id).or_insert_with(new);
         totals.calls += 1;
         if let Some(errno) = errno_of(result) {
             *totals.errors.entry(errno).or_default() += 1;
         }
         if let Some(duration) = duration {
-            totals.timed += 1;
-            totals.total = totals.total.saturating_add(duration);
-            totals.squares += (duration as f64).powi(2);
-            totals.shortest = totals.shortest.min(duration);
-            totals.longest = totals.longest.max(duration);
+            totals.times.add(0..duration);
         }
+    }
+}
+
+/// The id and birth of a thread, or the id of a control group.
+type Key = (i32, u64);
+
+/// The totals of every owner.
+#[derive(Default)]
+pub(super) struct Summary {
+    grouping: Grouping,
+    totals: Vec<Totals>,
+    index: HashMap<Key, usize>,
+    /// The latest entry of `index`: a thread makes runs of calls.
+    latest: Option<(Key, usize)>,
+}
+
+impl Summary {
+    pub(super) fn new(grouping: Grouping) -> Self {
+        Self { grouping, ..Self::default() }
+    }
+
+    /// Counts an event, and gives the totals that it belongs to.
+    #[inline(always)]
+    pub(super) fn count(&mut self, view: &SampleView<'_, '_>) -> &mut Totals {
+        let (thread, cgroup) = (&view.task.thread, view.sample.cgroup);
+        let (key, owner) = match self.grouping {
+            Grouping::Thread => ((thread.tid, thread.birth), Owner::Thread(thread.tid, thread.name)),
+            Grouping::Cgroup => ((0, cgroup), Owner::Cgroup(cgroup)),
+            Grouping::None => ((0, 0), Owner::All),
+        };
+        let index = self.latest.filter(|(latest, _)| *latest == key).map_or_else(|| self.find(key), |(_, index)| index);
+        let totals = &mut self.totals[index];
+        (totals.owner, totals.events) = (owner, totals.events + 1);
+        totals
+    }
+
+    fn find(&mut self, key: Key) -> usize {
+        let index = *self.index.entry(key).or_insert_with(|| {
+            self.totals.push(Totals::default());
+            self.totals.len() - 1
+        });
+        self.latest = Some((key, index));
+        index
+    }
+
+    /// Those with the fewest events first.
+    pub(super) fn in_order(&self) -> Vec<&Totals> {
+        let mut totals: Vec<_> = self.index.iter().map(|(key, index)| (key, &self.totals[*index])).collect();
+        totals.sort_by_key(|(key, totals)| (totals.events, **key));
+        totals.into_iter().map(|(_, totals)| totals).collect()
     }
 }

@@ -1,11 +1,13 @@
 //! Header features: what a recording says about its machine, its events and itself.
 
+mod domains;
 mod machine;
 mod recording;
 mod stored;
 
 use std::collections::BTreeMap;
 
+pub use domains::{Domain, Domains};
 pub use machine::*;
 pub use recording::*;
 use stored::Stored;

@@ -2,6 +2,7 @@
 
 mod block;
 mod description;
+mod eventless;
 mod file_header;
 mod framer;
 mod inflate;
@@ -17,6 +18,7 @@ use std::time::SystemTime;
 pub use block::{Block, Extent};
 use description::Description;
 pub(crate) use description::MOST_EVENTS;
+pub use eventless::read_without_events;
 use file_header::{PREAMBLE_SIZE, Sections, preamble};
 pub(crate) use inflate::MOST_EXPANSION;
 use source::{Source, Step};

@@ -1,17 +1,23 @@
 //! Spellings that several analyses share.
 
+use foldhash::HashMap;
 use perfo_timeline::{Place, Timeline};
 
-use crate::text::Append;
+use crate::text::{Append, printable};
 
 /// `part` as a percentage of `whole`; 0 of nothing.
 pub(super) fn percent(part: u64, whole: u64) -> f64 {
     if whole == 0 { 0.0 } else { 100.0 * part as f64 / whole as f64 }
 }
 
-/// A time in seconds with six decimals.
-pub(super) fn seconds(time: u64) -> String {
-    format!("{}.{:06}", time / 1_000_000_000, time % 1_000_000_000 / 1000)
+/// Appends nanoseconds as milliseconds, rounded to three decimals.
+#[inline]
+pub(crate) fn push_milliseconds(out: &mut Vec<u8>, nanoseconds: u64, width: usize) -> &mut Vec<u8> {
+    match nanoseconds % 1000 {
+        // A tie goes where C's floating point takes it, as in perf.
+        500 => out.text(format!("{:width$.3}", nanoseconds as f64 / 1e6)),
+        rest => out.fixed_point(nanoseconds / 1000 + u64::from(rest > 500), width, 3),
+    }
 }
 
 /// A length in the largest unit that leaves it at least one, as a number and that unit.
@@ -22,17 +28,40 @@ pub(super) fn scaled(nanoseconds: u64, decimals: usize) -> (String, &'static str
     }
 }
 
-/// Appends the names of `stack` on one line, without the scheduler's and the tracer's own frames.
-pub(super) fn push_callers(out: &mut Vec<u8>, stack: impl Iterator<Item = Place>, most: usize, timeline: &Timeline) {
-    let is_machinery = |name: &str| {
-        matches!(name, "schedule" | "__schedule" | "preempt_schedule")
-            || name.starts_with("perf_trace_")
-            || name.starts_with("__traceiter_")
-    };
-    let symbols = stack.map(|place| timeline.symbol(place));
-    let shown = symbols.filter(|symbol| !symbol.as_ref().is_some_and(|symbol| is_machinery(symbol.name())));
-    for (depth, symbol) in shown.take(most).enumerate() {
-        out.text(if depth == 0 { " " } else { " <- " })
-            .name(symbol.as_ref().map_or("[unknown]", |symbol| symbol.name()));
+/// Spells stacks on one line, without the scheduler's and the tracer's own frames.
+#[derive(Debug, Default)]
+pub struct Callers {
+    /// None for the frames that are left out.
+    names: HashMap<Place, Option<Vec<u8>>>,
+}
+
+impl Callers {
+    /// Appends the first `most` names of `stack`.
+    pub(super) fn push(
+        &mut self,
+        out: &mut Vec<u8>,
+        stack: impl Iterator<Item = Place>,
+        most: usize,
+        timeline: &Timeline,
+    ) {
+        let mut shown = 0;
+        for place in stack {
+            if shown == most {
+                break;
+            }
+            if let Some(name) = self.names.entry(place).or_insert_with(|| caller_name(place, timeline)) {
+                out.text(if shown == 0 { " " } else { " <- " }).text(name);
+                shown += 1;
+            }
+        }
     }
+}
+
+fn caller_name(place: Place, timeline: &Timeline) -> Option<Vec<u8>> {
+    let symbol = timeline.symbol(place);
+    let name = symbol.as_ref().map_or("[unknown]", |symbol| symbol.name());
+    let is_machinery = matches!(name, "schedule" | "__schedule" | "preempt_schedule")
+        || name.starts_with("perf_trace_")
+        || name.starts_with("__traceiter_");
+    (!is_machinery).then(|| printable(name).as_bytes().to_vec())
 }

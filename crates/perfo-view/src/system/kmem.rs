@@ -4,7 +4,7 @@ use perfo_analysis::system::kmem::page::{self, Amount, Pages};
 use perfo_analysis::system::kmem::slab::{self, Slabs};
 use perfo_timeline::{Place, Timeline};
 
-use crate::text::Append;
+use crate::text::{Append, printable};
 
 const RULE: usize = 105;
 
@@ -38,7 +38,7 @@ impl KmemTable<'_> {
         let shown = &rows[..self.limit.unwrap_or(rows.len()).min(rows.len())];
         for row in shown {
             let name = if self.by_caller { self.caller(row.caller, true) } else { format!("{:#x}", row.pointer) };
-            out.text(" ").left(&*crate::text::printable(&name), 34).text(" |");
+            out.text(" ").left(&*printable(&name), 34).text(" |");
             for bytes in [row.allocated, row.requested] {
                 out.decimal_right(bytes, 10).text("/").decimal_left(bytes / row.hits.max(1), 5).text(" |");
             }
@@ -51,9 +51,9 @@ impl KmemTable<'_> {
     }
 
     /// Appends a table of page allocations: of those that were not freed if `is_live`.
-    pub fn push_pages(&self, out: &mut Vec<u8>, rows: &[page::Row], is_live: bool) {
+    pub fn push_pages(&self, out: &mut Vec<u8>, rows: &[page::Row], pages: &Pages, is_live: bool) {
         let shown = &rows[..self.limit.unwrap_or(rows.len()).min(rows.len())];
-        let width = shown.iter().map(|(request, _)| request.flags.len()).fold(9, usize::max);
+        let width = shown.iter().map(|(request, _)| pages.flag_names(request).len()).fold(9, usize::max);
         let page_cell = |out: &mut Vec<u8>, text: String| {
             _ = out.text(if self.by_caller { String::new() } else { format!(" {text} |") })
         };
@@ -66,7 +66,7 @@ impl KmemTable<'_> {
             page_cell(out, format!("{:16}", request.page));
             out.text(format!(" {:16} | {:9} | {:5} | {kind:>8} | ", amount.bytes / 1024, amount.count, request.order));
             let caller = request.caller.map_or_else(|| "[unknown]".to_owned(), |place| self.caller(place, false));
-            out.left(&*request.flags, width).text(" | ").name(caller).text("\n");
+            out.left(&*printable(pages.flag_names(request)), width).text(" | ").name(caller).text("\n");
         }
         if shown.len() < rows.len() {
             page_cell(out, format!("{:<16}", "..."));
@@ -117,7 +117,7 @@ pub fn push_page_summary(out: &mut Vec<u8>, pages: &Pages) {
     out.text("Order     Unmovable   Reclaimable       Movable      Reserved  CMA/Isolated\n-----");
     out.text("  ------------".repeat(5)).text("\n");
     let mut counts = [[0; 5]; 32];
-    for (request, amount) in &pages.all {
+    for (request, amount) in &pages.kinds {
         // The kernel numbers movable pages before reclaimable ones.
         let column = [0, 2, 1, 3].get(request.migrate_type as usize).copied().unwrap_or(4);
         counts[request.order as usize % 32][column] += amount.count;

@@ -3,19 +3,30 @@
 use perfo_analysis::system::kwork::usage::{Processor, Usage};
 use perfo_analysis::system::kwork::{Class, Run, Work};
 
-use super::figures::{percent, push_callers, seconds};
-use crate::text::{Append, printable};
+use super::figures::{Callers, percent, push_milliseconds};
+use crate::text::Append;
 
 const RULE: usize = 128;
 
-fn label(work: &Work) -> String {
-    let name = printable(&work.name);
-    let label = match work.class {
-        Class::Interrupt => format!("{name}:{}", work.id),
-        Class::SoftInterrupt => format!("(s){name}:{}", work.id),
-        Class::Queued => format!("(w){name}"),
+/// Appends the name of `work`, in a column of its own.
+fn push_label<'o>(out: &'o mut Vec<u8>, work: &Work) -> &'o mut Vec<u8> {
+    const WIDTH: usize = 30;
+    let start = out.len();
+    match work.class {
+        Class::Interrupt => out.name(&work.name).text(":").decimal(work.id),
+        Class::SoftInterrupt => out.text("(s)").name(&work.name).text(":").decimal(work.id),
+        Class::Queued => out.text("(w)").name(&work.name),
     };
-    format!("{label:<30.29}")
+    // What is cut is left with one space, and never ends inside a character.
+    let end = (start..out.len().min(start + WIDTH)).rfind(|&end| out[end] & 0xc0 != 0x80);
+    out.truncate(end.filter(|_| out.len() >= start + WIDTH).unwrap_or(out.len()));
+    out.repeated(b' ', start + WIDTH - out.len())
+}
+
+/// Appends the number of a processor as `%04d` does.
+fn push_cpu(out: &mut Vec<u8>, cpu: i32) -> &mut Vec<u8> {
+    let sign = if cpu < 0 { "-" } else { "" };
+    out.text(sign).decimal_zeros(cpu.unsigned_abs().into(), 4 - sign.len())
 }
 
 fn milliseconds(length: u64) -> f64 {
@@ -34,19 +45,10 @@ pub fn push_table(out: &mut Vec<u8>, works: &[Work], of_delays: bool) {
     for work in works {
         let (all, sum) = if of_delays { (&work.delays, work.delays.mean()) } else { (&work.runs, work.runs.total) };
         if all.count > 0 {
-            out.text(format!(
-                "  {} | {:04} | {:10.3} ms | {:9} | ",
-                label(work),
-                work.cpu,
-                milliseconds(sum),
-                all.count
-            ));
-            out.text(format!(
-                "{:10.3} ms | {:>17} s | {:>17} s |\n",
-                milliseconds(all.max),
-                seconds(all.max_start),
-                seconds(all.max_end())
-            ));
+            push_cpu(push_label(out.text("  "), work).text(" | "), work.cpu).text(" | ");
+            push_milliseconds(out, sum, 10).text(" ms | ").decimal_right(all.count, 9).text(" | ");
+            push_milliseconds(out, all.max, 10).text(" ms | ").seconds(all.max_start, 10, false).text(" s | ");
+            out.seconds(all.max_end(), 10, false).text(" s |\n");
         }
     }
     push_rule(out);
@@ -73,15 +75,14 @@ pub const RUN_HEADINGS: &str = concat!(
 );
 
 /// Appends the line of one run, with at most `max_stack` callers.
-pub fn push_run(out: &mut Vec<u8>, run: &Run<'_>, max_stack: usize) {
-    let delay = run.delay.map(|delay| format!("{:.3}", milliseconds(delay))).unwrap_or_default();
-    out.seconds(run.start, 11, false).seconds(run.end, 12, false).text(format!(
-        "  [{:04}]  {}",
-        run.work.cpu,
-        label(run.work)
-    ));
-    out.text(format!("  {:10.3}  {delay:>10} ", milliseconds(run.end.saturating_sub(run.start))));
-    push_callers(out, run.stack.iter().map(|frame| frame.place), max_stack, run.timeline);
+pub fn push_run(out: &mut Vec<u8>, run: &Run<'_>, max_stack: usize, callers: &mut Callers) {
+    push_cpu(out.seconds(run.start, 11, false).seconds(run.end, 12, false).text("  ["), run.work.cpu).text("]  ");
+    push_milliseconds(push_label(out, run.work).text("  "), run.end.saturating_sub(run.start), 10).text("  ");
+    match run.delay {
+        Some(delay) => push_milliseconds(out, delay, 10),
+        None => out.repeated(b' ', 10),
+    };
+    callers.push(out.text(" "), run.stack.iter().map(|frame| frame.place), max_stack, run.timeline);
     out.text("\n");
 }
 

@@ -1,6 +1,7 @@
 //! The text of `mem report -D`: a line for each access.
 
-use perfo_timeline::SampleView;
+use foldhash::HashMap;
+use perfo_timeline::{Place, SampleView, Timeline};
 
 use crate::text::{Append, printable};
 
@@ -13,6 +14,17 @@ pub struct AccessList {
     pub physical: bool,
     /// The size of the page.
     pub page_sizes: bool,
+    /// Samples that have no symbol are left out.
+    pub only_named: bool,
+}
+
+/// The lines that one thread has made.
+#[derive(Debug, Default)]
+pub struct AccessLines {
+    /// Their text.
+    pub text: Vec<u8>,
+    /// How the line ends for the code at each place; none if it is left out.
+    endings: HashMap<Place, Option<Vec<u8>>>,
 }
 
 impl AccessList {
@@ -23,31 +35,41 @@ impl AccessList {
         format!("# PID, TID, IP, ADDR, {physical}{page_size}LOCAL WEIGHT, DSRC, SYMBOL\n")
     }
 
-    /// Appends the line of a sample, unless it has no symbol and `only_named` is set.
-    pub fn push(&self, out: &mut Vec<u8>, view: &SampleView<'_, '_>, only_named: bool) {
-        let (sample, place, gap) = (view.sample, view.leaf().place, self.separator.as_deref().unwrap_or(" "));
-        let symbol = view.timeline.symbol(place);
-        if only_named && symbol.is_none() {
-            return;
-        }
-        out.decimal(sample.id.pid).text(gap).decimal(sample.id.tid).text(gap);
-        out.text("0x").hex(sample.ip).text(gap).text("0x").hex(sample.addr).text(gap);
+    /// Appends the line of a sample, if it has one.
+    #[inline]
+    pub fn push(&self, lines: &mut AccessLines, view: &SampleView<'_, '_>) {
+        let (sample, place, out) = (view.sample, view.leaf().place, &mut lines.text);
+        let ending = match lines.endings.get(&place) {
+            Some(known) => known,
+            None => lines.endings.entry(place).or_insert(self.ending(place, view.timeline)),
+        };
+        let Some(ending) = ending else { return };
+        let gap = |out: &mut Vec<u8>| match self.separator.as_deref().map(str::as_bytes) {
+            None => out.push(b' '),
+            Some(separator) => out.extend_from_slice(separator),
+        };
+        gap(out.decimal(sample.id.pid));
+        gap(out.decimal(sample.id.tid));
+        gap(out.text("0x").hex(sample.ip));
+        gap(out.text("0x").hex(sample.addr));
         if self.physical {
-            out.text("0x").hex_zeros(sample.phys_addr, 16).text(gap);
+            gap(out.text("0x").hex_zeros(sample.phys_addr, 16));
         }
         if self.page_sizes {
-            out.text(perfo_data::text::page_size(sample.data_page_size)).text(gap);
+            gap(out.text(perfo_data::text::page_size(sample.data_page_size)));
         }
-        out.decimal(sample.weight).text(gap).text("0x").hex(sample.data_src).text(gap);
-        let name = format!(
-            "{}:{}",
-            view.timeline.module(place.module).long_name,
-            symbol.as_ref().map_or("???", |symbol| symbol.name())
-        );
-        match self.separator.as_deref().filter(|separator| !separator.is_empty()) {
-            Some(separator) => out.text(printable(&name).replace(separator, ".")),
-            None => out.name(name),
-        };
-        out.push(b'\n');
+        gap(out.decimal(sample.weight));
+        gap(out.text("0x").hex(sample.data_src));
+        out.text(ending);
+    }
+
+    fn ending(&self, place: Place, timeline: &Timeline) -> Option<Vec<u8>> {
+        let symbol = timeline.symbol(place);
+        let function = symbol.as_ref().map(|symbol| symbol.name()).or((!self.only_named).then_some("???"))?;
+        let mut name = printable(&format!("{}:{function}", timeline.module(place.module).long_name)).into_owned();
+        if let Some(separator) = self.separator.as_deref().filter(|separator| !separator.is_empty()) {
+            name = name.replace(separator, ".");
+        }
+        Some((name + "\n").into_bytes())
     }
 }

@@ -1,7 +1,7 @@
 //! The text of the analyses in [`perfo_analysis::system`].
 
 pub mod c2c;
-mod figures;
+pub(crate) mod figures;
 pub mod kmem;
 pub mod kvm;
 pub mod kwork;
@@ -9,3 +9,5 @@ pub mod lock;
 pub mod mem;
 pub mod sched;
 pub mod timechart;
+
+pub use figures::Callers;

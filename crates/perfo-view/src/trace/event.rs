@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use perfo_analysis::trace::captured_strings;
 use perfo_analysis::trace_text::push_kernel_function;
-use perfo_data::{Attr, Event};
+use perfo_data::Event;
 use perfo_timeline::SampleView;
 use perfo_tracepoint::syscalls::{Arguments, Scene, Style, Syscall, Table};
 use perfo_tracepoint::text::push_quoted;
@@ -32,8 +32,7 @@ enum Body {
 
 impl EventText {
     pub(super) fn new(event: &Event, formats: Option<&TracingData>, table: &Table, layout: &Layout) -> Self {
-        let formats = formats.filter(|_| event.attr.kind == Attr::TRACEPOINT);
-        let format = formats.and_then(|data| data.format(event.attr.config));
+        let format = formats.and_then(|data| data.format_of(&event.attr));
         let body = match formats.zip(format) {
             Some((data, format)) if layout.print_fmt => Body::PrintFmt(data.printer(format)),
             Some((_, format)) => Body::of_tracepoint(format, table, layout.bitmask_list),

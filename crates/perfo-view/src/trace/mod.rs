@@ -3,10 +3,10 @@
 mod event;
 mod summary;
 
-use std::collections::HashMap;
 use std::io::Write;
 
 use event::EventText;
+use foldhash::HashMap;
 use perfo_analysis::trace::{Files, Line, Outcome, Subject};
 use perfo_data::Event;
 use perfo_timeline::{Frame, Moment, NameId, Place, SampleView, Timeline};
@@ -14,6 +14,7 @@ use perfo_tracepoint::TracingData;
 use perfo_tracepoint::syscalls::{Scene, Style, Table};
 pub use summary::{SummaryStyle, write_summary};
 
+use crate::system::figures::push_milliseconds;
 use crate::text::Append;
 
 const STACK_INDENT: usize = 39;
@@ -75,7 +76,7 @@ impl Scene for Surroundings<'_> {
 
     fn push_task(&self, tid: i32, out: &mut Vec<u8>) {
         if tid > 0
-            && let name @ NameId::Known(_) = self.timeline.task(tid, tid, self.moment).thread.name
+            && let name @ NameId::Known(_) = self.timeline.thread(tid, tid, self.moment).0.name
         {
             out.text(" (").name(&*self.timeline.name(name)).text(")");
         }
@@ -87,7 +88,7 @@ impl Printer {
     pub fn new(events: &[Event], formats: Option<&TracingData>, table: &Table, layout: Layout) -> Self {
         let events = events.iter().map(|event| EventText::new(event, formats, table, &layout)).collect();
         let origin = layout.absolute_time.then_some(0);
-        Self { layout, events, origin, frames: Vec::new(), frame_lines: HashMap::new() }
+        Self { layout, events, origin, frames: Vec::new(), frame_lines: HashMap::default() }
     }
 
     /// Counts times from `time`, unless a start is set already.
@@ -142,7 +143,7 @@ impl Printer {
     pub fn print_sample(&self, view: &SampleView<'_, '_>, out: &mut Vec<u8>) {
         let id = view.sample.id;
         out.right(self.events.get(view.event).map_or("", |event| &event.name), 22).text(" ");
-        milliseconds(id.time, 10, out);
+        push_milliseconds(out, id.time, 10);
         out.text(" ").name(&*view.timeline.name(view.task.thread.name));
         // Writing to a vector cannot fail.
         let _ = writeln!(out, " {}/{} [{}]", id.pid, id.tid, id.cpu);
@@ -151,7 +152,7 @@ impl Printer {
     fn print_head(&self, line: &Line, timeline: &Timeline, out: &mut Vec<u8>) {
         let layout = &self.layout;
         match line.time.filter(|_| layout.time) {
-            Some(time) => milliseconds(time.saturating_sub(self.origin.unwrap_or(time)), 10, out).text(" "),
+            Some(time) => push_milliseconds(out, time.saturating_sub(self.origin.unwrap_or(time)), 10).text(" "),
             None => out.text(if layout.time { "         ? " } else { "" }),
         };
         if layout.cpu && line.cpu >= 0 {
@@ -159,7 +160,7 @@ impl Printer {
         }
         let is_fault = matches!(line.subject, Subject::Fault { .. });
         match line.duration.or(is_fault.then_some(0)).filter(|_| layout.duration) {
-            Some(duration) => milliseconds(duration, 6, out.text("(")).text(" ms): "),
+            Some(duration) => push_milliseconds(out.text("("), duration, 6).text(" ms): "),
             None => out.text(if layout.duration { "(         ): " } else { "" }),
         };
         if layout.thread {
@@ -179,16 +180,6 @@ impl Printer {
         let kind = mapping.map_or("?", |mapping| if mapping.protection & PROT_EXEC != 0 { "x" } else { "d" });
         out.text(" (").text(kind).text(if data.mode == perfo_data::CpuMode::Kernel { "k)" } else { ".)" });
     }
-}
-
-/// Nanoseconds as milliseconds, rounded to three decimals.
-fn milliseconds(nanoseconds: u64, width: usize, out: &mut Vec<u8>) -> &mut Vec<u8> {
-    let microseconds = match nanoseconds % 1000 {
-        // A tie goes where C's floating point takes it, as in perf.
-        500 => format!("{:.3}", nanoseconds as f64 / 1e6).replace('.', "").parse().unwrap_or_default(),
-        rest => nanoseconds / 1000 + u64::from(rest > 500),
-    };
-    out.decimal_right(microseconds / 1000, width - 4).text(".").decimal_zeros(microseconds % 1000, 3)
 }
 
 fn print_location(frame: Frame, with_module: bool, with_symbol: bool, timeline: &Timeline, out: &mut Vec<u8>) {

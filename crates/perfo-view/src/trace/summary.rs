@@ -2,7 +2,8 @@
 
 use std::io::{self, Write};
 
-use perfo_analysis::trace::Totals;
+use perfo_analysis::system::Durations;
+use perfo_analysis::trace::{Owner, Totals};
 use perfo_timeline::Timeline;
 use perfo_tracepoint::syscalls::errno_name;
 
@@ -36,11 +37,15 @@ pub fn write_summary(
     writeln!(out, "\n Summary of events:\n")?;
     for totals in totals {
         let (events, share) = (totals.events, 100.0 * totals.events as f64 / all_events as f64);
-        match totals.thread {
-            Some((tid, name)) => {
-                write!(out, " {} ({tid}), {events} events, {share:.1}%", printable(&*timeline.name(name)))?
+        match totals.owner {
+            Owner::Thread(tid, name) => {
+                write!(out, " {} ({tid}), {events} events, {share:.1}%", printable(&*timeline.name(name)))?;
             }
-            None => write!(out, " total, {events} events")?,
+            Owner::Cgroup(id) => {
+                let path = timeline.cgroup(id).map_or_else(|| format!("id:{id}"), |path| printable(path).into_owned());
+                write!(out, " cgroup {path}, {events} events, {share:.1}%")?;
+            }
+            Owner::All => write!(out, " total, {events} events")?,
         }
         for (count, kind) in [(totals.major_faults, "majfaults"), (totals.minor_faults, "minfaults")] {
             if count > 0 {
@@ -59,10 +64,11 @@ pub fn write_summary(
         for call in calls.iter().take(style.rows) {
             let (name, failures) = (&call.syscall.name, call.errors.values().sum::<u64>());
             write!(out, "   {name:<15} {:8} {failures:6}", call.calls)?;
-            for time in [call.total as f64, call.shortest() as f64, call.mean(), call.longest as f64] {
+            let Durations { count, total, min, max, .. } = call.times;
+            for time in [total as f64, min as f64, total as f64 / count.max(1) as f64, max as f64] {
                 write!(out, " {:9.3}", time / 1e6)?;
             }
-            writeln!(out, " {:9.2}%", 100.0 * call.relative_error())?;
+            writeln!(out, " {:9.2}%", call.times.relative_error())?;
             for (&errno, count) in call.errors.iter().filter(|_| style.errors) {
                 writeln!(
                     out,

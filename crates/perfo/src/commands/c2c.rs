@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{ArgAction, Parser, ValueEnum};
 use perfo_analysis::system::c2c::{Contention, Grouping, Query, Sharing, line_size};
-
+use perfo_timeline::Options;
 use perfo_view::system::c2c::{NodeDetail, Report};
 
 use super::memory_record::C2cRecord;
@@ -85,7 +85,8 @@ impl ReportArgs {
     fn run(&self, context: &Context) -> Result<()> {
         let fields = preset::chosen("field", &self.coalesce, &["pid", "tid", "iaddr", "dso"].map(|name| (name, name)))?;
         let [pid, tid, code, module] = ["pid", "tid", "iaddr", "dso"].map(|name| fields.contains(&name));
-        let mut input = self.source.open(context, &self.symbols)?;
+        let search = self.symbols.search(context, self.source.input.force)?;
+        let mut input = self.source.input.open(&context.notes, Options { search, ..Options::default() })?;
         let header = input.session.header();
         let is_arm = matches!(header.features.arch.as_deref(), Some("aarch64" | "arm64"));
         let has_stacks = header.events.iter().any(|event| has_stacks(&event.attr));

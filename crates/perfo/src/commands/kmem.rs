@@ -5,8 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{ArgAction, Parser, Subcommand};
-use perfo_analysis::system::kmem::page::{self, Pages};
-use perfo_analysis::system::kmem::slab::{self, Slabs};
+use perfo_analysis::system::kmem::{self, Query, page, slab};
 use perfo_view::system::kmem::{KmemTable, push_page_summary, push_slab_summary};
 
 use super::preset::{self, Source};
@@ -92,7 +91,8 @@ fn value_for(given: &[Given], id: &str, allocator: Option<&str>, by_caller: bool
 }
 
 pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
-    let (args, rest) = preset::parse_until(context, words, |args: &Args| matches!(args.action, Action::Record))?;
+    let hands_over = |args: &Args| matches!(args.action, Action::Record).then_some(&["slab", "page"][..]);
+    let (args, rest) = preset::parse_until(context, words, hands_over)?;
     let known = |name: &str| ["slab", "page"].contains(&name).then_some(name == "page").ok_or("expected slab or page");
     let wants_pages = args.page > 0 || (args.slab == 0 && context.config.with("kmem.default", known)? == Some(true));
     let wants_slabs = args.slab > 0 || !wants_pages;
@@ -104,50 +104,51 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
     if args.live && !wants_pages {
         return Err(options::usage("--live needs --page"));
     }
-
     let (_, given): (Args, _) = options::parse_in_order(context, words)?;
-    let tables = [(args.caller > 0, true), (args.alloc > 0, false)]
-        .into_iter()
-        .filter(|(wanted, _)| *wanted)
-        .map(|(_, by_caller)| by_caller);
-    let limit = |by_caller| value_for(&given, "line", None, by_caller).and_then(|limit| limit.parse().ok());
-    let mut input = args.source.open(context, &args.symbols)?;
+    stat(
+        context,
+        &args,
+        &given,
+        Query { slabs: wants_slabs, pages: wants_pages, each_page: args.alloc > 0, ..Query::default() },
+    )?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn stat(context: &Context, args: &Args, given: &[Given], query: Query) -> Result<()> {
+    let tables = [(args.caller > 0).then_some(true), (args.alloc > 0).then_some(false)].into_iter().flatten();
+    let names_code = query.pages || args.caller > 0;
+    let mut input = args.source.open(context, names_code.then_some(&args.symbols))?;
     let filter = preset::filter(&mut input.session, args.time.as_deref(), None)?;
-    let nodes = preset::nodes(input.session.header());
-    let slabs = wants_slabs.then(|| Slabs::measure(&mut input.session, &filter, &nodes)).transpose()?;
-    let pages = wants_pages.then(|| Pages::measure(&mut input.session, &filter)).transpose()?;
-    input.conclude();
+    let query = Query { filter, nodes: preset::nodes(input.session.header()), ..query };
+    let (slabs, pages) = kmem::measure(&mut input.session, &query)?;
+    preset::conclude(&input, names_code && !args.raw_ip);
 
     let table = |by_caller| KmemTable {
         by_caller,
-        limit: limit(by_caller),
+        limit: value_for(given, "line", None, by_caller).and_then(|limit| limit.parse().ok()),
         timeline: (!args.raw_ip).then(|| input.session.timeline()),
+    };
+    let sort = |allocator, by_caller, default: &str| {
+        value_for(given, "sort", Some(allocator), by_caller).unwrap_or_else(|| default.to_owned())
     };
     let mut text = Vec::new();
     if let Some(mut slabs) = slabs {
         for by_caller in tables.clone() {
-            let sort = value_for(&given, "sort", Some("slab"), by_caller);
+            let keys = preset::chosen("sort key", &sort("slab", by_caller, "frag,hit,bytes"), slab::KEYS)?;
             let rows = if by_caller { &mut slabs.by_caller } else { &mut slabs.by_pointer };
-            preset::sort_by_keys(
-                rows,
-                &preset::chosen("sort key", sort.as_deref().unwrap_or("frag,hit,bytes"), slab::KEYS)?,
-            );
+            preset::sort_by_keys(rows, &keys);
             table(by_caller).push_slabs(&mut text, rows);
         }
         push_slab_summary(&mut text, &slabs);
     }
     if let Some(pages) = pages {
         for by_caller in tables {
-            let (sort, mut rows) =
-                (value_for(&given, "sort", Some("page"), by_caller), pages.rows(by_caller, args.live));
-            preset::sort_by_keys(
-                &mut rows,
-                &preset::chosen("sort key", sort.as_deref().unwrap_or("bytes,hit"), page::KEYS)?,
-            );
-            table(by_caller).push_pages(&mut text, &rows, args.live);
+            let keys = preset::chosen("sort key", &sort("page", by_caller, "bytes,hit"), page::KEYS)?;
+            let mut rows = pages.rows(by_caller, args.live);
+            preset::sort_by_keys(&mut rows, &keys);
+            table(by_caller).push_pages(&mut text, &rows, &pages, args.live);
         }
         push_page_summary(&mut text, &pages);
     }
-    preset::print(context, &text)?;
-    Ok(ExitCode::SUCCESS)
+    preset::print(context, &text)
 }

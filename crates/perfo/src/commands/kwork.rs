@@ -7,9 +7,9 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 use perfo_analysis::system::kwork::usage::{self, Usage};
-use perfo_analysis::system::kwork::{Choice, Class, DELAY_KEYS, RUN_KEYS, Works};
+use perfo_analysis::system::kwork::{Choice, Class, DELAY_KEYS, Order, RUN_KEYS, Works};
 use perfo_kernel::CpuSet;
-use perfo_view::system::kwork as view;
+use perfo_view::system::{Callers, kwork as view};
 use perfo_view::text::Append;
 
 use super::preset::{self, Source};
@@ -94,49 +94,25 @@ struct ChoiceArgs {
     /// Only these times: START,STOP in seconds
     #[arg(long, value_name = "RANGE")]
     time: Option<String>,
-    /// Measure now, until Ctrl-C, and read no file
+    /// Measure now, until the command ends or Ctrl-C, and read no file
     #[arg(short = 'b', long)]
     use_bpf: bool,
     #[command(flatten)]
     symbols: SymbolArgs,
+    /// With -b: the command to run
+    #[arg(trailing_var_arg = true, requires = "use_bpf")]
+    command: Vec<OsString>,
 }
 
 pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
-    let (args, rest) = preset::parse_until(context, words, |args: &Args| matches!(args.action, Action::Record))?;
-    let default = if matches!(args.action, Action::Record | Action::Top { .. }) {
-        "irq,softirq,workqueue,sched"
-    } else {
-        "irq,softirq,workqueue"
-    };
-    let classes = preset::chosen("kind of work", args.kwork.as_deref().unwrap_or(default), CLASSES)?;
-    let tracepoints: Vec<_> = classes
-        .iter()
-        .flat_map(|class| class.map_or(&["sched:sched_switch"][..], Class::tracepoints))
-        .copied()
-        .collect();
-    let open = |choice: &ChoiceArgs| -> Result<(Input, Choice)> {
-        let mut input = match choice.use_bpf {
-            true => preset::measure(context, &tracepoints, &["-a"], &[], &choice.symbols)?,
-            false => args.source.open(context, &choice.symbols)?,
-        };
-        let filter = preset::filter(&mut input.session, choice.time.as_deref(), choice.cpu.as_ref())?;
-        Ok((input, Choice { classes: classes.iter().flatten().copied().collect(), name: choice.name.clone(), filter }))
-    };
-    let sums = |choice, sort: &str, keys| -> Result<Works> {
-        let keys = preset::chosen("sort key", sort, keys)?;
-        let (mut input, choice) = open(choice)?;
-        let mut works = Works::follow(&mut input.session, &choice, false, |_| anyhow::Ok(()))?;
-        input.conclude();
-        preset::sort_by_keys(&mut works.all, &keys);
-        Ok(works)
-    };
-
+    let hands_over = |args: &Args| matches!(args.action, Action::Record).then_some(&["kwork"][..]);
+    let (args, rest) = preset::parse_until(context, words, hands_over)?;
     let mut text = Vec::new();
     match &args.action {
-        Action::Record => return preset::record(context, &tracepoints, &["-a"], rest),
+        Action::Record => return preset::record(context, &args.tracepoints()?, &["-a"], rest),
         _ if args.dump_raw_trace => return args.source.hand_to(context, "report", &["-D".into()]),
         Action::Report { sort, with_summary, choice } => {
-            let works = sums(choice, sort, RUN_KEYS)?;
+            let works = args.sums(context, choice, &preset::chosen("sort key", sort, RUN_KEYS)?)?;
             view::push_table(&mut text, &works.all, false);
             if *with_summary {
                 view::push_summary(
@@ -148,29 +124,68 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
             text.text("\n");
         }
         Action::Latency { sort, choice } => {
-            view::push_table(&mut text, &sums(choice, sort, DELAY_KEYS)?.all, true);
+            let works = args.sums(context, choice, &preset::chosen("sort key", sort, DELAY_KEYS)?)?;
+            view::push_table(&mut text, &works.all, true);
             text.text("\n");
         }
         Action::Top { sort, choice } => {
-            let (keys, (mut input, choice)) = (preset::chosen("sort key", sort, usage::KEYS)?, open(choice)?);
+            let keys = preset::chosen("sort key", sort, usage::KEYS)?;
+            let (mut input, choice) = args.open(context, choice, false)?;
             let mut usage = Usage::measure(&mut input.session, &choice)?;
             input.warn_of_losses();
             preset::sort_by_keys(&mut usage.tasks, &keys);
             view::push_usage(&mut text, &usage);
         }
         Action::Timehist { call_graph, max_stack, choice } => {
-            let ((mut input, choice), mut out) = (open(choice)?, context.paged_stdout()?);
-            text.text(view::RUN_HEADINGS);
-            Works::follow(&mut input.session, &choice, *call_graph, |run| {
-                view::push_run(&mut text, run, *max_stack);
-                anyhow::Ok(preset::spill(&mut text, &mut out)?)
-            })?;
-            out.write_all(&text)?;
-            out.finish()?;
-            input.conclude();
-            return Ok(ExitCode::SUCCESS);
+            return args.timehist(context, choice, *call_graph, *max_stack).map(|()| ExitCode::SUCCESS);
         }
     }
     preset::print(context, &text)?;
     Ok(ExitCode::SUCCESS)
+}
+
+impl Args {
+    fn classes(&self) -> Result<Vec<Option<Class>>> {
+        let has_tasks = matches!(self.action, Action::Record | Action::Top { .. });
+        match &self.kwork {
+            Some(list) => preset::chosen("kind of work", list, CLASSES),
+            None => Ok(CLASSES.iter().map(|(_, class)| *class).filter(|class| has_tasks || class.is_some()).collect()),
+        }
+    }
+
+    fn tracepoints(&self) -> Result<Vec<&'static str>> {
+        let of_class = |class: Option<Class>| class.map_or(&["sched:sched_switch"][..], Class::tracepoints);
+        Ok(self.classes()?.into_iter().flat_map(of_class).copied().collect())
+    }
+
+    fn open(&self, context: &Context, args: &ChoiceArgs, names_code: bool) -> Result<(Input, Choice)> {
+        let classes = self.classes()?.into_iter().flatten().collect();
+        let mut input = match args.use_bpf {
+            true => preset::measure(context, &self.tracepoints()?, &["-a"], &args.command, &args.symbols)?,
+            false => self.source.open(context, names_code.then_some(&args.symbols))?,
+        };
+        let filter = preset::filter(&mut input.session, args.time.as_deref(), args.cpu.as_ref())?;
+        Ok((input, Choice { classes, name: args.name.clone(), filter }))
+    }
+
+    fn sums(&self, context: &Context, args: &ChoiceArgs, keys: &[Order]) -> Result<Works> {
+        let (mut input, choice) = self.open(context, args, true)?;
+        let mut works = Works::follow(&mut input.session, &choice, false, |_| anyhow::Ok(()))?;
+        input.conclude();
+        preset::sort_by_keys(&mut works.all, keys);
+        Ok(works)
+    }
+
+    fn timehist(&self, context: &Context, args: &ChoiceArgs, with_stacks: bool, max_stack: usize) -> Result<()> {
+        let ((mut input, choice), mut out) = (self.open(context, args, true)?, context.paged_stdout()?);
+        let (mut lines, mut callers) = (view::RUN_HEADINGS.as_bytes().to_vec(), Callers::default());
+        Works::follow(&mut input.session, &choice, with_stacks, |run| {
+            view::push_run(&mut lines, run, max_stack, &mut callers);
+            anyhow::Ok(preset::spill(&mut lines, &mut out)?)
+        })?;
+        out.write_all(&lines)?;
+        out.finish()?;
+        input.conclude();
+        Ok(())
+    }
 }

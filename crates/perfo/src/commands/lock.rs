@@ -137,8 +137,12 @@ struct ContentionArgs {
 }
 
 pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
-    let (args, rest) =
-        preset::parse_until(context, words, |args: &Args| matches!(args.action, Action::Record | Action::Script))?;
+    let hands_over = |args: &Args| match args.action {
+        Action::Record => Some(&[][..]),
+        Action::Script => Some(&["input", "dump_raw_trace"][..]),
+        _ => None,
+    };
+    let (args, rest) = preset::parse_until(context, words, hands_over)?;
     let mut text = Vec::new();
     match &args.action {
         Action::Record if preset::available(LOCKDEP)?.len() == LOCKDEP.len() => {
@@ -148,26 +152,8 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
         _ if args.dump_raw_trace => return args.source.hand_to(context, "report", &["-D".into()]),
         Action::Script => return args.source.hand_to(context, "script", rest),
         Action::Contention(contention) => args.contention(context, contention, &mut text)?,
-        Action::Report { table, combine_locks } => {
-            let fields = table.fields("acquired", "acquired,contended,avg_wait,wait_total,wait_max,wait_min")?;
-            let subject = if table.threads { Subject::Thread } else { Subject::Lock };
-            let mut input = args.source.open(context, &args.symbols)?;
-            let rows = lock::measure(&mut input.session, &Query { subject, ..Query::default() })?;
-            let rows =
-                table.best(if *combine_locks && !table.threads { lock::merge_namesakes(rows) } else { rows }, fields.0);
-            args.table(&input, &fields.1, subject).push_report(&mut text, &rows);
-        }
-        Action::Info { threads, map } => {
-            let subjects = [(*threads || !*map, Subject::Thread), (*map || !*threads, Subject::Lock)];
-            for (_, subject) in subjects.into_iter().filter(|(is_wanted, _)| *is_wanted) {
-                let mut input = args.source.open(context, &args.symbols)?;
-                let mut rows = lock::measure(&mut input.session, &Query { subject, ..Query::default() })?;
-                rows.sort_by_key(|row| {
-                    (subject == Subject::Lock).then(|| (row.name.clone(), row.address)).ok_or(row.tid)
-                });
-                args.table(&input, &[], subject).push_list(&mut text, &rows);
-            }
-        }
+        Action::Report { table, combine_locks } => args.report(context, table, *combine_locks, &mut text)?,
+        Action::Info { threads, map } => args.info(context, *threads || !*map, *map || !*threads, &mut text)?,
     }
     match &args.output {
         Some(path) => fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))?,
@@ -178,11 +164,46 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
 
 impl Args {
     fn table<'a>(&self, input: &'a Input, fields: &'a [Field], subject: Subject) -> LockTable<'a> {
-        if !self.quiet {
-            input.conclude();
-        }
         let (timeline, stacks) = (input.session.timeline(), self.source.verbose > 0);
         LockTable { fields, subject, separator: None, heading: !self.quiet, stacks, timeline }
+    }
+
+    fn measure<const N: usize>(&self, input: &mut Input, queries: [&Query; N]) -> Result<[Vec<lock::Row>; N]> {
+        let rows = lock::measure(&mut input.session, queries)?;
+        if !self.quiet {
+            preset::conclude(input, queries.iter().any(|query| query.names_code()));
+        }
+        Ok(rows)
+    }
+
+    fn open(&self, context: &Context, query: &Query) -> Result<Input> {
+        self.source.open(context, query.names_code().then_some(&self.symbols))
+    }
+
+    fn report(&self, context: &Context, args: &TableArgs, combine_locks: bool, text: &mut Vec<u8>) -> Result<()> {
+        let (key, fields) = args.fields("acquired", "acquired,contended,avg_wait,wait_total,wait_max,wait_min")?;
+        let query = Query { subject: if args.threads { Subject::Thread } else { Subject::Lock }, ..Query::default() };
+        let mut input = self.open(context, &query)?;
+        let [rows] = self.measure(&mut input, [&query])?;
+        let rows = if combine_locks && !args.threads { lock::merge_namesakes(rows) } else { rows };
+        self.table(&input, &fields, query.subject).push_report(text, &args.best(rows, key));
+        Ok(())
+    }
+
+    fn info(&self, context: &Context, lists_threads: bool, lists_locks: bool, text: &mut Vec<u8>) -> Result<()> {
+        let [by_thread, by_lock] =
+            [Subject::Thread, Subject::Lock].map(|subject| Query { subject, ..Query::default() });
+        let mut input = self.open(context, &by_lock)?;
+        let [mut threads, mut locks] = self.measure(&mut input, [&by_thread, &by_lock])?;
+        if lists_threads {
+            threads.sort_by_key(|row| row.tid);
+            self.table(&input, &[], Subject::Thread).push_list(text, &threads);
+        }
+        if lists_locks {
+            locks.sort_by(|a, b| (&a.name, a.address).cmp(&(&b.name, b.address)));
+            self.table(&input, &[], Subject::Lock).push_list(text, &locks);
+        }
+        Ok(())
     }
 
     fn contention(&self, context: &Context, args: &ContentionArgs, text: &mut Vec<u8>) -> Result<()> {
@@ -197,17 +218,16 @@ impl Args {
             settings.extend(args.all_cpus.then_some("-a").into_iter().chain(needs_cgroups.then_some("--all-cgroups")));
             preset::measure(context, CONTENTION, &settings, &args.command, &self.symbols)?
         } else {
-            self.source.open(context, &self.symbols)?
+            self.open(context, &query)?
         };
-        let mut events = input.session.header().events.iter();
         anyhow::ensure!(
-            !needs_cgroups || events.any(|event| event.attr.sample_type.contains(perfo_data::SampleType::CGROUP)),
+            !needs_cgroups || preset::has_cgroups(input.session.header()),
             "the recording has no control groups; record with --all-cgroups, or measure now with -b"
         );
-        let rows = args.table.best(lock::measure(&mut input.session, &query)?, key);
+        let [rows] = self.measure(&mut input, [&query])?;
         let table =
             LockTable { separator: args.field_separator.as_deref(), ..self.table(&input, &fields, query.subject) };
-        table.push_contention(text, &rows);
+        table.push_contention(text, &args.table.best(rows, key));
         Ok(())
     }
 }

@@ -8,7 +8,7 @@ use anyhow::Result;
 use clap::{ArgAction, Parser, Subcommand};
 use perfo_kernel::CpuSet;
 use perfo_timeline::{Item, Options};
-use perfo_view::system::mem::AccessList;
+use perfo_view::system::mem::{AccessLines, AccessList};
 
 use super::memory_record::{Accesses, MemRecord};
 use super::preset;
@@ -82,12 +82,14 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
         Action::Report { dump_raw_samples, field_separator, words } => {
             common.extend(args.force.then(|| "-f".into()));
             if dump_raw_samples {
+                let dump_args: DumpArgs = options::parse(context, &[common, words].concat())?;
                 let list = AccessList {
                     separator: field_separator,
                     physical: args.phys_data,
                     page_sizes: args.data_page_size,
+                    only_named: dump_args.hide_unresolved,
                 };
-                return dump(context, &options::parse(context, &[common, words].concat())?, &list);
+                return dump(context, &dump_args, &list);
             }
             common.extend((0..args.verbose).map(|_| "-v".into()));
             common.extend(["--mem-mode", "-n"].map(OsString::from));
@@ -114,22 +116,20 @@ fn sort_keys(accesses: Accesses) -> Option<String> {
 
 fn dump(context: &Context, args: &DumpArgs, list: &AccessList) -> Result<ExitCode> {
     let search = args.symbols.search(context, args.input.force)?;
-    let mut input = args.input.open(&context.notes, Options { search, ..Options::default() })?;
+    let mut input = args.input.open(&context.notes, Options { search, forget_the_past: true, ..Options::default() })?;
     let filter = preset::filter(&mut input.session, None, args.cpu.as_ref())?;
     let mut out = context.paged_stdout()?;
     out.write_all(list.heading().as_bytes())?;
     input.session.stream(
-        Vec::new,
+        AccessLines::default,
         |lines, slice| {
-            lines.clear();
+            lines.text.clear();
             slice.for_each(|item| match item {
-                Item::Sample(view) if filter.admits_time_and_cpu(&view.sample.id) => {
-                    list.push(lines, view, args.hide_unresolved)
-                }
+                Item::Sample(view) if filter.admits_time_and_cpu(&view.sample.id) => list.push(lines, view),
                 _ => {}
             });
         },
-        |lines, _| anyhow::Ok(out.write_all(lines)?),
+        |lines, _| anyhow::Ok(out.write_all(&lines.text)?),
     )?;
     out.finish()?;
     input.conclude();

@@ -8,13 +8,14 @@ use std::process::ExitCode;
 
 use anyhow::{Context as _, Result, ensure};
 use clap::{ArgAction, Parser};
-use perfo_data::{Header, Reader};
+use perfo_data::{Header, Reader, SampleType};
 use perfo_kernel::CpuSet;
 use perfo_kernel::tracefs::Tracefs;
-use perfo_timeline::{Options, SampleFilter, Session, TimeRanges};
+use perfo_timeline::{Needs, Options, SampleFilter, Session, TimeRanges};
 
+use crate::Context;
+use crate::options::{self, Given};
 use crate::reading::{Input, InputArgs, SymbolArgs};
-use crate::{Context, options};
 
 /// The options that may stand before or after the name of an analysis.
 #[derive(clap::Args)]
@@ -28,10 +29,9 @@ pub(super) struct Source {
 }
 
 impl Source {
-    /// Opens the recording.
-    pub(super) fn open(&self, context: &Context, symbols: &SymbolArgs) -> Result<Input> {
-        let search = symbols.search(context, self.input.force)?;
-        self.input.open(&context.notes, Options { search, ..Options::default() })
+    /// Opens the recording for one pass in time order. Without `symbols`, the result names no code.
+    pub(super) fn open(&self, context: &Context, symbols: Option<&SymbolArgs>) -> Result<Input> {
+        self.input.open(&context.notes, one_pass(context, symbols, self.input.force)?)
     }
 
     /// Runs another command on the recording.
@@ -40,6 +40,12 @@ impl Source {
         let force = self.input.force.then(|| "--force".into());
         run_command(context, command, input.chain(force), words)
     }
+}
+
+fn one_pass(context: &Context, symbols: Option<&SymbolArgs>, force: bool) -> Result<Options> {
+    let search = symbols.unwrap_or(&SymbolArgs::default()).search(context, force)?;
+    let needs = if symbols.is_some() { Needs::Names } else { Needs::Tasks };
+    Ok(Options { search, forget_the_past: true, needs, ..Options::default() })
 }
 
 /// Runs another command, with `preset` before the user's own words, which so take precedence.
@@ -52,16 +58,33 @@ pub(super) fn run_command(
     (super::find(command)?.run)(context, &preset.into_iter().chain(words.iter().cloned()).collect::<Vec<_>>())
 }
 
-/// Parses `words` up to a subcommand for which `hands_over`, and returns the rest, which belong to another command.
+/// The ids of some options.
+pub(super) type Ids = &'static [&'static str];
+
+/// Parses `words` up to a subcommand that hands over to another command, and returns the rest, which belong to that.
+/// For such a subcommand, `hands_over` gives the options that have an effect before it.
 pub(super) fn parse_until<'w, T: Parser>(
     context: &Context,
     words: &'w [OsString],
-    hands_over: impl Fn(&T) -> bool,
+    hands_over: impl Fn(&T) -> Option<Ids>,
 ) -> Result<(T, &'w [OsString])> {
-    let mut splits = (1..=words.len()).map(|end| words.split_at(end));
-    match splits.find_map(|(own, rest)| Some((options::parse(context, own).ok().filter(&hands_over)?, rest))) {
-        Some(found) => Ok(found),
-        None => Ok((options::parse(context, words)?, &[])),
+    for (own, rest) in (1..=words.len()).map(|end| words.split_at(end)) {
+        if let Ok((args, given)) = options::parse_in_order(context, own)
+            && let Some(effective) = hands_over(&args)
+        {
+            warn_of_unused(context, &given, effective);
+            return Ok((args, rest));
+        }
+    }
+    Ok((options::parse(context, words)?, &[]))
+}
+
+/// Tells of the options that are meant for other subcommands. perf accepts them, so they are not refused.
+pub(super) fn warn_of_unused(context: &Context, given: &[Given], effective: Ids) {
+    for Given { id, .. } in given {
+        if !effective.contains(&id.as_str()) && !["force", "verbose"].contains(&id.as_str()) {
+            context.notes.warn(format_args!("--{} has no effect before this subcommand", id.replace('_', "-")));
+        }
     }
 }
 
@@ -72,11 +95,21 @@ pub(super) fn available<'a>(tracepoints: &[&'a str]) -> Result<Vec<&'a str>> {
     Ok(tracepoints.iter().filter_map(|choices| choices.split('|').find(exists)).collect())
 }
 
+/// Tells what keeps a result from being complete. Missing symbols do only if it `names_code`.
+pub(super) fn conclude(input: &Input, names_code: bool) {
+    if names_code { input.conclude() } else { input.warn_of_losses() }
+}
+
 /// Writes the whole result of an analysis.
 pub(super) fn print(context: &Context, text: &[u8]) -> Result<()> {
     let mut out = context.paged_stdout()?;
     out.write_all(text)?;
     Ok(out.finish()?)
+}
+
+/// Whether the samples of a recording say which control group they are of.
+pub(super) fn has_cgroups(header: &Header) -> bool {
+    header.events.iter().any(|event| event.attr.sample_type.contains(SampleType::CGROUP))
 }
 
 /// The NUMA node of each processor of a recording.
@@ -106,7 +139,7 @@ pub(super) fn measure(
         context.notes.note("measuring; Ctrl-C shows the result");
     }
     super::record::record(context, &[&words, command].concat())?;
-    let options = Options { search: symbols.search(context, false)?, ..Options::default() };
+    let options = one_pass(context, Some(symbols), false)?;
     Ok(Input::new("the measurement".to_owned(), Reader::open(&path)?, &context.notes, options))
 }
 

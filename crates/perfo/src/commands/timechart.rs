@@ -1,16 +1,18 @@
 //! `perfo timechart`.
 
 use std::ffi::OsString;
-use std::fs;
+use std::fs::File;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context as _, Result};
 use clap::{Parser, Subcommand};
 use perfo_analysis::system::timechart::{Chart, transfer_tracepoints};
+use perfo_timeline::Needs;
 use perfo_view::system::timechart::{ChartStyle, Highlight};
 
 use super::preset::{self, Source};
+use super::report::histogram::has_stacks;
 use super::report::nanoseconds;
 use crate::reading::SymbolArgs;
 use crate::{Context, options};
@@ -83,8 +85,9 @@ fn time(text: &str) -> Result<u64, &'static str> {
 }
 
 pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
-    let args: Args = options::parse(context, words)?;
+    let (args, given): (Args, _) = options::parse_in_order(context, words)?;
     if let Some(Action::Record { io_only, callchain, words }) = &args.action {
+        preset::warn_of_unused(context, &given, &["power_only", "tasks_only", "io_only", "callchain", "words"]);
         let calls = if *io_only { transfer_tracepoints() } else { Vec::new() };
         let mut events: Vec<_> = calls.iter().map(String::as_str).collect();
         events.extend(TASKS.iter().filter(|_| !io_only && !args.power_only));
@@ -95,7 +98,9 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
         return preset::run_command(context, "record", preset, words);
     }
 
-    let mut input = args.source.open(context, &args.symbols)?;
+    let mut input = args.source.open(context, Some(&args.symbols))?;
+    let has_stacks = input.session.header().events.iter().any(|event| has_stacks(&event.attr));
+    input.session.set_needs(if has_stacks { Needs::Names } else { Needs::Tasks });
     let chart = Chart::read(&mut input.session)?;
     input.warn_of_losses();
     let places = input.session.header().features.cpu_topology.iter().flat_map(|topology| &topology.places);
@@ -114,7 +119,8 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
         merge_distance: args.io_merge_dist,
     };
     let path = args.output.display();
-    fs::write(&args.output, style.draw(&chart, input.session.timeline()))
+    File::create(&args.output)
+        .and_then(|mut file| style.draw(&chart, input.session.timeline(), &mut file))
         .with_context(|| format!("cannot write {path}"))?;
     let seconds = chart.time.end.saturating_sub(chart.time.start) as f64 / 1e9;
     context.notes.line(format_args!("Written {seconds:.1} seconds of trace to {path}."));

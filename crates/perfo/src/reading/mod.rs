@@ -67,7 +67,13 @@ impl InputArgs {
             }
             return Ok(Reader::from_file(standard_input()?)?);
         }
-        let owner = match path.metadata() {
+        self.ensure_trusted()?;
+        Ok(Reader::open(path)?)
+    }
+
+    /// Fails unless the file is the user's or root's, or `-f` was given.
+    pub(crate) fn ensure_trusted(&self) -> anyhow::Result<()> {
+        let owner = match self.path().metadata() {
             Err(error) if error.kind() == io::ErrorKind::NotFound && self.input.is_none() => {
                 bail!("no such file; make one with `record`, or name another with -i")
             }
@@ -76,7 +82,7 @@ impl InputArgs {
         if !self.force && owner != 0 && owner != rustix::process::geteuid().as_raw() {
             bail!("it belongs to another user; add -f to read it all the same");
         }
-        Ok(Reader::open(path)?)
+        Ok(())
     }
 
     /// Opens the recording for consuming, with a progress bar.

@@ -18,6 +18,16 @@ fn trace(sandbox: &Sandbox, options: &str) -> String {
 }
 
 #[test]
+fn guest_totals_are_kept_by_control_group() {
+    if guest::is_here() {
+        let sandbox = Sandbox::new();
+        sandbox.compile("system_calls.c", &["-O1"]);
+        let text = trace(&sandbox, "-s --summary-mode cgroup -e lseek ./system_calls");
+        assert!(text.contains(" cgroup /") && text.contains(", 202 events"), "{text}");
+    }
+}
+
+#[test]
 fn guest_calls_show_their_flags_paths_errors_and_totals() {
     if !guest::is_here() {
         return;

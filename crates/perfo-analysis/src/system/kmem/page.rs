@@ -1,15 +1,15 @@
 //! The page allocator: who took pages of which order and kind, and which came back.
 
 use std::cmp::Ordering;
-use std::collections::BTreeMap;
-use std::sync::Arc;
 
-use foldhash::HashMap;
-use perfo_timeline::{Item, Place, SampleFilter, Session};
+use foldhash::HashSet;
+use indexmap::IndexMap;
+use perfo_timeline::{Frame, Place, SampleView};
 use perfo_tracepoint::{Field, Printer};
 
+use crate::HashMap;
 use crate::system::tracepoints::printed_between;
-use crate::system::{Error, Traced, Tracepoints, follow};
+use crate::system::{Error, Tracepoints};
 
 /// Functions with one of these in their name are the allocator itself.
 const ALLOCATOR: [&str; 7] = [
@@ -23,7 +23,7 @@ const ALLOCATOR: [&str; 7] = [
 ];
 
 /// What sets one sort of allocation apart.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Request {
     /// The number of its first page; 0 in a row for a caller.
     pub page: u64,
@@ -33,8 +33,8 @@ pub struct Request {
     pub order: u32,
     /// The kernel's `MIGRATE_*`.
     pub migrate_type: u32,
-    /// Its `GFP_*` flags, as the kernel names them.
-    pub flags: Arc<str>,
+    /// Its `GFP_*` flags, which [`Pages::flag_names`] spells.
+    pub flags: u64,
 }
 
 /// A number of allocations, and their size.
@@ -47,8 +47,8 @@ pub struct Amount {
 }
 
 impl Amount {
-    fn add(&mut self, bytes: u64) {
-        (self.count, self.bytes) = (self.count + 1, self.bytes.saturating_add(bytes));
+    fn add(&mut self, more: Self) {
+        (self.count, self.bytes) = (self.count + more.count, self.bytes.saturating_add(more.bytes));
     }
 }
 
@@ -72,10 +72,12 @@ pub const KEYS: &[(&str, Order)] = &[
 /// The page allocations of a recording.
 #[derive(Clone, Debug, Default)]
 pub struct Pages {
-    /// Every allocation that succeeded.
-    pub all: BTreeMap<Request, Amount>,
-    /// Those that were not freed, by their first page.
-    live: HashMap<u64, (Request, u64)>,
+    /// The allocations that succeeded, by all but their page.
+    pub kinds: IndexMap<Request, Amount, foldhash::fast::RandomState>,
+    /// How many there were of each first page and index of `kinds`, if that is wanted.
+    each_page: Option<HashMap<(u64, usize), u64>>,
+    /// The kind of those that were not freed, by their first page.
+    live: HashMap<u64, usize>,
     /// Every request.
     pub allocated: Amount,
     /// Those that failed.
@@ -84,11 +86,20 @@ pub struct Pages {
     pub freed: Amount,
     /// What of that was allocated before the recording.
     pub only_freed: Amount,
+    flag_names: HashMap<u64, Box<str>>,
+    page_size: u64,
 }
 
-enum Event {
-    Allocate(Request),
-    Free { page: u64, order: u32 },
+pub(super) enum Event {
+    /// The names of its flags come with the first request in which a thread sees them.
+    Allocate {
+        request: Request,
+        flag_names: Option<Box<str>>,
+    },
+    Free {
+        page: u64,
+        order: u32,
+    },
 }
 
 struct Fields {
@@ -98,10 +109,30 @@ struct Fields {
     request: Option<(Field, Field, Printer)>,
 }
 
-impl Pages {
-    /// Measures the allocations in the times of `filter`.
-    pub fn measure(session: &mut Session, filter: &SampleFilter) -> Result<Self, Error> {
-        let tracepoints = Tracepoints::new(session.header())?;
+/// What one decoding thread has found out.
+#[derive(Default)]
+pub(super) struct Cache {
+    named_flags: HashSet<u64>,
+    is_allocator: HashMap<Place, bool>,
+    stack: Vec<Frame>,
+}
+
+impl Cache {
+    /// The innermost frame of `view` outside the allocator.
+    fn caller(&mut self, view: &mut SampleView<'_, '_>) -> Option<Place> {
+        view.stack(&mut self.stack);
+        let is_allocator = |place: &Place| {
+            view.timeline.symbol(*place).is_some_and(|symbol| ALLOCATOR.iter().any(|part| symbol.name().contains(part)))
+        };
+        let mut places = self.stack.iter().map(|frame| frame.place);
+        places.find(|place| !*self.is_allocator.entry(*place).or_insert_with_key(is_allocator))
+    }
+}
+
+pub(super) struct Decoder(Vec<Option<Fields>>);
+
+impl Decoder {
+    pub(super) fn new(tracepoints: &Tracepoints) -> Result<Self, Error> {
         let table = tracepoints.table(|name, point| {
             let request = match name {
                 "kmem:mm_page_alloc" => Some((point.field("migratetype")?, point.field("gfp_flags")?, point.printer())),
@@ -114,75 +145,81 @@ impl Pages {
         if table.iter().all(Option::is_none) {
             return Err(Error::NoEvents { events: "page allocations", command: "kmem --page record" });
         }
-        let decode = |item: &Item<'_, '_, '_>, names: &mut HashMap<u64, Arc<str>>| {
-            let Item::Sample(view) = item else { return None };
-            let fields = table.get(view.event)?.as_ref().filter(|_| filter.admits_time_and_cpu(&view.sample.id))?;
-            let raw = view.sample.raw;
-            let (page, order) = (fields.page.u64(raw)?, fields.order.u64(raw)?.min(31) as u32);
-            let Some((migrate_type, flags, printer)) = &fields.request else {
-                return Some(Event::Free { page, order });
-            };
-            let flags = names.entry(flags.u64(raw)?).or_insert_with_key(|flags| {
-                printed_between(printer, raw, "gfp_flags=", " ").unwrap_or_else(|| format!("{flags:#x}")).into()
-            });
-            let migrate_type = migrate_type.u64(raw)? as u32;
-            Some(Event::Allocate(Request { page, caller: None, order, migrate_type, flags: flags.clone() }))
-        };
-        let mut pages = Self::default();
-        follow(
-            session,
-            |event| matches!(event, Event::Allocate(_)),
-            decode,
-            |traced| {
-                pages.add(&traced, tracepoints.page_size());
-                Ok::<_, Error>(())
-            },
-        )?;
-        Ok(pages)
+        Ok(Self(table))
     }
 
-    fn add(&mut self, at: &Traced<'_, Event>, page_size: u64) {
-        match at.what {
-            Event::Allocate(request) => {
-                let bytes = page_size << request.order;
-                self.allocated.add(bytes);
-                if [u64::MAX, u32::MAX.into(), 0].contains(&request.page) {
-                    return self.failed.add(bytes);
+    pub(super) fn decode(&self, view: &mut SampleView<'_, '_>, cache: &mut Cache) -> Option<Event> {
+        let (raw, fields) = (view.sample.raw, self.0.get(view.event)?.as_ref()?);
+        let (page, order) = (fields.page.u64(raw)?, fields.order.u64(raw)?.min(31) as u32);
+        let Some((migrate_type, flags, printer)) = &fields.request else { return Some(Event::Free { page, order }) };
+        let (migrate_type, flags) = (migrate_type.u64(raw)? as u32, flags.u64(raw)?);
+        let names = || printed_between(printer, raw, "gfp_flags=", " ").unwrap_or_else(|| format!("{flags:#x}")).into();
+        Some(Event::Allocate {
+            request: Request { page, caller: cache.caller(view), order, migrate_type, flags },
+            flag_names: cache.named_flags.insert(flags).then(names),
+        })
+    }
+}
+
+impl Pages {
+    pub(super) fn new(page_size: u64, each_page: bool) -> Self {
+        Self { page_size, each_page: each_page.then(HashMap::default), ..Self::default() }
+    }
+
+    fn one_of_order(&self, order: u32) -> Amount {
+        Amount { count: 1, bytes: self.page_size << order }
+    }
+
+    pub(super) fn add(&mut self, event: &Event) {
+        match *event {
+            Event::Allocate { request, ref flag_names } => {
+                if let Some(names) = flag_names {
+                    self.flag_names.entry(request.flags).or_insert_with(|| names.clone());
                 }
-                let is_allocator = |place: &Place| {
-                    at.timeline
-                        .symbol(*place)
-                        .is_some_and(|symbol| ALLOCATOR.iter().any(|part| symbol.name().contains(part)))
-                };
-                let caller = at.stack.iter().map(|frame| frame.place).find(|place| !is_allocator(place));
-                let request = Request { caller, ..request.clone() };
-                self.all.entry(request.clone()).or_default().add(bytes);
-                self.live.insert(request.page, (request, bytes));
+                let amount = self.one_of_order(request.order);
+                self.allocated.add(amount);
+                // Kernels have had each of these for no page.
+                if [u64::MAX, u32::MAX.into(), 0].contains(&request.page) {
+                    return self.failed.add(amount);
+                }
+                let entry = self.kinds.entry(Request { page: 0, ..request });
+                let kind = entry.index();
+                entry.or_default().add(amount);
+                self.live.insert(request.page, kind);
+                if let Some(counts) = &mut self.each_page {
+                    *counts.entry((request.page, kind)).or_default() += 1;
+                }
             }
             Event::Free { page, order } => {
-                self.freed.add(page_size << order);
-                if self.live.remove(page).is_none() {
-                    self.only_freed.add(page_size << order);
+                let amount = self.one_of_order(order);
+                self.freed.add(amount);
+                if self.live.remove(&page).is_none() {
+                    self.only_freed.add(amount);
                 }
             }
         }
+    }
+
+    /// The flags of `request`, as the kernel names them.
+    pub fn flag_names(&self, request: &Request) -> &str {
+        self.flag_names.get(&request.flags).map_or("", |names| names)
     }
 
     /// A row for each page, or for each caller; of every allocation, or of those that were not freed.
     pub fn rows(&self, by_caller: bool, only_live: bool) -> Vec<Row> {
-        let mut rows = BTreeMap::<Request, Amount>::new();
-        let live = self
-            .live
-            .values()
-            .map(|(request, bytes)| (request, Amount { count: 1, bytes: *bytes }))
-            .filter(|_| only_live);
-        for (request, more) in
-            live.chain(self.all.iter().map(|(request, amount)| (request, *amount)).filter(|_| !only_live))
-        {
-            let sum =
-                rows.entry(Request { page: if by_caller { 0 } else { request.page }, ..request.clone() }).or_default();
-            (sum.count, sum.bytes) = (sum.count + more.count, sum.bytes.saturating_add(more.bytes));
+        let mut rows = HashMap::<Request, Amount>::default();
+        let mut add = |page, kind, count: u64| {
+            let Some((request, _)) = self.kinds.get_index(kind) else { return };
+            let amount = Amount { count, bytes: count.saturating_mul(self.one_of_order(request.order).bytes) };
+            rows.entry(Request { page: if by_caller { 0 } else { page }, ..*request }).or_default().add(amount);
+        };
+        match &self.each_page {
+            _ if only_live => self.live.iter().for_each(|(page, kind)| add(*page, *kind, 1)),
+            Some(counts) if !by_caller => counts.iter().for_each(|((page, kind), count)| add(*page, *kind, *count)),
+            _ => self.kinds.values().enumerate().for_each(|(kind, amount)| add(0, kind, amount.count)),
         }
-        rows.into_iter().collect()
+        let mut rows: Vec<_> = rows.into_iter().collect();
+        rows.sort_unstable_by_key(|(request, _)| *request);
+        rows
     }
 }

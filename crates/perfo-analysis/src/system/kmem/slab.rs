@@ -1,12 +1,13 @@
 //! The slab allocator: what was asked for, what that cost, and where it was given back.
 
 use std::cmp::Ordering;
+use std::collections::BTreeMap;
 
-use foldhash::HashMap;
-use perfo_timeline::{Item, Place, SampleFilter, Session};
+use perfo_timeline::{Place, SampleView};
 use perfo_tracepoint::Field;
 
-use crate::system::{Error, Traced, Tracepoints, follow, kernel_place};
+use crate::HashMap;
+use crate::system::{Error, Traced, Tracepoints, kernel_place};
 
 /// The allocations at one address, or from one place in the code.
 #[derive(Clone, Debug, Default)]
@@ -31,6 +32,7 @@ impl Row {
         if self.allocated == 0 { 0.0 } else { 100.0 - 100.0 * self.requested as f64 / self.allocated as f64 }
     }
 
+    #[inline]
     fn add(&mut self, more: &Self) {
         (self.pointer, self.caller, self.hits) = (more.pointer, more.caller, self.hits + 1);
         self.requested = self.requested.saturating_add(more.requested);
@@ -74,28 +76,17 @@ struct Fields {
     node: Option<Field>,
 }
 
-enum Event {
+pub(super) enum Event {
     Allocate { pointer: u64, caller: u64, requested: u64, allocated: u64, node: Option<u32> },
     Free { pointer: u64 },
 }
 
-#[derive(Default)]
-struct State {
-    sums: Slabs,
-    by_pointer: HashMap<u64, Row>,
-    by_caller: HashMap<u64, Row>,
-    /// The size and processor of what has not been freed.
-    live: HashMap<u64, (u64, i32)>,
-}
+/// For each event, the field of the address and, unless it is a free, the rest.
+pub(super) struct Decoder(Vec<Option<(Field, Option<Fields>)>>);
 
-impl Slabs {
-    /// Measures the allocations in the times of `filter`. `nodes` has the node of each processor.
-    pub fn measure(
-        session: &mut Session,
-        filter: &SampleFilter,
-        nodes: &std::collections::HashMap<i32, u32>,
-    ) -> Result<Self, Error> {
-        let table = Tracepoints::new(session.header())?.table(|name, point| {
+impl Decoder {
+    pub(super) fn new(tracepoints: &Tracepoints) -> Result<Self, Error> {
+        let table = tracepoints.table(|name, point| {
             let fields = match name.trim_end_matches("_node") {
                 "kmem:kmalloc" | "kmem:kmem_cache_alloc" => Some(Fields {
                     caller: point.field("call_site")?,
@@ -111,68 +102,71 @@ impl Slabs {
         if table.iter().all(Option::is_none) {
             return Err(Error::NoEvents { events: "slab allocations", command: "kmem --slab record" });
         }
-        let decode = |item: &Item<'_, '_, '_>, (): &mut ()| {
-            let Item::Sample(view) = item else { return None };
-            let (raw, (pointer, fields)) = (view.sample.raw, table.get(view.event)?.as_ref()?);
-            let pointer = pointer.u64(raw).filter(|_| filter.admits_time_and_cpu(&view.sample.id))?;
-            let Some(Fields { caller, requested, allocated, node }) = fields else {
-                return Some(Event::Free { pointer });
-            };
-            let node = node.as_ref().and_then(|node| u32::try_from(node.i64(raw)?).ok());
-            Some(Event::Allocate {
-                pointer,
-                caller: caller.u64(raw)?,
-                requested: requested.u64(raw)?,
-                allocated: allocated.u64(raw)?,
-                node,
-            })
-        };
-        let mut state = State::default();
-        follow(
-            session,
-            |_| false,
-            decode,
-            |traced| {
-                state.add(&traced, nodes.get(&traced.cpu).copied().unwrap_or(0));
-                Ok::<_, Error>(())
-            },
-        )?;
-        let in_order = |rows: HashMap<u64, Row>| {
-            let mut rows: Vec<_> = rows.into_iter().collect();
-            rows.sort_unstable_by_key(|(key, _)| *key);
-            rows.into_iter().map(|(_, row)| row).collect()
-        };
-        Ok(Self { by_pointer: in_order(state.by_pointer), by_caller: in_order(state.by_caller), ..state.sums })
+        Ok(Self(table))
+    }
+
+    #[inline(always)]
+    pub(super) fn decode(&self, view: &SampleView<'_, '_>) -> Option<Event> {
+        let (raw, (pointer, fields)) = (view.sample.raw, self.0.get(view.event)?.as_ref()?);
+        let pointer = pointer.u64(raw)?;
+        let Some(Fields { caller, requested, allocated, node }) = fields else { return Some(Event::Free { pointer }) };
+        Some(Event::Allocate {
+            pointer,
+            caller: caller.u64(raw)?,
+            requested: requested.u64(raw)?,
+            allocated: allocated.u64(raw)?,
+            node: node.as_ref().and_then(|node| u32::try_from(node.i64(raw)?).ok()),
+        })
     }
 }
 
-impl State {
-    fn add(&mut self, at: &Traced<'_, Event>, own_node: u32) {
-        match *at.what {
+/// An allocation that has not been freed.
+struct Live {
+    size: u64,
+    cpu: i32,
+    /// The address of the code that made it.
+    caller: u64,
+}
+
+/// The allocations so far.
+#[derive(Default)]
+pub(super) struct Ledger {
+    sums: Slabs,
+    by_pointer: HashMap<u64, (Row, Option<Live>)>,
+    by_caller: HashMap<u64, Row>,
+}
+
+impl Ledger {
+    /// Takes in `event`, which is what `at` amounts to. `nodes` has the node of each processor.
+    #[inline]
+    pub(super) fn add<T>(&mut self, event: &Event, at: &Traced<'_, T>, nodes: &std::collections::HashMap<i32, u32>) {
+        match *event {
             Event::Allocate { pointer, caller, requested, allocated, node } => {
-                let row = Row {
-                    pointer,
-                    caller: kernel_place(at.timeline, at.moment, caller),
-                    requested,
-                    allocated,
-                    ..Row::default()
-                };
-                self.by_pointer.entry(pointer).or_default().add(&row);
-                self.by_caller.entry(row.caller.offset).or_default().add(&row);
-                self.live.insert(pointer, (allocated, at.cpu));
-                self.sums.total.add(&row);
-                self.sums.on_other_node += u64::from(node.is_some_and(|node| node != own_node));
+                let new = || Row { caller: kernel_place(at.timeline, at.moment, caller), ..Row::default() };
+                let of_caller = self.by_caller.entry(caller).or_insert_with(new);
+                let row = Row { pointer, caller: of_caller.caller, requested, allocated, ..Row::default() };
+                let (of_pointer, live) = self.by_pointer.entry(pointer).or_default();
+                *live = Some(Live { size: allocated, cpu: at.cpu, caller });
+                [of_caller, of_pointer, &mut self.sums.total].into_iter().for_each(|sum| sum.add(&row));
+                let is_elsewhere = |node| node != nodes.get(&at.cpu).copied().unwrap_or(0);
+                self.sums.on_other_node += u64::from(node.is_some_and(is_elsewhere));
             }
             Event::Free { pointer } => {
-                let Some(((size, cpu), row)) = self.live.remove(&pointer).zip(self.by_pointer.get_mut(&pointer)) else {
-                    return;
-                };
+                let Some((row, live)) = self.by_pointer.get_mut(&pointer) else { return };
+                let Some(Live { size, cpu, caller }) = live.take() else { return };
                 self.sums.freed = self.sums.freed.saturating_add(size);
                 if cpu != at.cpu {
                     row.freed_elsewhere += 1;
-                    self.by_caller.entry(row.caller.offset).or_default().freed_elsewhere += 1;
+                    self.by_caller.entry(caller).or_default().freed_elsewhere += 1;
                 }
             }
         }
+    }
+
+    pub(super) fn finish(self) -> Slabs {
+        let mut by_pointer: Vec<_> = self.by_pointer.into_values().map(|(row, _)| row).collect();
+        by_pointer.sort_unstable_by_key(|row| row.pointer);
+        let by_caller = BTreeMap::from_iter(self.by_caller).into_values().collect();
+        Slabs { by_pointer, by_caller, ..self.sums }
     }
 }

@@ -8,25 +8,29 @@ use super::Class;
 use crate::system::tracepoints::is_loss;
 use crate::system::{Error, Tracepoints};
 
-#[derive(Clone)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Phase {
     Asked,
-    Start { name: CompactString, function: u64 },
+    Start,
     End,
     Loss,
 }
 
 pub(super) struct Event {
     pub(super) class: Class,
-    pub(super) id: u64,
     pub(super) phase: Phase,
+    pub(super) id: u64,
+    /// At the start of an interrupt's handler, its device.
+    pub(super) device: CompactString,
+    /// At the start of an item, the address of its function.
+    pub(super) function: u64,
 }
 
 struct Fields {
     class: Class,
     phase: Phase,
     id: Field,
-    name: Option<Field>,
+    device: Option<Field>,
     function: Option<Field>,
 }
 
@@ -53,15 +57,14 @@ impl Decoder {
             let from_end =
                 |class: &Class| Some((*class, class.tracepoints().iter().rev().position(|known| *known == name)?));
             let Some((class, from_end)) = classes.iter().find_map(from_end) else { return Ok(None) };
-            let phase = [Phase::End, Phase::Start { name: CompactString::default(), function: 0 }, Phase::Asked]
-                [from_end]
-                .clone();
+            let phase = [Phase::End, Phase::Start, Phase::Asked][from_end];
             let id = point.field(match class {
                 Class::Interrupt => "irq",
                 Class::SoftInterrupt => "vec",
                 Class::Queued => "work",
             })?;
-            Ok(Some(Fields { class, phase, id, name: point.optional("name"), function: point.optional("function") }))
+            let at_start = |name| point.optional(name).filter(|_| phase == Phase::Start);
+            Ok(Some(Fields { class, phase, id, device: at_start("name"), function: at_start("function") }))
         })?;
         Ok(Self(table))
     }
@@ -70,18 +73,15 @@ impl Decoder {
         self.0.iter().all(Option::is_none)
     }
 
+    #[inline(always)]
     pub(super) fn decode(&self, item: &Item<'_, '_, '_>) -> Option<Event> {
         let Item::Sample(view) = item else {
-            return is_loss(item).then_some(Event { class: Class::Interrupt, id: 0, phase: Phase::Loss });
+            let (class, device) = (Class::Interrupt, CompactString::default());
+            return is_loss(item).then_some(Event { class, phase: Phase::Loss, id: 0, device, function: 0 });
         };
-        let (raw, fields) = (view.sample.raw, self.0.get(view.event)?.as_ref()?);
-        let mut phase = fields.phase.clone();
-        if let Phase::Start { name, function } = &mut phase {
-            *name = CompactString::from_utf8_lossy(
-                fields.name.as_ref().and_then(|name| name.text(raw)).unwrap_or_default(),
-            );
-            *function = fields.function.as_ref().and_then(|function| function.u64(raw)).unwrap_or(0);
-        }
-        Some(Event { class: fields.class, id: fields.id.u64(raw)?, phase })
+        let (raw, Fields { class, phase, id, device, function }) = (view.sample.raw, self.0.get(view.event)?.as_ref()?);
+        let device = device.as_ref().and_then(|device| device.text(raw)).map(CompactString::from_utf8_lossy);
+        let function = function.as_ref().and_then(|function| function.u64(raw)).unwrap_or(0);
+        Some(Event { class: *class, phase: *phase, id: id.u64(raw)?, device: device.unwrap_or_default(), function })
     }
 }

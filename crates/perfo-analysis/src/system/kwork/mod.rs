@@ -7,10 +7,12 @@ use std::cmp::Ordering;
 
 use compact_str::{CompactString, format_compact};
 use decode::{Decoder, Event, Phase};
-use foldhash::HashMap;
+use perfo_data::SampleId;
 use perfo_timeline::{Frame, SampleFilter, Session, Timeline};
+use smallvec::SmallVec;
 
 use super::{Durations, Error, Traced, Tracepoints, follow, kernel_place};
+use crate::HashMap;
 
 const SOFT_INTERRUPTS: [&str; 10] =
     ["HI", "TIMER", "NET_TX", "NET_RX", "BLOCK", "IRQ_POLL", "TASKLET", "SCHED", "HRTIMER", "RCU"];
@@ -52,6 +54,28 @@ pub struct Work {
     pub runs: Durations,
     /// How long it waited from being asked for.
     pub delays: Durations,
+    function: u64,
+}
+
+impl Work {
+    fn new<T>(event: &Event, at: &Traced<'_, T>) -> Self {
+        let Event { class, id, function, .. } = *event;
+        let name = match class {
+            Class::Interrupt => event.device.clone(),
+            Class::SoftInterrupt => SOFT_INTERRUPTS.get(id as usize).copied().unwrap_or("UNKNOWN").into(),
+            Class::Queued => match at.timeline.symbol(kernel_place(at.timeline, at.moment, function)) {
+                Some(symbol) => symbol.name().into(),
+                None => format_compact!("{function:#x}"),
+            },
+        };
+        Self { class, id, name, cpu: at.cpu, runs: Durations::default(), delays: Durations::default(), function }
+    }
+
+    /// Whether `event`, which has the same class and id, starts this work.
+    fn is_started_by(&self, event: &Event, cpu: i32) -> bool {
+        (self.cpu, self.function) == (cpu, event.function)
+            && (self.class != Class::Interrupt || self.name == event.device)
+    }
 }
 
 /// Compares two pieces of work; the greater is shown first.
@@ -87,8 +111,25 @@ pub struct Run<'a> {
     pub timeline: &'a Timeline,
 }
 
-/// An item may be queued on one processor and run on others, so it has none in its key.
-type Key = (Class, u64, i32);
+/// A run that has not ended.
+struct Begun {
+    /// Its place in [`Works::all`].
+    work: usize,
+    /// The thread that it runs in or interrupts.
+    tid: i32,
+    start: u64,
+    delay: Option<u64>,
+}
+
+/// An interrupt on one processor, or an address at which items have been.
+#[derive(Default)]
+struct Origin {
+    asked: Option<u64>,
+    /// An item may free itself, and another at its address may start before it has ended.
+    begun: SmallVec<[Begun; 1]>,
+    /// The latest work that it was, by its place in [`Works::all`].
+    latest: Option<usize>,
+}
 
 /// All the work so far.
 #[derive(Default)]
@@ -97,10 +138,10 @@ pub struct Works {
     pub all: Vec<Work>,
     /// The start of the first run and the end of the last.
     pub span: Option<(u64, u64)>,
-    index: HashMap<(Key, CompactString), usize>,
-    asked: HashMap<Key, u64>,
-    /// The work, its start and its delay.
-    running: HashMap<Key, (usize, u64, Option<u64>)>,
+    /// By class, id, processor, device and function.
+    index: HashMap<(Class, u64, i32, CompactString, u64), usize>,
+    /// By class, id and processor. An item may be queued on one and run on others, so it has none.
+    origins: HashMap<(Class, u64, i32), Origin>,
 }
 
 impl Works {
@@ -119,50 +160,57 @@ impl Works {
         follow(
             session,
             |event: &Event| with_stacks && matches!(event.phase, Phase::End),
+            #[inline(always)]
             |item, ()| decoder.decode(item),
-            |traced| works.add(traced.what, &traced, choice).map_or(Ok(()), |run| visit(&run)),
+            |traced| works.add(traced.what, traced, choice).map_or(Ok(()), |run| visit(&run)),
         )?;
         Ok(works)
     }
 
+    #[inline]
     fn add<'a, T>(&'a mut self, event: &Event, at: &Traced<'a, T>, choice: &Choice) -> Option<Run<'a>> {
-        let Event { class, id, .. } = *event;
-        let key = (class, id, if class == Class::Queued { -1 } else { at.cpu });
-        match &event.phase {
-            Phase::Asked => _ = self.asked.entry(key).or_insert(at.time),
-            Phase::Loss => self.running.retain(|_, (work, ..)| self.all[*work].cpu != at.cpu),
-            Phase::Start { name, function } => {
-                let delay = self.asked.remove(&key).map(|asked| at.time.saturating_sub(asked));
-                let name = match class {
-                    Class::Interrupt => name.clone(),
-                    Class::SoftInterrupt => SOFT_INTERRUPTS.get(id as usize).copied().unwrap_or("UNKNOWN").into(),
-                    Class::Queued => match at.timeline.symbol(kernel_place(at.timeline, at.moment, *function)) {
-                        Some(symbol) => symbol.name().into(),
-                        None => format_compact!("{function:#x}"),
-                    },
-                };
-                let work = *self.index.entry(((class, id, at.cpu), name)).or_insert_with_key(|(_, name)| {
-                    let (runs, delays) = Default::default();
-                    self.all.push(Work { class, id, name: name.clone(), cpu: at.cpu, runs, delays });
-                    self.all.len() - 1
-                });
-                self.running.insert(key, (work, at.time, delay));
-            }
-            Phase::End => {
-                let (work, start, delay) = self.running.remove(&key)?;
-                let work = &mut self.all[work];
-                let place = perfo_data::SampleId { time: at.time, cpu: work.cpu, ..Default::default() };
-                if !choice.filter.admits_time_and_cpu(&place)
-                    || choice.name.as_ref().is_some_and(|name| work.name != name)
-                {
-                    return None;
-                }
-                work.runs.add(start..at.time);
-                delay.into_iter().for_each(|delay| work.delays.add(start - delay..start));
-                self.span = Some((self.span.map_or(start, |(first, _)| first.min(start)), at.time));
-                return Some(Run { work, start, end: at.time, delay, stack: at.stack, timeline: at.timeline });
-            }
+        let Event { class, id, phase, .. } = *event;
+        if phase == Phase::Loss {
+            self.forget(at.cpu);
+            return None;
         }
-        None
+        let origin = self.origins.entry((class, id, if class == Class::Queued { -1 } else { at.cpu })).or_default();
+        if phase == Phase::Asked {
+            origin.asked.get_or_insert(at.time);
+            return None;
+        }
+        let own = origin.begun.iter().position(|begun| class != Class::Queued || begun.tid == at.tid);
+        let begun = own.map(|own| origin.begun.swap_remove(own));
+        if phase == Phase::Start {
+            let work = origin.latest.filter(|&work| self.all[work].is_started_by(event, at.cpu)).unwrap_or_else(|| {
+                *self.index.entry((class, id, at.cpu, event.device.clone(), event.function)).or_insert_with(|| {
+                    self.all.push(Work::new(event, at));
+                    self.all.len() - 1
+                })
+            });
+            let delay = origin.asked.take().map(|asked| at.time.saturating_sub(asked));
+            origin.begun.push(Begun { work, tid: at.tid, start: at.time, delay });
+            origin.latest = Some(work);
+            return None;
+        }
+
+        let Begun { work, start, delay, .. } = begun?;
+        let work = &mut self.all[work];
+        let is_named = choice.name.as_ref().is_none_or(|name| work.name == name);
+        if !is_named || !choice.filter.admits_time_and_cpu(&SampleId { cpu: work.cpu, ..at.id() }) {
+            return None;
+        }
+        work.runs.add(start..at.time);
+        delay.into_iter().for_each(|delay| work.delays.add(start - delay..start));
+        self.span = Some((self.span.map_or(start, |(first, _)| first.min(start)), at.time));
+        Some(Run { work, start, end: at.time, delay, stack: at.stack, timeline: at.timeline })
+    }
+
+    /// A start or an end may be among the lost records of `cpu`, and a later one must not be taken for it.
+    fn forget(&mut self, cpu: i32) {
+        for ((class, _, own_cpu), origin) in &mut self.origins {
+            origin.begun.retain(|begun| self.all[begun.work].cpu != cpu);
+            origin.asked = origin.asked.filter(|_| *class != Class::Queued && *own_cpu != cpu);
+        }
     }
 }

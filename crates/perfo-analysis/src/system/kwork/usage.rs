@@ -7,8 +7,8 @@ use perfo_timeline::Session;
 
 use super::decode::{Decoder, Event};
 use super::{Choice, Class, Works};
-use crate::system::sched::{self, Change, Scheduler, slot};
-use crate::system::{Error, Tracepoints, follow};
+use crate::system::sched::{self, Change, Scheduler};
+use crate::system::{Error, Traced, Tracepoints, follow, slot};
 
 /// The time of one processor, in nanoseconds.
 #[derive(Clone, Debug, Default)]
@@ -66,41 +66,44 @@ impl Usage {
     /// Measures the runs that end in the times and on the processors of `choice`. Its name is that of a task.
     pub fn measure(session: &mut Session, choice: &Choice) -> Result<Self, Error> {
         let tracepoints = Tracepoints::new(session.header())?;
-        let (of_work, of_tasks) = (
-            Decoder::new(&tracepoints, &[Class::Interrupt, Class::SoftInterrupt])?,
-            sched::Decoder::new(&tracepoints)?,
-        );
+        let classes: Vec<_> = choice.classes.iter().copied().filter(|class| *class != Class::Queued).collect();
+        let (of_work, of_tasks) = (Decoder::new(&tracepoints, &classes)?, sched::Decoder::new(&tracepoints)?);
         if !of_tasks.has_switches() {
             return Err(Error::NoEvents { events: "sched:sched_switch events", command: "kwork record" });
         }
         let (mut works, mut scheduler, everything) = (Works::default(), Scheduler::default(), Choice::default());
         let (mut usage, mut runtimes) = (Self::default(), Vec::<u64>::new());
+        let consume = |at: &Traced<'_, Either>| {
+            match at.what {
+                Either::Work(event) => {
+                    if let Some(run) = works.add(event, at, &everything) {
+                        usage.processors.entry(at.cpu).or_default().interrupt(run.work.class, run.start, run.end);
+                    }
+                }
+                Either::Sched(event) => {
+                    if let sched::Event::Loss = event {
+                        works.forget(at.cpu);
+                    }
+                    if let Some(Change::Switch { run, .. }) = scheduler.step(event, at).map(|step| step.change) {
+                        let length = if choice.filter.admits_time_and_cpu(&at.id()) { run.length() } else { 0 };
+                        let own =
+                            usage.processors.entry(at.cpu).or_default().switch(length, scheduler[run.task].is_idle());
+                        let runtime = slot(&mut runtimes, run.task);
+                        *runtime = runtime.saturating_add(own);
+                    }
+                }
+            }
+            Ok::<_, Error>(())
+        };
         follow(
             session,
             |_| false,
-            |item, letters| {
-                of_tasks.decode(item, letters).map(Either::Sched).or_else(|| of_work.decode(item).map(Either::Work))
+            #[inline(always)]
+            |item, letters| match of_tasks.decode(item, letters) {
+                Some(event) => Some(Either::Sched(event)),
+                None => of_work.decode(item).map(Either::Work),
             },
-            |at| {
-                match at.what {
-                    Either::Work(event) => {
-                        if let Some(run) = works.add(event, &at, &everything) {
-                            usage.processors.entry(at.cpu).or_default().interrupt(run.work.class, run.start, run.end);
-                        }
-                    }
-                    Either::Sched(event) => {
-                        if let Some(Change::Switch { run, .. }) = scheduler.step(event, &at).map(|step| step.change) {
-                            let processor = usage.processors.entry(at.cpu).or_default();
-                            let is_chosen = choice.filter.admits_time_and_cpu(&at.id());
-                            let own = processor
-                                .switch(if is_chosen { run.length() } else { 0 }, scheduler[run.task].is_idle());
-                            let runtime = slot(&mut runtimes, run.task);
-                            *runtime = runtime.saturating_add(own);
-                        }
-                    }
-                }
-                Ok::<_, Error>(())
-            },
+            consume,
         )?;
         usage.processors.retain(|_, processor| processor.total > 0);
         for (task, runtime) in runtimes.into_iter().enumerate().filter(|(_, runtime)| *runtime > 0) {

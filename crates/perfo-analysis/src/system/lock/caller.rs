@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use perfo_data::CpuMode;
-use perfo_timeline::{Frame, ModuleId, ModuleKind, Place, Timeline};
+use perfo_timeline::{Frame, ModuleId, ModuleKind, Timeline};
 
 use super::Query;
 
@@ -24,12 +24,12 @@ impl LockCode {
     }
 
     /// The kernel's frames from the caller on. A stack that is too short for the query still has its last.
-    pub(super) fn callers(&self, stack: &[Frame], query: &Query) -> Vec<Place> {
+    pub(super) fn callers<'s>(&self, stack: &'s [Frame], query: &Query) -> &'s [Frame] {
         let kernel = stack.split(|frame| frame.mode != CpuMode::Kernel).next().unwrap_or_default();
         let is_caller = |frame: &Frame| !self.0.iter().any(|section| section.contains(&frame.place.offset));
         let found = kernel.iter().skip(query.stack_skip).position(is_caller).map(|depth| depth + query.stack_skip);
         let first = found.unwrap_or(kernel.len().saturating_sub(1));
         let end = query.max_stack.max(first + 1).min(kernel.len());
-        kernel[first..end].iter().map(|frame| frame.place).collect()
+        &kernel[first..end]
     }
 }

@@ -4,14 +4,13 @@ mod caller;
 mod decode;
 
 use std::cmp::Ordering;
-use std::collections::hash_map::Entry;
 
 use caller::LockCode;
 use decode::{Decoder, Event};
-use foldhash::HashMap;
 use perfo_timeline::{ModuleId, Moment, Place, Session, Timeline};
 
 use super::{Durations, Error, Traced, Tracepoints, follow, kernel_place};
+use crate::HashMap;
 
 /// The name of each kind of lock, by the flags of `lock:contention_begin`.
 pub const KINDS: &[(&str, u64)] = &[
@@ -61,6 +60,13 @@ pub struct Query {
     pub functions: Vec<String>,
     /// Paths of control groups.
     pub cgroups: Vec<String>,
+}
+
+impl Query {
+    /// Whether it takes the kernel's symbols to choose the waits or to name the rows.
+    pub fn names_code(&self) -> bool {
+        matches!(self.subject, Subject::Caller | Subject::Lock) || !self.locks.is_empty() || !self.functions.is_empty()
+    }
 }
 
 /// The waits of one [`Subject`]. What is not about the subject is that of the first wait.
@@ -142,55 +148,58 @@ pub fn merge_namesakes(mut rows: Vec<Row>) -> Vec<Row> {
     rows
 }
 
-/// The rows of a recording, in the order of their first events.
-pub fn measure(session: &mut Session, query: &Query) -> Result<Vec<Row>, Error> {
+/// For each of `queries`, the rows of a recording, in the order of their first events.
+pub fn measure<const N: usize>(session: &mut Session, queries: [&Query; N]) -> Result<[Vec<Row>; N], Error> {
     let decoder = Decoder::new(&Tracepoints::new(session.header())?)?;
-    let needs_stacks = query.subject == Subject::Caller || !query.functions.is_empty();
-    let mut locks = Locks {
-        query,
-        rows: Vec::new(),
-        index: HashMap::default(),
-        waiting: HashMap::default(),
-        names: HashMap::default(),
-        code: None,
-    };
+    let needs_stacks = queries.iter().any(|query| query.subject == Subject::Caller || !query.functions.is_empty());
+    let mut tables = queries.map(|query| (query, Table::default()));
     follow(
         session,
         |event| needs_stacks && matches!(event, Event::Wait { .. }),
+        #[inline(always)]
         |item, ()| decoder.decode(item),
-        |traced| {
-            locks.add(&traced);
+        |at| {
+            tables.iter_mut().for_each(|(query, table)| table.add(query, at));
             Ok::<_, Error>(())
         },
     )?;
-    locks.rows.retain(|row| row.acquired + row.waits.count > 0);
-    Ok(locks.rows)
+    Ok(tables.map(|(_, table)| table.rows.into_iter().filter(|row| row.acquired + row.waits.count > 0).collect()))
 }
 
-struct Locks<'q> {
-    query: &'q Query,
+/// The thread, lock, control group or kind of lock, and the callers.
+type Key = (u64, Vec<Place>);
+
+/// The rows of one query so far.
+#[derive(Default)]
+struct Table {
     rows: Vec<Row>,
-    index: HashMap<(u64, Vec<Place>), usize>,
+    index: HashMap<Key, usize>,
+    /// The latest key, kept for its memory.
+    key: Key,
     /// The row and the start of each wait, by thread (idle threads by processor) and lock.
     waiting: HashMap<(i32, i32, u64), (usize, u64)>,
+    /// By address.
     names: HashMap<u64, String>,
+    /// Whether each place is in one of [`Query::functions`].
+    is_sought: HashMap<Place, bool>,
     code: Option<LockCode>,
 }
 
-impl Locks<'_> {
-    fn add(&mut self, at: &Traced<'_, Event>) {
+impl Table {
+    #[inline]
+    fn add(&mut self, query: &Query, at: &Traced<'_, Event>) {
         let waiter = |address| (at.tid, if at.tid == 0 { at.cpu } else { 0 }, address);
         match *at.what {
             Event::Acquire { address, ref name } => {
                 self.names.entry(address).or_insert_with(|| name.to_string());
-                if let Some(row) = self.row(at, address, None, 0) {
+                if let Some(row) = self.row(query, at, address, None, 0) {
                     self.rows[row].acquired += 1;
                 }
             }
             // A mutex spins first and then sleeps, and announces both.
             Event::Wait { address, .. } if self.waiting.contains_key(&waiter(address)) => {}
             Event::Wait { address, kind, cgroup } => {
-                if let Some(row) = self.row(at, address, kind, cgroup) {
+                if let Some(row) = self.row(query, at, address, kind, cgroup) {
                     self.waiting.insert(waiter(address), (row, at.time));
                 }
             }
@@ -205,53 +214,65 @@ impl Locks<'_> {
         }
     }
 
+    fn lock_name(&mut self, address: u64, at: &Traced<'_, Event>) -> &str {
+        self.names.entry(address).or_insert_with(|| name_of(address, at.timeline, at.moment))
+    }
+
+    fn admits(&mut self, query: &Query, at: &Traced<'_, Event>, address: u64, kind: Option<u64>, cgroup: u64) -> bool {
+        let Query { kinds, locks, cgroups, functions, .. } = query;
+        let is_address = |given: &str| u64::from_str_radix(given.trim_start_matches("0x"), 16) == Ok(address);
+        let is_cgroup = |given: &String| given.trim_matches('/') == cgroup_path(cgroup, at.timeline).trim_matches('/');
+        let is_sought = |place: &Place| {
+            at.timeline.symbol(*place).is_some_and(|symbol| functions.iter().any(|part| symbol.name().contains(part)))
+        };
+        (kinds.is_empty() || kind.is_some_and(|kind| kinds.contains(&kind)))
+            && (locks.is_empty() || locks.iter().any(|given| is_address(given) || given == self.lock_name(address, at)))
+            && (cgroups.is_empty() || cgroups.iter().any(is_cgroup))
+            && (functions.is_empty()
+                || at.stack.iter().any(|frame| *self.is_sought.entry(frame.place).or_insert_with_key(is_sought)))
+    }
+
     /// The row that an event belongs to, unless it is filtered out.
-    fn row(&mut self, at: &Traced<'_, Event>, address: u64, kind: Option<u64>, cgroup: u64) -> Option<usize> {
-        let (query, timeline) = (self.query, at.timeline);
-        let lock = self.names.entry(address).or_insert_with(|| name_of(address, timeline, at.moment));
-        let is_lock =
-            |given: &String| given == lock || u64::from_str_radix(given.trim_start_matches("0x"), 16) == Ok(address);
-        let path = timeline.cgroup(cgroup).unwrap_or("unknown");
-        let mut functions = at.stack.iter().filter_map(|frame| timeline.symbol(frame.place));
-        let is_admitted = (query.kinds.is_empty() || kind.is_some_and(|kind| query.kinds.contains(&kind)))
-            && (query.locks.is_empty() || query.locks.iter().any(is_lock))
-            && (query.cgroups.is_empty()
-                || query.cgroups.iter().any(|given| given.trim_matches('/') == path.trim_matches('/')))
-            && (query.functions.is_empty()
-                || functions.any(|symbol| query.functions.iter().any(|part| symbol.name().contains(part))));
-        if !is_admitted {
+    fn row(
+        &mut self,
+        query: &Query,
+        at: &Traced<'_, Event>,
+        address: u64,
+        kind: Option<u64>,
+        cgroup: u64,
+    ) -> Option<usize> {
+        if !self.admits(query, at, address, kind, cgroup) {
             return None;
         }
-        let key = match query.subject {
-            Subject::Thread => (at.tid as u64, Vec::new()),
-            Subject::Lock => (address, Vec::new()),
-            Subject::Cgroup => (cgroup, Vec::new()),
+        let (timeline, (subject, callers)) = (at.timeline, &mut self.key);
+        *subject = match query.subject {
+            Subject::Thread => at.tid as u64,
+            Subject::Lock => address,
+            Subject::Cgroup => cgroup,
             Subject::Caller => {
                 let code = self.code.get_or_insert_with(|| LockCode::find(timeline));
-                (kind.unwrap_or(0), code.callers(at.stack, query))
+                callers.clear();
+                callers.extend(code.callers(at.stack, query).iter().map(|frame| frame.place));
+                kind.unwrap_or(0)
             }
         };
-        Some(match self.index.entry(key) {
-            Entry::Occupied(known) => *known.get(),
-            Entry::Vacant(new) => {
-                let name = match query.subject {
-                    Subject::Thread => timeline.name(timeline.task(at.pid, at.tid, at.moment).thread.name).into_owned(),
-                    Subject::Cgroup => path.to_owned(),
-                    Subject::Lock | Subject::Caller => lock.clone(),
-                };
-                let kind = KINDS.iter().find(|(_, flags)| Some(*flags) == kind).map_or("unknown", |(name, _)| name);
-                self.rows.push(Row {
-                    name,
-                    tid: at.tid,
-                    address,
-                    kind,
-                    callers: new.key().1.clone(),
-                    ..Row::default()
-                });
-                *new.insert(self.rows.len() - 1)
-            }
-        })
+        if let Some(&known) = self.index.get(&self.key) {
+            return Some(known);
+        }
+        let name = match query.subject {
+            Subject::Thread => timeline.name(timeline.thread(at.pid, at.tid, at.moment).0.name).into_owned(),
+            Subject::Cgroup => cgroup_path(cgroup, timeline).to_owned(),
+            Subject::Lock | Subject::Caller => self.lock_name(address, at).to_owned(),
+        };
+        let kind = KINDS.iter().find(|(_, flags)| Some(*flags) == kind).map_or("unknown", |(name, _)| name);
+        self.index.insert(self.key.clone(), self.rows.len());
+        self.rows.push(Row { name, tid: at.tid, address, kind, callers: self.key.1.clone(), ..Row::default() });
+        Some(self.rows.len() - 1)
     }
+}
+
+fn cgroup_path(id: u64, timeline: &Timeline) -> &str {
+    timeline.cgroup(id).unwrap_or("unknown")
 }
 
 /// The variable that holds a lock; empty for one on the heap.

@@ -1,8 +1,8 @@
 //! The scheduler's tracepoints.
 
 use foldhash::HashMap;
-use perfo_data::{Record, until_nul};
-use perfo_timeline::{Item, SampleView, Thread};
+use perfo_data::Record;
+use perfo_timeline::Item;
 use perfo_tracepoint::{Field, Printer};
 
 use crate::system::tracepoints::{is_loss, printed_between};
@@ -11,17 +11,13 @@ use crate::system::{Error, Tracepoint, Tracepoints};
 /// The kernel sets a bit above these for a task that was preempted, and so is still runnable.
 const SLEEP_STATES: u64 = 0xff;
 
+/// The name of a thread in an event, padded with zeros.
+pub(super) type Comm = [u8; 16];
+
 /// A thread that an event names.
 pub(in crate::system) struct Who {
-    pub(super) thread: Thread,
-    /// Its name in the event, for threads that the recording does not describe.
-    comm: [u8; 16],
-}
-
-impl Who {
-    pub(super) fn comm(&self) -> &[u8] {
-        until_nul(&self.comm)
-    }
+    pub(super) tid: i32,
+    pub(super) comm: Comm,
 }
 
 pub(in crate::system) enum Event {
@@ -32,12 +28,10 @@ pub(in crate::system) enum Event {
         next: Who,
     },
     Wakeup {
-        waker: Thread,
         woken: Who,
         from_interrupt: bool,
     },
     Migration {
-        mover: Thread,
         moved: Who,
         from: i32,
         to: i32,
@@ -61,15 +55,15 @@ impl WhoFields {
         Ok(Self { pid: point.field(pid)?, comm: point.field(comm)? })
     }
 
-    #[inline]
-    fn read(&self, view: &SampleView<'_, '_>) -> Option<Who> {
-        let tid = self.pid.i64(view.sample.raw)? as i32;
-        let is_running = tid == view.task.thread.tid;
-        let thread = if is_running { view.task.thread } else { view.timeline.task(-1, tid, view.moment).thread };
-        let (mut comm, bytes) = ([0; 16], self.comm.bytes(view.sample.raw)?);
-        let length = bytes.len().min(comm.len());
-        comm[..length].copy_from_slice(&bytes[..length]);
-        Some(Who { thread, comm })
+    #[inline(always)]
+    fn read(&self, raw: &[u8]) -> Option<Who> {
+        let text = self.comm.bytes(raw)?;
+        let comm = text.first_chunk().copied().unwrap_or_else(|| {
+            let mut padded = Comm::default();
+            padded[..text.len()].copy_from_slice(text);
+            padded
+        });
+        Some(Who { tid: self.pid.i64(raw)? as i32, comm })
     }
 }
 
@@ -116,7 +110,7 @@ impl Decoder {
         self.0.iter().any(|fields| matches!(fields, Some(Fields::Switch { .. })))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(in crate::system) fn decode(&self, item: &Item<'_, '_, '_>, letters: &mut StateLetters) -> Option<Event> {
         const IN_INTERRUPT: u64 = 0x18;
         let view = match item {
@@ -127,35 +121,33 @@ impl Decoder {
                     .then_some(Event::Arrival);
             }
         };
-        let (raw, running) = (view.sample.raw, view.task.thread);
+        let raw = view.sample.raw;
         Some(match self.0.get(view.event)?.as_ref()? {
             Fields::Switch { prev, priority, state, next, printer } => {
                 let state = state.u64(raw)?;
-                let state = *letters.entry(state).or_insert_with(|| {
-                    let printed =
-                        printed_between(printer, raw, "prev_state=", " ").and_then(|text| text.bytes().next());
-                    printed.filter(u8::is_ascii_alphabetic).unwrap_or(if state & SLEEP_STATES == 0 {
-                        b'R'
-                    } else {
-                        b'S'
-                    })
-                });
+                let state = letters.get(&state).copied().unwrap_or_else(|| learn_letter(letters, state, printer, raw));
                 Event::Switch {
-                    prev: prev.read(view)?,
+                    prev: prev.read(raw)?,
                     priority: priority.i64(raw)? as i32,
                     state,
-                    next: next.read(view)?,
+                    next: next.read(raw)?,
                 }
             }
             Fields::Wakeup { woken, flags } => {
                 let flags = flags.as_ref().and_then(|flags| flags.u64(raw)).unwrap_or(0);
-                Event::Wakeup { waker: running, woken: woken.read(view)?, from_interrupt: flags & IN_INTERRUPT != 0 }
+                Event::Wakeup { woken: woken.read(raw)?, from_interrupt: flags & IN_INTERRUPT != 0 }
             }
             Fields::Migration { moved, from, to } => {
-                let (from, to) = (from.i64(raw)? as i32, to.i64(raw)? as i32);
-                Event::Migration { mover: running, moved: moved.read(view)?, from, to }
+                Event::Migration { moved: moved.read(raw)?, from: from.i64(raw)? as i32, to: to.i64(raw)? as i32 }
             }
             Fields::Runtime { pid, length } => Event::Runtime { tid: pid.i64(raw)? as i32, length: length.u64(raw)? },
         })
     }
+}
+
+#[cold]
+fn learn_letter(letters: &mut StateLetters, state: u64, printer: &Printer, raw: &[u8]) -> u8 {
+    let printed = printed_between(printer, raw, "prev_state=", " ").and_then(|text| text.bytes().next());
+    let plain = if state & SLEEP_STATES == 0 { b'R' } else { b'S' };
+    *letters.entry(state).or_insert(printed.filter(u8::is_ascii_alphabetic).unwrap_or(plain))
 }

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 use perfo_timeline::{Place, SampleFilter};
 
-use super::{Change, Run, Scheduler, Step, Task, TaskId, slot};
-use crate::system::Durations;
+use super::{Change, Run, Scheduler, Step, Task, TaskId};
+use crate::HashMap;
+use crate::system::{Durations, slot};
 
 /// Which steps count.
 #[derive(Clone, Debug, Default)]
@@ -68,13 +69,14 @@ impl History {
             |one: TaskId, other: TaskId| is_in_time && (self.admits(&tasks[one]) || self.admits(&tasks[other]));
         match step.change {
             Change::Switch { run, next, next_ready } => {
-                let run = self.add_run(run, step, tasks);
+                let shown = self.add_run(run, step, tasks);
                 if self.choice.idle_only && tasks[next].is_idle() {
                     let idle = self.idle.entry(step.cpu).or_default();
-                    idle.stack = step.stack.iter().map(|frame| frame.place).collect();
-                    idle.before = if let Change::Switch { run, .. } = step.change { Some(run.task) } else { None };
+                    idle.stack.clear();
+                    idle.stack.extend(step.stack.iter().map(|frame| frame.place));
+                    idle.before = Some(run.task);
                 }
-                Some(Change::Switch { run: run?, next, next_ready })
+                Some(Change::Switch { run: shown?, next, next_ready })
             }
             Change::Wakeup { waker, woken, .. } => concerns(waker, woken).then_some(step.change),
             Change::Migration { mover, moved, .. } if concerns(mover, moved) => {
@@ -90,6 +92,7 @@ impl History {
         (pids.is_empty() || pids.contains(&task.pid)) && (tids.is_empty() || tids.contains(&task.tid))
     }
 
+    #[inline]
     fn add_run(&mut self, mut run: Run, step: &Step<'_>, tasks: &Scheduler) -> Option<Run> {
         if let Some(window) = &self.choice.window {
             if run.end < *window.start() || run.start.unwrap_or(run.end) > *window.end() {
@@ -110,7 +113,7 @@ impl History {
             idle.runs.add(span.clone());
             if let Some(before) = idle.before.take() {
                 slot(&mut self.tasks, before).runs.add(span.clone());
-                idle.by_stack.entry(std::mem::take(&mut idle.stack)).or_default().add(span);
+                idle.by_stack.entry_ref(&idle.stack[..]).or_default().add(span);
             }
         } else if *idle_only {
             return None;

@@ -3,10 +3,11 @@
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
+use perfo_data::SampleId;
 use perfo_timeline::{SampleFilter, Session};
 
-use super::{Change, Scheduler, slot};
-use crate::system::{Durations, Error};
+use super::{Change, Scheduler};
+use crate::system::{Durations, Error, slot};
 
 /// The width in nanoseconds of a linear bucket.
 pub const LINEAR_STEP: u64 = 100_000;
@@ -81,11 +82,7 @@ impl Latencies {
     pub fn measure(session: &mut Session, filter: &SampleFilter, per_task: bool, scale: Scale) -> Result<Self, Error> {
         let (mut sums, mut buckets) = (Vec::<Sums>::new(), [0; BUCKETS]);
         let tasks = Scheduler::follow(session, false, |step, tasks| {
-            if !filter.admits_time_and_cpu(&perfo_data::SampleId {
-                time: step.time,
-                cpu: step.cpu,
-                ..Default::default()
-            }) {
+            if !filter.admits_time_and_cpu(&SampleId { time: step.time, cpu: step.cpu, ..SampleId::default() }) {
                 return Ok::<_, Error>(());
             }
             let (task, ready) = match step.change {

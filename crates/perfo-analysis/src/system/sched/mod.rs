@@ -7,7 +7,7 @@ pub mod history;
 pub mod latency;
 pub mod replay;
 mod scheduler;
+pub mod stats;
 
 pub(super) use decode::{Decoder, Event};
-pub(super) use scheduler::slot;
 pub use scheduler::{Change, Run, Scheduler, Step, Task, TaskId};

@@ -2,8 +2,8 @@
 
 use perfo_timeline::Session;
 
-use super::{Change, Scheduler, TaskId, slot};
-use crate::system::Error;
+use super::{Change, Scheduler, TaskId};
+use crate::system::{Error, slot};
 
 /// One thing that a task did.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

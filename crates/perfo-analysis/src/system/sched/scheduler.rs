@@ -4,10 +4,11 @@ use std::ops::Index;
 
 use compact_str::CompactString;
 use foldhash::HashMap;
-use perfo_timeline::{Frame, NameId, Session, Thread, Timeline};
+use perfo_data::until_nul;
+use perfo_timeline::{Frame, Moment, NameId, Session, Timeline};
 
-use super::{Decoder, Event};
-use crate::system::{Error, Traced, Tracepoints, follow};
+use super::decode::{Comm, Decoder, Event, Who};
+use crate::system::{Error, Traced, Tracepoints, follow, slot};
 
 /// The number of a [`Task`], counted from zero in order of appearance.
 pub type TaskId = usize;
@@ -25,7 +26,9 @@ pub struct Task {
     pub name: CompactString,
     /// Its name in the latest tracepoint, which the kernel may have cut shorter.
     pub comm: CompactString,
-    name_id: Option<NameId>,
+    padded_comm: Comm,
+    /// The moment before which the timeline has nothing new to say of it.
+    described_until: Moment,
     birth: u64,
     /// When it last left a processor.
     left: Option<u64>,
@@ -140,14 +143,28 @@ pub struct Step<'a> {
     pub timeline: &'a Timeline,
 }
 
+/// Who has a processor.
+#[derive(Clone, Copy, Default)]
+enum Occupant {
+    /// It has not switched yet.
+    #[default]
+    Unseen,
+    /// Some of its records were lost since it did.
+    Lost,
+    Task {
+        id: TaskId,
+        since: u64,
+    },
+}
+
 /// Every task seen so far, by [`TaskId`].
 #[derive(Default)]
 pub struct Scheduler {
     tasks: Vec<Task>,
-    /// By thread id and, for idle threads, processor.
-    latest: HashMap<(i32, i32), TaskId>,
-    /// For each processor that has switched, who got it and when; none after a loss.
-    running: HashMap<i32, Option<(TaskId, u64)>>,
+    /// By [`key_of`] their thread.
+    latest: HashMap<u64, TaskId>,
+    /// By [`Traced::cpu_index`].
+    occupants: Vec<Occupant>,
 }
 
 impl Index<TaskId> for Scheduler {
@@ -173,73 +190,94 @@ impl Scheduler {
         follow(
             session,
             |event| with_stacks && matches!(event, Event::Switch { .. }),
+            #[inline(always)]
             |item, letters| decoder.decode(item, letters),
-            |traced| scheduler.step(traced.what, &traced).map_or(Ok(()), |step| visit(&step, &scheduler)),
+            #[inline(always)]
+            |traced| scheduler.step(traced.what, traced).map_or(Ok(()), |step| visit(&step, &scheduler)),
         )?;
         Ok(scheduler)
     }
 
     /// Takes in `event`, which is what `at` amounts to.
-    #[inline]
+    #[inline(always)]
     pub(in crate::system) fn step<'a, T>(&mut self, event: &Event, at: &Traced<'a, T>) -> Option<Step<'a>> {
-        let (time, cpu) = (at.time, at.cpu);
-        let change = match event {
-            Event::Switch { prev, priority, state, next } => {
-                let (prev, next) = (self.task(&prev.thread, prev.comm(), at), self.task(&next.thread, next.comm(), at));
-                let before = self.running.insert(cpu, Some((next, time)));
-                let run = self.leave(prev, before, time, *state, *priority);
+        let time = at.time;
+        let change = match *event {
+            Event::Switch { ref prev, priority, state, ref next } => {
+                let (prev, next) = (self.named(prev, at), self.named(next, at));
+                let before = std::mem::replace(self.occupant(at), Occupant::Task { id: next, since: time });
+                let run = self.leave(prev, before, time, state, priority);
                 Change::Switch { run, next, next_ready: self.tasks[next].arrive() }
             }
             Event::Arrival => {
-                let task = self.current(at);
-                let running = self.running.entry(cpu).or_default();
-                if running.is_some_and(|(known, since)| known == task && self.tasks[task].left <= Some(since)) {
+                let (task, occupant) = (self.current(at), *self.occupant(at));
+                if self.start_of_run(task, occupant).is_some() {
                     return None;
                 }
-                *running = Some((task, time));
+                *self.occupant(at) = Occupant::Task { id: task, since: time };
                 Change::Arrival { task, ready: self.tasks[task].arrive() }
             }
-            Event::Wakeup { waker, woken, from_interrupt } => {
-                let (waker, woken) = (self.task(waker, b"", at), self.task(&woken.thread, woken.comm(), at));
+            Event::Wakeup { ref woken, from_interrupt } => {
+                let (waker, woken) = (self.current(at), self.named(woken, at));
                 self.tasks[woken].ready.get_or_insert(time);
-                Change::Wakeup { waker, woken, from_interrupt: *from_interrupt }
+                Change::Wakeup { waker, woken, from_interrupt }
             }
-            Event::Migration { mover, moved, from, to } => {
-                let (mover, moved) = (self.task(mover, b"", at), self.task(&moved.thread, moved.comm(), at));
+            Event::Migration { ref moved, from, to } => {
+                let (mover, moved) = (self.current(at), self.named(moved, at));
                 self.tasks[moved].migrated = Some(time);
-                Change::Migration { mover, moved, from: *from, to: *to }
+                Change::Migration { mover, moved, from, to }
             }
-            &Event::Runtime { tid, length } => {
-                let known = self.latest.get(&(tid, 0)).copied();
-                let task = known.unwrap_or_else(|| self.task(&at.timeline.task(-1, tid, at.moment).thread, b"", at));
+            Event::Runtime { tid, length } => {
+                let task = self.task(tid, None, at);
                 self.tasks[task].accounted = self.tasks[task].accounted.saturating_add(length);
                 Change::Runtime { task, length }
             }
             Event::Loss => {
-                self.running.insert(cpu, None);
+                *self.occupant(at) = Occupant::Lost;
                 return None;
             }
         };
-        Some(Step { change, time, cpu, stack: at.stack, timeline: at.timeline })
+        Some(Step { change, time, cpu: at.cpu, stack: at.stack, timeline: at.timeline })
     }
 
     /// The task that was running at `at`.
+    #[inline]
     pub(in crate::system) fn current<T>(&mut self, at: &Traced<'_, T>) -> TaskId {
-        self.task(&at.timeline.task(at.pid, at.tid, at.moment).thread, b"", at)
+        match *self.occupant(at) {
+            // A thread that has been reaped has no id in its last samples.
+            Occupant::Task { id, .. } if at.tid == -1 => id,
+            _ => self.task(at.tid, None, at),
+        }
     }
 
     /// Each processor whose task is known, that task, and since when it has run.
     pub(in crate::system) fn running(&self) -> impl Iterator<Item = (i32, TaskId, u64)> {
-        self.running.iter().filter_map(|(cpu, running)| running.map(|(task, since)| (*cpu, task, since)))
+        (-1..).zip(&self.occupants).filter_map(|(cpu, occupant)| match *occupant {
+            Occupant::Task { id, since } => Some((cpu, id, since)),
+            Occupant::Unseen | Occupant::Lost => None,
+        })
     }
 
-    /// Ends the run of `id` on a processor whose previous switch was `before`.
-    fn leave(&mut self, id: TaskId, before: Option<Option<(TaskId, u64)>>, end: u64, state: u8, priority: i32) -> Run {
+    #[inline]
+    fn occupant<T>(&mut self, at: &Traced<'_, T>) -> &mut Occupant {
+        slot(&mut self.occupants, at.cpu_index())
+    }
+
+    /// A processor's previous switch began the run of `task` only if it was to that task, which has not left since.
+    #[inline]
+    fn start_of_run(&self, task: TaskId, occupant: Occupant) -> Option<u64> {
+        let Occupant::Task { id, since } = occupant else { return None };
+        (id == task && self.tasks[task].left <= Some(since)).then_some(since)
+    }
+
+    /// Ends the run of `id` on a processor that was last seen with `occupant`.
+    #[inline(always)]
+    fn leave(&mut self, id: TaskId, occupant: Occupant, end: u64, state: u8, priority: i32) -> Run {
+        // A recording of some processes often lacks the start, and then the time since the previous switch is mostly
+        // sleep: only the kernel's accounting can say more.
+        let seen = self.start_of_run(id, occupant);
         let task = &mut self.tasks[id];
-        // The previous switch began this run only if it was to this task. In a recording of some processes it often
-        // was not, and then the time between the two is mostly sleep: only the kernel's accounting can say more.
-        let seen = before.flatten().filter(|&(to, since)| to == id && task.left <= Some(since)).map(|(_, since)| since);
-        let is_accounted = before.is_some() && task.accounted > 0;
+        let is_accounted = !matches!(occupant, Occupant::Unseen) && task.accounted > 0;
         let start = seen.or(is_accounted.then(|| end.saturating_sub(task.accounted).max(task.left.unwrap_or(0))));
         let until_start = |since: Option<u64>| start.zip(since).map_or(0, |(start, since)| start.saturating_sub(since));
         let ready = task.was_ready.take().filter(|_| seen.is_some()).or(task.ready);
@@ -250,37 +288,48 @@ impl Scheduler {
         Run { task: id, start, end, wait, delay, before_migration, state, priority }
     }
 
-    #[inline]
-    fn task<T>(&mut self, thread: &Thread, comm: &[u8], at: &Traced<'_, T>) -> TaskId {
-        // A thread that has been reaped has no id in its last samples.
-        if thread.tid == -1
-            && let Some(&Some((running, _))) = self.running.get(&at.cpu)
-        {
-            return running;
+    #[inline(always)]
+    fn named<T>(&mut self, who: &Who, at: &Traced<'_, T>) -> TaskId {
+        self.task(who.tid, Some(&who.comm), at)
+    }
+
+    #[inline(always)]
+    fn task<T>(&mut self, tid: i32, comm: Option<&Comm>, at: &Traced<'_, T>) -> TaskId {
+        let is_current = |task: &Task| {
+            at.moment < task.described_until
+                && comm.is_none_or(|comm| *comm == task.padded_comm)
+                // Of a thread that the recording does not describe, only its own samples give the process.
+                && (task.pid != -1 || tid != at.tid)
+        };
+        match self.latest.get(&key_of(tid, at.cpu)) {
+            Some(&id) if is_current(&self.tasks[id]) => id,
+            _ => self.describe(tid, comm, at),
         }
-        let id = self.latest.entry((thread.tid, if thread.tid == 0 { at.cpu } else { 0 })).or_insert(TaskId::MAX);
+    }
+
+    /// Finds or makes the task of a thread, and brings its names up to date.
+    #[cold]
+    fn describe<T>(&mut self, tid: i32, comm: Option<&Comm>, at: &Traced<'_, T>) -> TaskId {
+        let (thread, unchanged) = at.timeline.thread(if tid == at.tid { at.pid } else { -1 }, tid, at.moment);
+        let id = self.latest.entry(key_of(tid, at.cpu)).or_insert(TaskId::MAX);
         if self.tasks.get(*id).is_none_or(|task| task.birth != thread.birth) {
             *id = self.tasks.len();
-            self.tasks.push(Task { tid: thread.tid, birth: thread.birth, ..Task::default() });
+            self.tasks.push(Task { tid, pid: -1, birth: thread.birth, ..Task::default() });
         }
         let task = &mut self.tasks[*id];
-        let is_renamed = !comm.is_empty() && task.comm.as_bytes() != comm;
-        if is_renamed {
-            task.comm = CompactString::from_utf8_lossy(comm);
+        if let Some(comm) = comm {
+            (task.padded_comm, task.comm) = (*comm, CompactString::from_utf8_lossy(until_nul(comm)));
         }
-        if is_renamed || task.name_id != Some(thread.name) {
-            let is_named_here = matches!(thread.name, NameId::Unknown(_)) && !task.comm.is_empty();
-            (task.pid, task.parent, task.name_id) = (thread.pid, thread.parent_tid, Some(thread.name));
-            task.name = if is_named_here { task.comm.clone() } else { at.timeline.name(thread.name).into() };
-        }
+        let is_named_here = matches!(thread.name, NameId::Unknown(_)) && !task.comm.is_empty();
+        task.name = if is_named_here { task.comm.clone() } else { at.timeline.name(thread.name).into() };
+        task.pid = if thread.pid == -1 { task.pid } else { thread.pid };
+        (task.parent, task.described_until) = (thread.parent_tid, unchanged.end.min(at.horizon));
         *id
     }
 }
 
-/// The entry of `task` in a table that grows as tasks appear.
-pub(in crate::system) fn slot<T: Default>(table: &mut Vec<T>, task: TaskId) -> &mut T {
-    if table.len() <= task {
-        table.resize_with(task + 1, T::default);
-    }
-    &mut table[task]
+/// What tells threads apart at one time: their id and, for the idle threads, which all have 0, their processor.
+#[inline]
+fn key_of(tid: i32, cpu: i32) -> u64 {
+    if tid == 0 { u64::from(cpu.cast_unsigned()) << 32 } else { tid.cast_unsigned().into() }
 }

@@ -9,8 +9,8 @@ use perfo_timeline::{Item, Place, Session};
 use perfo_tracepoint::Field;
 pub use transfers::{Direction, Transfer, tracepoints as transfer_tracepoints};
 
-use super::sched::{self, Change, Scheduler, Step, Task, TaskId, slot};
-use super::{Error, Traced, Tracepoints, follow};
+use super::sched::{self, Change, Scheduler, Step, Task, TaskId};
+use super::{Error, Traced, Tracepoints, follow, slot};
 
 /// What a task was doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -99,7 +99,7 @@ impl Chart {
         if !of_tasks.has_switches() && of_calls.is_empty() && of_power.iter().all(Option::is_none) {
             return Err(Error::NoEvents { events: "scheduler, power or I/O events", command: "timechart record" });
         }
-        let decode = |item: &Item<'_, '_, '_>, letters: &mut _| {
+        let decode = |item: &mut Item<'_, '_, '_>, letters: &mut _| {
             of_tasks.decode(item, letters).map(Event::Sched).or_else(|| {
                 let Item::Sample(view) = item else { return None };
                 let Some((is_idle, cpu, state)) = of_power.get(view.event)? else {
@@ -115,18 +115,18 @@ impl Chart {
         let (mut chart, mut scheduler, mut calls) =
             (Self::default(), Scheduler::default(), transfers::Calls::default());
         let is_switch = |event: &Event| matches!(event, Event::Sched(sched::Event::Switch { .. }));
-        follow(session, is_switch, decode, |at: Traced<'_, Event>| {
+        follow(session, is_switch, decode, |at: &Traced<'_, Event>| {
             chart.time = if chart.time.start == 0 { at.time } else { chart.time.start }..at.time;
             match at.what {
                 Event::Sched(event) => {
-                    scheduler.step(event, &at).into_iter().for_each(|step| chart.add_step(&step, &scheduler))
+                    scheduler.step(event, at).into_iter().for_each(|step| chart.add_step(&step, &scheduler))
                 }
                 &Event::Power { is_idle, cpu, state } => {
                     chart.power.entry(cpu).or_default().change(at.time, is_idle, state)
                 }
                 Event::Call(event) => {
-                    if let Some(transfer) = calls.add(event, &at) {
-                        slot(&mut chart.lives, scheduler.current(&at)).transfers.push(transfer);
+                    if let Some(transfer) = calls.add(event, at) {
+                        slot(&mut chart.lives, scheduler.current(at)).transfers.push(transfer);
                     }
                 }
             }

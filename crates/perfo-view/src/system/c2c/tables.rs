@@ -8,7 +8,7 @@ use perfo_data::CpuMode;
 use rayon::prelude::*;
 
 use super::{NodeDetail, Report};
-use crate::system::figures::{percent, push_callers};
+use crate::system::figures::{Callers, percent};
 use crate::text::{Append, printable};
 
 const SYMBOL_WIDTH: usize = 30;
@@ -224,10 +224,10 @@ impl Report<'_> {
 
     /// A line for each common call stack of a site, the commonest first.
     pub(super) fn stacks(&self, site: &Site) -> Vec<String> {
-        let mut by_text = BTreeMap::<_, u64>::new();
+        let (mut by_text, mut callers) = (BTreeMap::<_, u64>::new(), Callers::default());
         for (stack, count) in &site.stacks {
             let mut text = Vec::new();
-            push_callers(&mut text, stack.iter().copied(), usize::MAX, self.timeline);
+            callers.push(&mut text, stack.iter().copied(), usize::MAX, self.timeline);
             *by_text.entry(text).or_default() += count;
         }
         let mut stacks: Vec<_> = by_text.into_iter().collect();

@@ -1,12 +1,14 @@
 //! The text of `sched timehist`.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
+use perfo_analysis::system::Durations;
 use perfo_analysis::system::sched::history::History;
 use perfo_analysis::system::sched::{Change, Scheduler, Step, Task};
 use perfo_timeline::Timeline;
 
-use crate::system::figures::{percent, push_callers};
+use crate::system::figures::{Callers, percent};
 use crate::text::Append;
 
 const NAME_WIDTH: usize = 30;
@@ -32,9 +34,10 @@ pub struct HistoryLayout {
     pub max_stack: usize,
 }
 
-#[inline]
+/// Cut, not rounded, and `width` wide before the point.
+#[inline(always)]
 fn push_milliseconds(out: &mut Vec<u8>, length: u64, width: usize) -> &mut Vec<u8> {
-    out.decimal_right(length / 1_000_000, width).text(".").decimal_zeros(length / 1000 % 1000, 3).text(" ")
+    out.fixed_point(length / 1000, width + 4, 3).text(" ")
 }
 
 #[inline]
@@ -82,7 +85,7 @@ impl HistoryLayout {
 
     /// Appends the line of `change`, which is what is to be shown of `step`, if it has one.
     #[inline]
-    pub fn push(&self, out: &mut Vec<u8>, change: Change, step: &Step<'_>, tasks: &Scheduler) {
+    pub fn push(&self, out: &mut Vec<u8>, change: Change, step: &Step<'_>, tasks: &Scheduler, callers: &mut Callers) {
         let start_note = |out: &mut Vec<u8>, mark, task: &Task| {
             self.push_place(out, step.time, step.cpu, mark);
             as_name(out, |out| push_task(out, task));
@@ -112,7 +115,7 @@ impl HistoryLayout {
                 }
                 if !step.stack.is_empty() && !task.is_idle() {
                     out.repeated(b' ', if self.wakeups && !self.next { NAME_WIDTH + 4 } else { 2 });
-                    push_callers(out, step.stack.iter().map(|frame| frame.place), self.max_stack, step.timeline);
+                    callers.push(out, step.stack.iter().map(|frame| frame.place), self.max_stack, step.timeline);
                 }
             }
             Change::Wakeup { waker, woken, .. } if self.wakeups => {
@@ -192,14 +195,15 @@ pub fn write_summary(
 
 fn push_idle_stacks(out: &mut Vec<u8>, history: &History, max_stack: usize, timeline: &Timeline) {
     out.text("\nIdle stats by callchain:\n");
+    let mut callers = Callers::default();
     for (cpu, idle) in &history.idle {
         push_milliseconds(out.text(format!("  CPU {cpu:2}:")), idle.runs.total, 6).text(" msec\n");
         out.text("  Idle time (msec)     Count  Callchains\n  ----------------  --------  ").repeated(b'-', 50);
         // Stacks that differ only in addresses or beyond the limit read the same.
-        let mut by_text = std::collections::BTreeMap::<_, perfo_analysis::system::Durations>::new();
+        let mut by_text = BTreeMap::<_, Durations>::new();
         for (stack, runs) in &idle.by_stack {
             let mut text = Vec::new();
-            push_callers(&mut text, stack.iter().copied(), max_stack, timeline);
+            callers.push(&mut text, stack.iter().copied(), max_stack, timeline);
             by_text.entry(text).or_default().merge(runs);
         }
         let mut rows: Vec<_> = by_text.into_iter().collect();

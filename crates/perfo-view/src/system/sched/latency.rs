@@ -4,8 +4,8 @@ use std::io::{self, Write};
 
 use perfo_analysis::system::sched::latency::{BUCKETS, LINEAR_STEP, Row, Scale};
 
-use crate::system::figures::{percent, scaled, seconds};
-use crate::text::printable;
+use crate::system::figures::{percent, scaled};
+use crate::text::{Append, printable};
 
 fn length(nanoseconds: u64) -> String {
     let (number, unit) = scaled(nanoseconds, 3);
@@ -25,7 +25,9 @@ pub fn write_latencies(out: &mut impl Write, rows: &[Row]) -> io::Result<()> {
         let task = if *tasks > 1 { format!("{name}:({tasks})") } else { format!("{name}:{tid}") };
         write!(out, "  {task:<24}|{:>15} |{:>9} |", length(*runtime), delays.count)?;
         write!(out, "{:>16} |{:>16} |", length(delays.mean()), length(delays.max))?;
-        writeln!(out, "{:>20} s |{:>20} s |", seconds(delays.max_start), seconds(delays.max_end()))?;
+        let mut times = Vec::new();
+        out.write_all(times.seconds(delays.max_start, 13, false).text(" s |").seconds(delays.max_end(), 13, false))?;
+        writeln!(out, " s |")?;
     }
     let runtime = rows.iter().fold(0_u64, |sum, row| sum.saturating_add(row.runtime));
     let count: u64 = rows.iter().map(|row| row.delays.count).sum();

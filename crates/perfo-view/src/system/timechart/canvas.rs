@@ -1,9 +1,10 @@
 //! Rows of bars on a time axis, as SVG.
 
-use std::fmt::Write;
+use std::io::{self, Write};
 use std::ops::Range;
 
 use crate::flame::escape;
+use crate::text::Append;
 
 const LABELS: f64 = 190.0;
 const TOP: f64 = 44.0;
@@ -18,7 +19,23 @@ pub(super) const WHOLE: Part = (1.0, 20.0);
 pub(super) const UPPER: Part = (1.0, 10.0);
 pub(super) const LOWER: Part = (11.0, 10.0);
 
-/// The class of each kind of bar, which is also its name in the legend, and its colour.
+/// A kind of bar.
+#[derive(Clone, Copy)]
+pub(super) enum Class {
+    Running,
+    Marked,
+    Waiting,
+    Blocked,
+    Idle,
+    Frequency,
+    Disk,
+    Network,
+    Sync,
+    Poll,
+    Error,
+}
+
+/// By [`Class`]: its name in the style sheet and the legend, and its colour.
 const COLORS: [(&str, &str); 11] = [
     ("running", "#5b9bd5"),
     ("marked", "#f28e2b"),
@@ -37,7 +54,7 @@ pub(super) struct Canvas {
     width: f64,
     time: Range<u64>,
     rows: usize,
-    body: String,
+    body: Vec<u8>,
     /// For each of [`COLORS`], where its latest bar in this row ends, and whether it has any at all.
     drawn: [(f64, bool); COLORS.len()],
     /// The place and rows of the latest arrow.
@@ -47,7 +64,7 @@ pub(super) struct Canvas {
 impl Canvas {
     pub(super) fn new(width: u32, time: Range<u64>) -> Self {
         let width = f64::from(width).max(2.0 * LABELS);
-        Self { width, time, rows: 0, body: String::new(), drawn: Default::default(), latest_arrow: Default::default() }
+        Self { width, time, rows: 0, body: Vec::new(), drawn: Default::default(), latest_arrow: Default::default() }
     }
 
     fn x(&self, time: u64) -> f64 {
@@ -76,24 +93,23 @@ impl Canvas {
     pub(super) fn bar(
         &mut self,
         time: &Range<u64>,
-        class: &str,
+        class: Class,
         (top, height): Part,
         text: &str,
         title: impl FnOnce() -> String,
     ) {
         let (left, right) = (self.x(time.start), self.x(time.end));
-        let Some((end, is_used)) =
-            COLORS.iter().position(|(known, _)| *known == class).map(|index| &mut self.drawn[index])
-        else {
-            return;
-        };
+        let ((end, is_used), (class, _)) = (&mut self.drawn[class as usize], COLORS[class as usize]);
         if right - left < FINEST && right < *end {
             return;
         }
         let (width, y) = ((right - left).max(FINEST), Self::y(self.rows.saturating_sub(1)) + top);
         (*end, *is_used) = (left + width, true);
-        _ = write!(self.body, r#"<rect class="{class}" x="{left:.2}" y="{y}" width="{width:.2}" height="{height}">"#);
-        _ = writeln!(self.body, "<title>{}</title></rect>", escape(&title()));
+        let body = self.body.text(r#"<rect class=""#).text(class);
+        for (name, pixels) in [("x", left), ("y", y), ("width", width), ("height", height)] {
+            push_pixels(body.text(r#"" "#).text(name).text(r#"=""#), pixels);
+        }
+        body.text(r#""><title>"#).text(&*escape(&title())).text("</title></rect>\n");
         if !text.is_empty() && text.len() as f64 * LETTER < width {
             _ = writeln!(
                 self.body,
@@ -110,24 +126,25 @@ impl Canvas {
         let (x, middle) = (self.x(time), |row| Self::y(row) + ROW / 2.0);
         let arrow = ((x / FINEST) as i64, from, to);
         if std::mem::replace(&mut self.latest_arrow, arrow) != arrow {
-            _ = writeln!(
-                self.body,
-                r#"<path class="wakeup" d="M{x:.2} {}V{}"/>"#,
-                from.map_or(Self::y(to), middle),
-                middle(to)
-            );
+            push_pixels(self.body.text(r#"<path class="wakeup" d="M"#), x).text(" ");
+            self.body
+                .decimal(from.map_or(Self::y(to), middle) as u64)
+                .text("V")
+                .decimal(middle(to) as u64)
+                .text("\"/>\n");
         }
     }
 
-    pub(super) fn finish(self) -> String {
+    pub(super) fn finish(self, out: &mut impl Write) -> io::Result<()> {
         let (width, height) = (self.width, Self::y(self.rows) + 8.0);
         let mut svg = format!(
             "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{width}\" \
              height=\"{height}\" viewBox=\"0 0 {width} {height}\">\n<style>text{{font:10px monospace;pointer-events:none}}\
              .stripe{{fill:#f4f4f4}}.grid{{stroke:#ccc;stroke-width:.5}}.wakeup{{stroke:#2a2;stroke-width:.3;opacity:.6}}"
-        );
+        )
+        .into_bytes();
         COLORS.iter().for_each(|(class, color)| _ = write!(svg, ".{class}{{fill:{color}}}"));
-        svg += "</style>\n<rect width=\"100%\" height=\"100%\" fill=\"white\"/>\n";
+        svg.text("</style>\n<rect width=\"100%\" height=\"100%\" fill=\"white\"/>\n");
         let used = COLORS.iter().zip(self.drawn).filter(|(_, (_, is_used))| *is_used);
         for (x, ((class, _), _)) in (4..).step_by(84).zip(used) {
             _ = writeln!(
@@ -136,7 +153,8 @@ impl Canvas {
                 x + 14
             );
         }
-        svg += &self.body;
+        out.write_all(&std::mem::take(&mut svg))?;
+        out.write_all(&self.body)?;
         // A round step that leaves at least 80 pixels between marks.
         let least = self.time.end.saturating_sub(self.time.start) as f64 * 80.0 / (width - LABELS);
         let mut steps = (0..19).flat_map(|power| [1, 2, 5].map(|digit| digit * 10_u64.pow(power)));
@@ -148,6 +166,12 @@ impl Canvas {
                 r#"<path class="grid" d="M{x:.2} 38V{height}"/><text x="{x:.2}" y="35">{number} {unit}</text>"#
             );
         }
-        svg + "</svg>\n"
+        out.write_all(svg.text("</svg>\n"))
     }
+}
+
+/// Appends a length to two decimals, or to none if it is whole.
+fn push_pixels(out: &mut Vec<u8>, pixels: f64) -> &mut Vec<u8> {
+    let hundredths = (pixels * 100.0 + 0.5) as u64;
+    if hundredths.is_multiple_of(100) { out.decimal(hundredths / 100) } else { out.fixed_point(hundredths, 0, 2) }
 }

@@ -3,14 +3,15 @@
 mod canvas;
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::io::{self, Write};
 
-use canvas::Canvas;
+use canvas::{Canvas, Class};
+use foldhash::HashMap;
 use perfo_analysis::system::sched::TaskId;
 use perfo_analysis::system::timechart::{Chart, Direction, Life, Power, State, Stretch, Transfer};
 use perfo_timeline::Timeline;
 
-use super::figures::{push_callers, scaled};
+use super::figures::{Callers, scaled};
 
 const EAGAIN: i64 = -11;
 
@@ -62,10 +63,10 @@ fn runs(life: &Life) -> impl Iterator<Item = (&Stretch, i32)> {
 }
 
 impl ChartStyle {
-    /// The picture as an SVG document.
-    pub fn draw(&self, chart: &Chart, timeline: &Timeline) -> String {
+    /// Writes the picture as an SVG document.
+    pub fn draw(&self, chart: &Chart, timeline: &Timeline, out: &mut impl Write) -> io::Result<()> {
         let mut canvas = Canvas::new(self.width, chart.time.clone());
-        let mut by_cpu = HashMap::<i32, Vec<_>>::new();
+        let mut by_cpu = HashMap::<i32, Vec<_>>::default();
         for life in &chart.lives {
             runs(life).for_each(|(run, cpu)| by_cpu.entry(cpu).or_default().push((life, run)));
         }
@@ -83,11 +84,11 @@ impl ChartStyle {
             }
         }
 
-        let mut rows = HashMap::new();
+        let (mut rows, mut callers) = (HashMap::default(), Callers::default());
         for (id, life) in self.chosen(chart) {
             rows.insert(id, canvas.start_row(&label(life)));
             for stretch in &life.stretches {
-                self.draw_stretch(&mut canvas, life, stretch, timeline);
+                self.draw_stretch(&mut canvas, life, stretch, &mut callers, timeline);
             }
             self.draw_transfers(&mut canvas, &life.transfers);
         }
@@ -96,7 +97,7 @@ impl ChartStyle {
                 canvas.arrow(wakeup.time, wakeup.waker.and_then(|waker| rows.get(&waker).copied()), row);
             }
         }
-        canvas.finish()
+        canvas.finish(out)
     }
 
     fn chosen<'c>(&self, chart: &'c Chart) -> Vec<(TaskId, &'c Life)> {
@@ -120,29 +121,38 @@ impl ChartStyle {
         lives.into_iter().map(|(_, id, life)| (id, life)).collect()
     }
 
-    fn class_of_run(&self, life: &Life, run: &Stretch) -> &'static str {
+    fn class_of_run(&self, life: &Life, run: &Stretch) -> Class {
         match &self.highlight {
-            Some(Highlight::LongerThan(least)) if run.time.end.saturating_sub(run.time.start) > *least => "marked",
-            Some(Highlight::Named(part)) if life.task.name.contains(part) => "marked",
-            _ => "running",
+            Some(Highlight::LongerThan(least)) if run.time.end.saturating_sub(run.time.start) > *least => Class::Marked,
+            Some(Highlight::Named(part)) if life.task.name.contains(part) => Class::Marked,
+            _ => Class::Running,
         }
     }
 
-    fn draw_stretch(&self, canvas: &mut Canvas, life: &Life, stretch: &Stretch, timeline: &Timeline) {
-        let (class, what) = match stretch.state {
-            State::Running(cpu) => (self.class_of_run(life, stretch), format!("ran on CPU {cpu}")),
-            State::Waiting => ("waiting", "waited for a CPU".to_owned()),
-            State::Blocked => ("blocked", "was blocked".to_owned()),
+    fn draw_stretch(
+        &self,
+        canvas: &mut Canvas,
+        life: &Life,
+        stretch: &Stretch,
+        callers: &mut Callers,
+        timeline: &Timeline,
+    ) {
+        let class = match stretch.state {
+            State::Running(_) => self.class_of_run(life, stretch),
+            State::Waiting => Class::Waiting,
+            State::Blocked => Class::Blocked,
         };
         canvas.bar(&stretch.time, class, canvas::WHOLE, "", || {
-            let mut callers = Vec::new();
-            push_callers(&mut callers, stretch.stack.iter().copied(), usize::MAX, timeline);
-            let until = if callers.is_empty() { "" } else { ", until" };
-            format!(
-                "{what} for {}{until}{}",
-                length(stretch.time.end.saturating_sub(stretch.time.start)),
-                String::from_utf8_lossy(&callers)
-            )
+            let what = match stretch.state {
+                State::Running(cpu) => &format!("ran on CPU {cpu}"),
+                State::Waiting => "waited for a CPU",
+                State::Blocked => "was blocked",
+            };
+            let mut stack = Vec::new();
+            callers.push(&mut stack, stretch.stack.iter().copied(), usize::MAX, timeline);
+            let until = if stack.is_empty() { "" } else { ", until" };
+            let length = length(stretch.time.end.saturating_sub(stretch.time.start));
+            format!("{what} for {length}{until}{}", String::from_utf8_lossy(&stack))
         });
     }
 
@@ -156,30 +166,23 @@ impl ChartStyle {
         for calls in shown.chunk_by(are_one) {
             let (first, last) = (calls[0], calls[calls.len() - 1]);
             let (class, part, what) = match first.direction {
-                Direction::Read => ("disk", canvas::UPPER, "read"),
-                Direction::Write => ("disk", canvas::LOWER, "write"),
-                Direction::Receive => ("network", canvas::UPPER, "receive"),
-                Direction::Send => ("network", canvas::LOWER, "send"),
-                Direction::Sync => ("sync", canvas::WHOLE, "sync"),
-                Direction::Poll => ("poll", canvas::WHOLE, "poll"),
+                Direction::Read => (Class::Disk, canvas::UPPER, "read"),
+                Direction::Write => (Class::Disk, canvas::LOWER, "write"),
+                Direction::Receive => (Class::Network, canvas::UPPER, "receive"),
+                Direction::Send => (Class::Network, canvas::LOWER, "send"),
+                Direction::Sync => (Class::Sync, canvas::WHOLE, "sync"),
+                Direction::Poll => (Class::Poll, canvas::WHOLE, "poll"),
             };
-            canvas.bar(
-                &(first.time.start..end_of(last)),
-                if first.result < 0 { "error" } else { class },
-                part,
-                "",
-                || {
-                    let fd = first.fd.map(|fd| format!(" of fd {fd}")).unwrap_or_default();
-                    let outcome = match first.direction {
-                        _ if first.result < 0 => format!(": error {}", first.result.unsigned_abs()),
-                        Direction::Sync | Direction::Poll => String::new(),
-                        _ => {
-                            format!(": {} bytes", calls.iter().fold(0_i64, |sum, call| sum.saturating_add(call.result)))
-                        }
-                    };
-                    format!("{} x {what}{fd}{outcome}", calls.len())
-                },
-            );
+            let class = if first.result < 0 { Class::Error } else { class };
+            canvas.bar(&(first.time.start..end_of(last)), class, part, "", || {
+                let fd = first.fd.map(|fd| format!(" of fd {fd}")).unwrap_or_default();
+                let outcome = match first.direction {
+                    _ if first.result < 0 => format!(": error {}", first.result.unsigned_abs()),
+                    Direction::Sync | Direction::Poll => String::new(),
+                    _ => format!(": {} bytes", calls.iter().map(|call| call.result).fold(0, i64::saturating_add)),
+                };
+                format!("{} x {what}{fd}{outcome}", calls.len())
+            });
         }
     }
 }
@@ -192,10 +195,10 @@ fn draw_power(canvas: &mut Canvas, cpu: i32, power: &Power, chart: &Chart) {
     let ends = power.frequencies.iter().skip(1).map(|(time, _)| *time).chain([chart.time.end]);
     for (&(start, frequency), end) in power.frequencies.iter().zip(ends) {
         let text = format!("{} MHz", frequency / 1000);
-        canvas.bar(&(start..end), "frequency", canvas::UPPER, &text, || text.clone());
+        canvas.bar(&(start..end), Class::Frequency, canvas::UPPER, &text, || text.clone());
     }
     for (time, depth) in &power.idle {
         let title = || format!("in idle state {depth} for {}", length(time.end.saturating_sub(time.start)));
-        canvas.bar(time, "idle", canvas::LOWER, &format!("C{depth}"), title);
+        canvas.bar(time, Class::Idle, canvas::LOWER, &format!("C{depth}"), title);
     }
 }

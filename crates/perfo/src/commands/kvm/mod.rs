@@ -8,9 +8,14 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 
-use super::preset::{self, Source};
+use super::preset::{self, Ids, Source};
 use crate::reading::GuestArgs;
 use crate::{Context, options};
+
+/// The options that have an effect before the subcommands that record, and before those that read.
+const RECORDING: Ids = &["output", "host", "guest"];
+const READING: Ids =
+    &["input", "host", "guest", "guestkallsyms", "guestmodules", "guestvmlinux", "guestmount", "guest_code"];
 
 /// Profile KVM guests from their host
 #[derive(Parser)]
@@ -66,8 +71,10 @@ enum StatAction {
 
 pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
     let hands_over = |args: &Args| match &args.action {
-        Action::Stat { action, .. } => matches!(action, Some(StatAction::Record)),
-        _ => true,
+        Action::Record | Action::Stat { action: Some(StatAction::Record), .. } => Some(RECORDING),
+        Action::Stat { .. } => None,
+        Action::Report | Action::BuildidList => Some(READING),
+        Action::Top | Action::Diff => Some(&READING[1..]),
     };
     let (mut args, rest) = preset::parse_until(context, words, hands_over)?;
     let (file, side, event) = match (args.host, args.guest.unwrap_or(true)) {

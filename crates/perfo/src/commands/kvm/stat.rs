@@ -22,7 +22,6 @@ use crate::commands::preset::{self, Source};
 use crate::commands::record::target_options::selections;
 use crate::commands::record::values;
 use crate::options::{self, Given};
-use crate::reading::SymbolArgs;
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Event {
@@ -96,7 +95,7 @@ pub(super) fn record(context: &Context, output: &str, words: &[OsString]) -> Res
 
 pub(super) fn report(context: &Context, source: &Source, args: &TableArgs) -> Result<()> {
     let ((query, keys), mut tally) = (args.query()?, Tally::default());
-    let mut input = source.open(context, &SymbolArgs::default())?;
+    let mut input = source.open(context, None)?;
     follow_guests(&mut input.session, &query, |event| {
         tally.add(event);
         anyhow::Ok(())
@@ -125,7 +124,7 @@ pub(super) fn live(context: &Context, args: &LiveArgs) -> Result<()> {
     let count = |event: &Handled<'_>| {
         let micros = event.end.saturating_sub(event.start) / 1000;
         if args.duration.is_some_and(|least| micros > least) && !["hlt", "wfx"].contains(&&*event.name.to_lowercase()) {
-            let (vcpu, name) = (event.vcpu.unwrap_or(0), printable(&**event.name));
+            let (vcpu, name) = (event.vcpu.unwrap_or(0), printable(event.name));
             context
                 .notes
                 .line(format_args!("{} VM {}, vcpu {vcpu}: {name} event took {micros}usec", event.end, event.pid));

@@ -1,13 +1,14 @@
 //! `perfo sched`.
 
 mod replay;
+mod stats;
 mod timehist;
 
 use std::ffi::OsString;
 use std::io::Write;
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use clap::{Parser, Subcommand};
 use perfo_analysis::system::sched::Scheduler;
 use perfo_analysis::system::sched::latency::{KEYS, Latencies, Scale};
@@ -15,9 +16,8 @@ use perfo_kernel::CpuSet;
 use perfo_view::system::sched::{Map, MapStyle, write_histogram, write_latencies};
 
 use super::preset::{self, Source};
-use crate::Context;
-use crate::reading::SymbolArgs;
 use crate::terminal::ColorChoice;
+use crate::{Context, options};
 
 const TRACEPOINTS: &[&str] = &[
     "sched:sched_switch",
@@ -61,8 +61,8 @@ enum Action {
         #[arg(short, long, value_name = "N", default_value_t = 10)]
         repeat: u64,
     },
-    #[command(hide = true)]
-    Stats,
+    /// Record, show and compare the scheduler's own counters
+    Stats(stats::Args),
 }
 
 #[derive(clap::Args)]
@@ -110,11 +110,16 @@ struct MapArgs {
 }
 
 pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
-    let hands_over = |args: &Args| matches!(args.action, Action::Record | Action::Script | Action::Stats);
+    let hands_over = |args: &Args| match args.action {
+        Action::Record => Some(&[][..]),
+        Action::Script => Some(&["input", "dump_raw_trace"][..]),
+        _ => None,
+    };
     let (Args { source, dump_raw_trace, action }, rest) = preset::parse_until(context, words, hands_over)?;
     match action {
         Action::Record => return preset::record(context, TRACEPOINTS, &["-a"], rest),
-        Action::Stats => bail!("`sched stats` is not supported; its counters are in /proc/schedstat"),
+        Action::Stats(_) if dump_raw_trace => return Err(options::usage("-D is not for `stats`")),
+        Action::Stats(args) => return stats::run(context, &source, &args),
         _ if dump_raw_trace => return source.hand_to(context, "report", &["-D".into()]),
         Action::Script => return source.hand_to(context, "script", rest),
         Action::Latency(args) => latency(context, &source, &args)?,
@@ -128,7 +133,7 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
 fn latency(context: &Context, source: &Source, args: &LatencyArgs) -> Result<()> {
     let keys = preset::chosen("sort key", &args.sort, KEYS)?;
     let scale = if args.hist_mode.as_deref() == Some("linear") { Scale::Linear } else { Scale::Logarithmic };
-    let mut input = source.open(context, &SymbolArgs::default())?;
+    let mut input = source.open(context, None)?;
     let filter = preset::filter(&mut input.session, args.time.as_deref(), args.cpu.as_ref())?;
     let mut latencies = Latencies::measure(&mut input.session, &filter, args.pids, scale)?;
     input.warn_of_losses();
@@ -155,7 +160,7 @@ fn map(context: &Context, source: &Source, args: MapArgs) -> Result<()> {
         names: args.task_name,
         fuzzy: args.fuzzy_name,
     });
-    let mut input = source.open(context, &SymbolArgs::default())?;
+    let mut input = source.open(context, None)?;
     let (mut out, mut lines) = (context.paged_stdout()?, Vec::new());
     Scheduler::follow(&mut input.session, false, |step, tasks| {
         map.push(&mut lines, step, tasks);

@@ -12,12 +12,11 @@ use rustix::time::{ClockId, clock_gettime};
 
 use crate::Context;
 use crate::commands::preset::Source;
-use crate::reading::SymbolArgs;
 
 const STACK_SIZE: usize = 64 << 10;
 
 pub(super) fn run(context: &Context, source: &Source, repeat: u64) -> Result<()> {
-    let mut input = source.open(context, &SymbolArgs::default())?;
+    let mut input = source.open(context, None)?;
     let scripts = scripts(&mut input.session)?;
     input.warn_of_losses();
 

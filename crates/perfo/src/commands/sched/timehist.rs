@@ -6,6 +6,8 @@ use anyhow::Result;
 use perfo_analysis::system::sched::Scheduler;
 use perfo_analysis::system::sched::history::{Choice, History};
 use perfo_kernel::CpuSet;
+use perfo_timeline::Needs;
+use perfo_view::system::Callers;
 use perfo_view::system::sched::{HistoryLayout, write_summary};
 
 use crate::commands::preset::{self, Source};
@@ -72,7 +74,10 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(context: &Context, source: &Source, args: &Args) -> Result<()> {
-    let mut input = source.open(context, &args.symbols)?;
+    let mut input = source.open(context, Some(&args.symbols))?;
+    let has_stacks = input.session.header().events.iter().any(|event| has_stacks(&event.attr));
+    let with_stacks = has_stacks && args.call_graph.unwrap_or(true) && (!args.summary || args.idle_hist);
+    input.session.set_needs(if with_stacks { Needs::Names } else { Needs::Tasks });
     let mut filter = preset::filter(&mut input.session, args.time.as_deref(), args.cpu.as_ref())?;
     filter.pids.extend(&args.pid);
     filter.tids.extend(&args.tid);
@@ -97,15 +102,13 @@ pub(super) fn run(context: &Context, source: &Source, args: &Args) -> Result<()>
         max_stack: args.max_stack,
     };
 
-    let (mut out, mut lines) = (context.paged_stdout()?, Vec::new());
+    let (mut out, mut lines, mut callers) = (context.paged_stdout()?, Vec::new(), Callers::default());
     if !args.summary {
         layout.push_header(&mut lines);
     }
-    let has_stacks = input.session.header().events.iter().any(|event| has_stacks(&event.attr));
-    let with_stacks = has_stacks && args.call_graph.unwrap_or(true) && (!args.summary || args.idle_hist);
     let tasks = Scheduler::follow(&mut input.session, with_stacks, |step, tasks| {
         if let Some(change) = history.add(step, tasks).filter(|_| !args.summary) {
-            layout.push(&mut lines, change, step, tasks);
+            layout.push(&mut lines, change, step, tasks, &mut callers);
             preset::spill(&mut lines, &mut out)?;
         }
         anyhow::Ok(())
@@ -115,10 +118,6 @@ pub(super) fn run(context: &Context, source: &Source, args: &Args) -> Result<()>
     }
     out.write_all(&lines)?;
     out.finish()?;
-    if with_stacks {
-        input.conclude()
-    } else {
-        input.warn_of_losses()
-    }
+    preset::conclude(&input, with_stacks);
     Ok(())
 }

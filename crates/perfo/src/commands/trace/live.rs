@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use perfo_analysis::trace::{self, Files, captured_strings};
+use perfo_analysis::trace::{self, Files, Grouping, captured_strings};
 use perfo_binary::Provenance;
 use perfo_data::{AttrFlags, SampleType};
 use perfo_events::Catalog;
@@ -15,7 +15,6 @@ use perfo_kernel::process;
 use perfo_kernel::tracefs::Tracefs;
 use perfo_kernel::workload::Command;
 use perfo_record::{CallGraph, Recorder, Sampling, Selection, Settings};
-use perfo_timeline::Options;
 use perfo_tracepoint::syscalls::{Syscall, Table};
 
 use super::choice::Choice;
@@ -63,7 +62,7 @@ pub(super) fn trace(context: &Context, args: &Args, given: &[Given]) -> Result<(
     let processes: BTreeSet<_> = tasks.iter().map(|task| task.pid).collect();
     processes.into_iter().for_each(|pid| note_open_files(pid, show.files()));
 
-    let (mut session, live) = recorder.into_session(Options { forget_the_past: true, ..args.options(context)? })?;
+    let (mut session, live) = recorder.into_session(args.options(context)?)?;
     let shown = show.consume(&mut session);
     drop(session);
     live.finish()?.notices.iter().for_each(|notice| tell(&context.notes, notice, &header));
@@ -79,6 +78,10 @@ fn settings(context: &Context, args: &Args, events: Vec<Vec<Selection>>) -> Resu
     if args.pf.is_some() {
         sampling.extra_fields |= SampleType::ADDR;
         sampling.side_band |= AttrFlags::MMAP_DATA;
+    }
+    if args.grouping() == Grouping::Cgroup {
+        sampling.extra_fields |= SampleType::CGROUP;
+        sampling.side_band |= AttrFlags::CGROUP;
     }
     let mut settings = Settings {
         events,

@@ -11,14 +11,16 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use choice::Choice;
 use clap::Parser;
-use perfo_analysis::trace::is_major_fault;
+use perfo_analysis::trace::{Grouping, is_major_fault};
 use perfo_record::{CallGraph, Delay};
-use perfo_timeline::Options;
+use perfo_timeline::{Needs, Options};
 use perfo_tracepoint::syscalls::Table;
 use show::Show;
 
+use super::preset;
 use super::record::target_options::TargetOptions;
 use super::record::{self, values};
+use super::report::histogram::has_stacks;
 use crate::Context;
 use crate::options::{self, Given};
 use crate::reading::{InputArgs, SymbolArgs};
@@ -91,7 +93,7 @@ pub(super) struct Args {
     #[arg(long)]
     errno_summary: bool,
     /// Whose totals to show
-    #[arg(long, value_name = "MODE", value_parser = ["thread", "total"])]
+    #[arg(long, value_name = "MODE", value_parser = ["thread", "total", "cgroup"])]
     summary_mode: Option<String>,
     /// The most system calls in each table
     #[arg(long, value_name = "N")]
@@ -165,6 +167,14 @@ impl Args {
         !self.summary && (self.with_summary || !self.errno_summary)
     }
 
+    fn grouping(&self) -> Grouping {
+        match self.summary_mode.as_deref() {
+            Some("total") => Grouping::None,
+            Some("cgroup") => Grouping::Cgroup,
+            _ => Grouping::Thread,
+        }
+    }
+
     fn wants_faults(&self, major: bool) -> bool {
         self.pf.as_deref().is_some_and(|kind| kind == "all" || (kind == "maj") == major)
     }
@@ -175,7 +185,8 @@ impl Args {
     }
 
     fn options(&self, context: &Context) -> Result<Options> {
-        Ok(Options { search: self.symbols.search(context, self.force)?, ..Options::default() })
+        let search = self.symbols.search(context, self.force)?;
+        Ok(Options { search, forget_the_past: true, needs: Needs::Maps, ..Options::default() })
     }
 }
 
@@ -202,6 +213,10 @@ fn record(context: &Context, args: &Args, given: &[Given], rest: &[OsString]) ->
 }
 
 fn replay(context: &Context, args: &Args, given: &[Given]) -> Result<()> {
+    let live_only = ["no_inherit", "proc_map_timeout", "kernel_syscall_graph"];
+    for option in given.iter().filter(|option| live_only.contains(&option.id.as_str())) {
+        context.notes.warn(format_args!("--{} has no effect on a recording", option.id.replace('_', "-")));
+    }
     let mut input =
         InputArgs { input: args.input.clone(), force: args.force }.open(&context.notes, args.options(context)?)?;
     let header = input.session.header();
@@ -226,8 +241,11 @@ fn replay(context: &Context, args: &Args, given: &[Given]) -> Result<()> {
         "{} has no system calls; record them with `trace record`, or name its events with -e",
         input.name
     );
+    let has_code = |event: &perfo_data::Event| has_stacks(&event.attr) || is_major_fault(&event.attr).is_some();
+    let names_code = args.has_lines() && header.events.iter().any(has_code);
+    input.session.set_needs(if names_code { Needs::Names } else { Needs::Maps });
     show.only(&args.target);
     show.consume(&mut input.session)?;
-    input.conclude();
+    preset::conclude(&input, names_code);
     Ok(())
 }

@@ -6,8 +6,8 @@ use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::path::Path;
 
-use anyhow::{Context as _, Result};
-use perfo_analysis::trace::{Files, Selection, Settings, Tracer};
+use anyhow::{Context as _, Result, ensure};
+use perfo_analysis::trace::{Files, Grouping, Selection, Settings, Tracer};
 use perfo_data::Header;
 use perfo_timeline::{Item, SampleFilter, SampleView, Session, Slice};
 use perfo_tracepoint::TracingData;
@@ -16,6 +16,7 @@ use perfo_view::trace::{Layout, Printer, SummaryStyle, write_summary};
 
 use super::Args;
 use super::choice::Choice;
+use crate::commands::preset::has_cgroups;
 use crate::commands::record::target_options::TargetOptions;
 use crate::{Context, options};
 
@@ -58,39 +59,23 @@ impl<'a> Show<'a> {
         event_lines: Vec<u64>,
         has_many_threads: bool,
     ) -> Result<Self> {
-        let formats = header.features.tracing_data.as_deref().map(TracingData::parse).transpose()?;
-        let setting = |name: &str, usual| context.config.bool(&format!("trace.{name}")).map(|set| set.unwrap_or(usual));
-        let names = setting("show_arg_names", true)?;
-        let layout = Layout {
-            // Without names, only its place says which argument a value is.
-            style: Style {
-                names,
-                zeros: setting("show_zeros", false)? || !names,
-                prefixes: setting("show_prefix", false)?,
-            },
-            time: setting("show_timestamp", true)?,
-            absolute_time: args.time,
-            cpu: args.show_cpu,
-            duration: setting("show_duration", true)? && (choice.calls.is_some() || args.pf.is_some()),
-            thread: has_many_threads,
-            name: args.comm.unwrap_or(true),
-            call_width: context.config.number::<u8>("trace.args_alignment")?.unwrap_or(70).into(),
-            print_fmt: args.libtraceevent_print
-                || context.config.string("trace.tracepoint_beautifiers") == Some("libtraceevent"),
-            bitmask_list: args.bitmask_list,
-            verbose: args.verbose > 0,
-            stack_depth: args.min_stack.unwrap_or(0)..args.max_stack.unwrap_or(usize::MAX),
-        };
+        let formats = TracingData::of(header)?;
+        let layout = layout(context, args, choice, has_many_threads)?;
         let printer = Printer::new(&header.events, formats.as_ref(), &table, layout);
         let settings = Settings {
             selection: choice.calls.clone().unwrap_or(Selection::Only(HashSet::new())),
             least_duration: (args.duration.unwrap_or(0.0) * 1e6) as u64,
             failures_only: args.failure,
-            shows_unfinished: args.duration.is_none() && !args.failure && args.min_stack.is_none(),
+            shows_unfinished: args.has_lines() && args.duration.is_none() && !args.failure && args.min_stack.is_none(),
             event_lines,
-            one_total: args.summary_mode.as_deref() == Some("total"),
+            grouping: args.grouping(),
         };
         let tracer = Tracer::new(&header.events, formats.as_ref(), table, settings);
+        ensure!(!args.sched || tracer.sees_runtime(), "--sched needs sched:sched_stat_runtime, which was not recorded");
+        ensure!(
+            args.grouping() != Grouping::Cgroup || has_cgroups(header),
+            "the recording has no control groups; record with --all-cgroups"
+        );
         let find = |name: &String| {
             let position = header.events.iter().position(|event| event.name == *name);
             position.ok_or_else(|| options::usage(format!("'{name}' cannot be a switch: it is not among the events")))
@@ -152,10 +137,12 @@ impl<'a> Show<'a> {
         Ok(())
     }
 
+    #[inline]
     fn admits(&self, view: &SampleView<'_, '_>) -> bool {
         self.filter.admits_time_and_cpu(&view.sample.id) && self.filter.admits_thread(&view.task.thread, view.timeline)
     }
 
+    #[inline]
     fn sample(&mut self, view: &mut SampleView<'_, '_>) {
         let id = view.sample.id;
         let is_ignored = !self.ignored.is_empty() && (self.ignored.contains(&id.pid) || self.ignored.contains(&id.tid));
@@ -177,6 +164,31 @@ impl<'a> Show<'a> {
             }
         });
     }
+}
+
+fn layout(context: &Context, args: &Args, choice: &Choice, has_many_threads: bool) -> Result<Layout> {
+    let setting = |name: &str, usual| context.config.bool(&format!("trace.{name}")).map(|set| set.unwrap_or(usual));
+    let names = setting("show_arg_names", true)?;
+    Ok(Layout {
+        // Without names, only its place says which argument a value is.
+        style: Style {
+            names,
+            zeros: setting("show_zeros", false)? || !names,
+            prefixes: setting("show_prefix", false)?,
+        },
+        time: setting("show_timestamp", true)?,
+        absolute_time: args.time,
+        cpu: args.show_cpu,
+        duration: setting("show_duration", true)? && (choice.calls.is_some() || args.pf.is_some()),
+        thread: has_many_threads,
+        name: args.comm.unwrap_or(true),
+        call_width: context.config.number::<u8>("trace.args_alignment")?.unwrap_or(70).into(),
+        print_fmt: args.libtraceevent_print
+            || context.config.string("trace.tracepoint_beautifiers") == Some("libtraceevent"),
+        bitmask_list: args.bitmask_list,
+        verbose: args.verbose > 0,
+        stack_depth: args.min_stack.unwrap_or(0)..args.max_stack.unwrap_or(usize::MAX),
+    })
 }
 
 /// Standard error, or a new file at `path`. An earlier trace there is kept as `PATH.old`.

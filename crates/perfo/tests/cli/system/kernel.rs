@@ -2,7 +2,8 @@
 
 use super::Raw::{N, T};
 use super::{KERNEL, Trace, rows};
-use crate::support::Sandbox;
+use crate::guest;
+use crate::support::{PERFO, Sandbox, run};
 
 const SYMBOLS: [&str; 7] =
     ["_text", "__lock_text_start", "__lock_text_end", "taker", "alloc_pages", "worker", "big_lock"];
@@ -35,16 +36,43 @@ fn a_wait_is_charged_once_to_the_caller_of_the_locking_code() {
     assert_eq!(table("-l -x, -L big_lock"), ["2, 10000000, 6000000, 5000000, ffffffff81000600, big_lock, mutex"]);
     assert_eq!(table("-t -E 1 -F wait_total"), ["6.00 ms 6 :6"]);
     assert!(table("-Y spinlock").is_empty() && table("-S nobody").is_empty());
+
+    let piped = r#"cat perf.data | "$0" lock --kallsyms kallsyms info"#;
+    let lists = run(sandbox.command("sh").args(["-c", piped, PERFO])).success().stdout;
+    assert_eq!(
+        rows(&lists, ": ")[1..],
+        ["5: :5", "6: :6", "Address of instance: name of class", "0xffffffff81000600: big_lock"]
+    );
+    let warned = sandbox.perfo(&["lock", "--output", "table", "script"]).success().stderr;
+    assert!(warned.contains("--output has no effect"), "{warned}");
 }
 
-#[test]
-fn allocations_are_matched_with_their_frees() {
-    let mut trace = Trace::new(&[
+fn allocations() -> Trace {
+    Trace::new(&[
         ("kmem:kmalloc", "call_site ptr bytes_req bytes_alloc", r#""""#),
         ("kmem:kfree", "ptr", r#""""#),
         ("kmem:mm_page_alloc", "pfn order gfp_flags migratetype", r#""gfp_flags=%s", "GFP_KERNEL""#),
         ("kmem:mm_page_free", "pfn order", r#""""#),
-    ]);
+    ])
+}
+
+#[test]
+fn both_allocators_are_read_from_a_pipe_that_is_too_long_to_keep() {
+    let (mut trace, sandbox) = (allocations(), Sandbox::new());
+    for time in 0..60_000 {
+        trace.at(time, 0, 5).emit("kmalloc", &[N(KERNEL), N(0x1000), N(48), N(64)]);
+        trace.emit("page_alloc", &[N(8), N(0), N(0), N(1)]).recording.round();
+    }
+    trace.recording.save_as_pipe(&sandbox.path("stream")).unwrap();
+    let text =
+        run(sandbox.command("sh").args(["-c", r#"cat stream | "$0" kmem --slab --page stat"#, PERFO])).success().stdout;
+    assert_eq!(rows(&text, "bytes requested"), ["Total bytes requested: 2880000"]);
+    assert_eq!(rows(&text, "allocation requests"), ["Total allocation requests : 60000 [ 240000 KB ]"]);
+}
+
+#[test]
+fn allocations_are_matched_with_their_frees() {
+    let mut trace = allocations();
     let (caller, stack) = (N(address_of("taker") + 16), ["alloc_pages", "worker"].map(|name| address_of(name) + 4));
     trace
         .at(0, 0, 5)
@@ -62,15 +90,62 @@ fn allocations_are_matched_with_their_frees() {
     assert_eq!(pages("--alloc --live"), ["16 8 1 1 MOVABLE GFP_KERNEL worker"]);
 }
 
-#[test]
-fn work_is_timed_from_being_queued_on_any_cpu() {
-    let mut trace = Trace::new(&[
+fn work() -> Trace {
+    Trace::new(&[
+        ("sched:sched_switch", "prev_comm prev_pid prev_prio prev_state next_comm next_pid", r#""""#),
         ("irq:irq_handler_entry", "irq name", r#""""#),
         ("irq:irq_handler_exit", "irq", r#""""#),
         ("workqueue:workqueue_activate_work", "work", r#""""#),
         ("workqueue:workqueue_execute_start", "work function", r#""""#),
         ("workqueue:workqueue_execute_end", "work", r#""""#),
-    ]);
+    ])
+}
+
+#[test]
+fn an_item_that_frees_itself_is_not_ended_by_the_next_at_its_address() {
+    let mut trace = work();
+    trace.at(0, 0, 5).emit("start", &[N(64), N(address_of("worker"))]);
+    trace.at(1, 1, 6).emit("start", &[N(64), N(address_of("taker"))]);
+    trace.at(3, 0, 5).emit("end", &[N(64)]);
+    trace.at(9, 1, 6).emit("end", &[N(64)]);
+    let expected = ["1.000000 1.003000 [0000] (w)worker 3.000", "1.001000 1.009000 [0001] (w)taker 8.000"];
+    assert_eq!(rows(&with_symbols(&trace).ok("kwork timehist --kallsyms kallsyms"), "[000"), expected);
+}
+
+#[test]
+fn a_delay_is_not_measured_across_lost_records() {
+    let mut trace = work();
+    trace.at(0, 0, 0).emit("activate_work", &[N(64)]);
+    trace.at(1, 0, 0).lose();
+    trace.at(500, 0, 5).emit("start", &[N(64), N(address_of("worker"))]);
+    trace.at(502, 0, 5).emit("end", &[N(64)]);
+    let text = with_symbols(&trace).ok("kwork timehist --kallsyms kallsyms");
+    assert_eq!(rows(&text, "[000"), ["1.500000 1.502000 [0000] (w)worker 2.000"]);
+}
+
+#[test]
+fn top_takes_interrupts_from_a_task_only_if_they_are_chosen() {
+    let mut trace = work();
+    trace.at(0, 0, 0).emit("switch", &[T("idle"), N(0), N(120), N(0), T("app"), N(5)]);
+    trace.at(2, 0, 5).emit("entry", &[N(9), T("disk")]);
+    trace.at(5, 0, 5).emit("exit", &[N(9)]);
+    trace.at(10, 0, 5).emit("switch", &[T("app"), N(5), N(120), N(1), T("idle"), N(0)]);
+    let sandbox = trace.saved();
+    assert_eq!(rows(&sandbox.ok("kwork top"), "app"), ["5 70.00 7.000 ms app"]);
+    assert_eq!(rows(&sandbox.ok("kwork -k sched top"), "app"), ["5 100.00 10.000 ms app"]);
+}
+
+#[test]
+fn guest_work_is_measured_while_a_command_runs() {
+    if guest::is_here() {
+        let text = Sandbox::new().ok("kwork report -b sleep 0.3");
+        assert!(text.contains("(s)TIMER:1") || text.contains("(s)RCU:9") || text.contains("(s)SCHED:7"), "{text}");
+    }
+}
+
+#[test]
+fn work_is_timed_from_being_queued_on_any_cpu() {
+    let mut trace = work();
     trace.at(0, 0, 0).emit("entry", &[N(9), T("disk")]);
     trace.at(0, 0, 0).emit("activate_work", &[N(64)]);
     trace.at(1, 0, 0).emit("exit", &[N(9)]);

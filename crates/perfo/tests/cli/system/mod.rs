@@ -4,9 +4,10 @@ mod guests;
 mod kernel;
 mod memory;
 mod sched;
+mod stats;
 
 use perfo_data::write::Builder;
-use perfo_data::{Attr, SampleType};
+use perfo_data::{Attr, RecordKind, SampleType};
 use perfo_tracepoint::{Abi, Format, TracingData};
 
 use crate::support::Sandbox;
@@ -71,6 +72,12 @@ impl Trace {
         }
         let event = self.names.iter().position(|known| known.ends_with(name)).unwrap();
         self.recording.event(event).sample_with(stack, |sample| sample.raw = raw);
+        self
+    }
+
+    /// Says that records of the current processor were lost.
+    fn lose(&mut self) -> &mut Self {
+        self.recording.encode(|encoder| encoder.kernel_record(RecordKind::LOST, 0, &[&[0; 16]]));
         self
     }
 

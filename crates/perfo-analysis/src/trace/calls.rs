@@ -1,0 +1,64 @@
+//! The system calls that a trace meets, each with what the tracer would otherwise work out at every entry and exit.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use perfo_tracepoint::syscalls::{Syscall, Table};
+
+use super::{Files, Selection};
+
+/// The place of a [`Call`] in [`Calls`].
+pub(super) type CallId = usize;
+
+pub(super) struct Call {
+    pub(super) syscall: Arc<Syscall>,
+    pub(super) is_wanted: bool,
+    pub(super) ends_thread: bool,
+    pub(super) is_exec: bool,
+    pub(super) changes_files: bool,
+}
+
+pub(super) struct Calls {
+    selection: Selection,
+    table: Table,
+    narrow_table: Option<Table>,
+    /// By number, and whether a 32-bit program made the call on a 64-bit kernel.
+    ids: HashMap<(i64, bool), CallId>,
+    all: Vec<Call>,
+}
+
+impl Calls {
+    pub(super) fn new(table: Table, selection: Selection) -> Self {
+        Self { selection, narrow_table: table.narrow(), table, ids: HashMap::default(), all: Vec::new() }
+    }
+
+    #[inline]
+    pub(super) fn find(&mut self, number: i64, is_narrow: bool) -> CallId {
+        let key = (number, is_narrow && self.narrow_table.is_some());
+        self.ids.get(&key).copied().unwrap_or_else(|| self.add(key))
+    }
+
+    #[cold]
+    fn add(&mut self, (number, is_narrow): (i64, bool)) -> CallId {
+        let table = self.narrow_table.as_ref().filter(|_| is_narrow).unwrap_or(&self.table);
+        let syscall = table.get(number).cloned().unwrap_or_else(|| Arc::new(Syscall::unknown(number)));
+        self.ids.insert((number, is_narrow), self.all.len());
+        self.all.push(Call {
+            is_wanted: self.selection.includes(&syscall),
+            ends_thread: matches!(&*syscall.name, "exit" | "exit_group"),
+            is_exec: syscall.name.starts_with("execve"),
+            changes_files: Files::depend_on(&syscall),
+            syscall,
+        });
+        self.all.len() - 1
+    }
+}
+
+impl std::ops::Index<CallId> for Calls {
+    type Output = Call;
+
+    #[inline]
+    fn index(&self, call: CallId) -> &Call {
+        &self.all[call]
+    }
+}
