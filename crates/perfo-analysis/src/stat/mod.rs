@@ -3,6 +3,7 @@
 //! A [`Layout`] says which counters make up each cell. It turns readings into a [`Tally`], and that into a [`Table`].
 
 mod bucket;
+mod gains;
 mod layout;
 mod repeat;
 mod replay;
@@ -11,6 +12,7 @@ mod table;
 mod tests;
 
 pub use bucket::{Aggregation, Bucket, CpuLocation, Machine};
+pub use gains::{Gain, Gains, Interval};
 pub use layout::{Counted, Layout, Options, Prominence, Tally};
 pub use repeat::{Mean, Repeats};
 pub use replay::{Replay, Round, holds_counts};

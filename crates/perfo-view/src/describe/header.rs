@@ -5,9 +5,10 @@ use std::time::SystemTime;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use perfo_data::features::{self, Capability, ClockReference, CpuTopology, MemoryTopology};
-use perfo_data::{Cursor, Header, TooShort, until_nul};
+use perfo_data::{Cursor, Header};
 
 use super::attr::attr_line;
+use super::bpf;
 use super::events::group_name;
 use crate::text::printable;
 
@@ -96,8 +97,8 @@ fn feature(header: &Header, id: u32, name: &str) -> Option<Vec<String>> {
         "MEM_TOPOLOGY" => memory_topology(all.memory_topology.as_ref()?),
         "CLOCKID" => one(format!("clockid frequency: {} MHz", all.clock_resolution?.saturating_mul(1000))),
         "DIR_FORMAT" => one(format!("directory data version : {}", all.directory_version?)),
-        "BPF_PROG_INFO" => or_empty("bpf_prog_info", bpf_programs(opaque()?).ok()?),
-        "BPF_BTF" => or_empty("btf info", bpf_types(opaque()?).ok()?),
+        "BPF_PROG_INFO" => or_empty("bpf_prog_info", bpf::programs(opaque()?).ok()?),
+        "BPF_BTF" => or_empty("btf info", bpf::types(opaque()?).ok()?),
         "COMPRESSED" => {
             let it = all.compression.as_ref()?;
             let kind = if it.kind == 1 { "Zstd" } else { "Unknown" };
@@ -183,31 +184,4 @@ pub fn calendar_time(time: SystemTime) -> String {
 pub(crate) fn local_time(seconds: u64, zone: &TimeZone) -> String {
     let time = Timestamp::from_second(seconds.cast_signed()).unwrap_or_default();
     zone.to_datetime(time).strftime("%F %T").to_string()
-}
-
-/// Each entry is a `struct bpf_prog_info` whose pointers are offsets into the bytes after it.
-fn bpf_programs(mut fields: Cursor<'_>) -> Result<Vec<String>, TooShort> {
-    let (count, endian) = (fields.u32()?, fields.endian());
-    let at = |bytes, offset| {
-        let mut cursor = Cursor::new(bytes, endian);
-        cursor.bytes(offset).map(|_| cursor)
-    };
-    let program = |_| {
-        let (info_size, data_size, _arrays) = (fields.u32()?, fields.u32()?, fields.u64()?);
-        let (info, data) = (fields.bytes(info_size.into())?, fields.bytes(data_size.into())?);
-        let (id, tag, name) = (at(info, 4)?.u32()?, at(info, 8)?.array()?, until_nul(at(info, 64)?.bytes(16)?));
-        let (address, size) = (at(data, at(info, 112)?.u64()?)?.u64()?, at(data, at(info, 120)?.u64()?)?.u32()?);
-        let name = format!("bpf_prog_{:016x}_{}", u64::from_be_bytes(tag), printable(name));
-        Ok(format!("bpf_prog_info {id}: {} addr {address:#x} size {size}", name.trim_end_matches('_')))
-    };
-    (0..count).map(program).collect()
-}
-
-fn bpf_types(mut fields: Cursor<'_>) -> Result<Vec<String>, TooShort> {
-    let count = fields.u32()?;
-    let types = |_| {
-        let (id, size) = (fields.u32()?, fields.u32()?);
-        fields.bytes(size.into()).map(|_| format!("btf info of id {id}"))
-    };
-    (0..count).map(types).collect()
 }

@@ -1,6 +1,7 @@
 //! What a recording holds, spelled out: its header, its events, its records and its tasks.
 
 mod attr;
+mod bpf;
 mod dump;
 mod events;
 mod header;

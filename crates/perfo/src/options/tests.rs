@@ -132,6 +132,19 @@ fn nested_subcommands_have_the_same_habits() {
 }
 
 #[test]
+fn every_option_and_subcommand_that_is_shown_is_explained() {
+    fn unexplained(command: &Command) -> Vec<String> {
+        let options = command.get_arguments().filter(|arg| !arg.is_hide_set() && arg.get_help().is_none());
+        let own = command.get_about().is_none().then(|| "itself".to_owned());
+        let nested = command.get_subcommands().filter(|nested| !nested.is_hide_set()).flat_map(unexplained);
+        let all = options.map(|arg| arg.get_id().to_string()).chain(own).chain(nested);
+        all.map(|what| format!("{} {what}", command.get_name())).collect()
+    }
+    let commands = crate::commands::COMMANDS.iter().map(|command| (command.definition)().name(command.name));
+    assert_eq!(commands.flat_map(|command| unexplained(&command)).collect::<Vec<_>>(), [""; 0]);
+}
+
+#[test]
 fn every_definition_is_consistent() {
     for command in crate::commands::COMMANDS {
         (command.definition)().disable_help_flag(true).debug_assert();

@@ -22,10 +22,9 @@ use perfo_timeline::{Options, Session};
 use perfo_tracepoint::TracingData;
 pub(crate) use profile::ProfileArgs;
 pub(crate) use selection::{SelectionArgs, SwitchArgs, lines_of, names};
-use signal_hook::consts::SIGINT;
 pub(crate) use symbols::{SymbolArgs, debuginfod};
 
-use crate::terminal::{Notes, Progress};
+use crate::terminal::{Notes, Progress, interrupt};
 
 /// Which recording to read.
 #[derive(Debug, Clone, Default, clap::Args)]
@@ -63,7 +62,8 @@ impl InputArgs {
     fn open_path(&self, path: &Path) -> anyhow::Result<Reader> {
         if path == "-" {
             if is_piped() {
-                outlast_the_writer()?;
+                // Ctrl-C is how `record -o - | ...` is ended, and the result is still wanted.
+                interrupt::outlast_one()?;
             }
             return Ok(Reader::from_file(standard_input()?)?);
         }
@@ -103,13 +103,6 @@ fn standard_input() -> io::Result<File> {
 
 fn is_piped() -> bool {
     standard_input().and_then(|file| file.metadata()).is_ok_and(|about| about.file_type().is_fifo())
-}
-
-/// Ctrl-C is how `record -o - | ...` is ended, and it reaches both sides. So only a second one stops this side.
-fn outlast_the_writer() -> io::Result<()> {
-    let is_second = Arc::default();
-    signal_hook::flag::register_conditional_default(SIGINT, Arc::clone(&is_second))?;
-    signal_hook::flag::register(SIGINT, is_second).map(drop)
 }
 
 /// A recording that is open.

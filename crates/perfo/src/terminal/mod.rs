@@ -1,6 +1,7 @@
-//! Standard output and standard error, as a person at a terminal wants them.
+//! Standard output, standard error and Ctrl-C, as a person at a terminal wants them.
 
 mod color;
+pub(crate) mod interrupt;
 mod notes;
 mod output;
 mod progress;

@@ -69,7 +69,7 @@ impl Write for Sink {
             self.pager = command.and_then(|mut command| command.spawn().ok());
             if self.pager.is_some() {
                 // Ctrl-C is for the pager. If it ended us, the shell and the pager would fight over the terminal.
-                signal_hook::flag::register(signal_hook::consts::SIGINT, Arc::default())?;
+                super::interrupt::outlast_all()?;
             }
         }
         let written = match self.pager.as_mut().and_then(|pager| pager.stdin.as_mut()) {

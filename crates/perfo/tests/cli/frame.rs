@@ -1,6 +1,9 @@
 //! What all subcommands have in common.
 
+use std::process::Stdio;
+
 use perfo_data::SampleType;
+use perfo_data::write::Builder;
 
 use crate::made_up::Stage;
 use crate::support::{PERFO, Sandbox, run};
@@ -74,5 +77,23 @@ fn each_command_has_a_manual_page() {
     for name in sandbox.ok("--list-cmds").split_whitespace() {
         let page = std::fs::read_to_string(sandbox.path(&format!("man1/perfo-{name}.1"))).unwrap();
         assert!(page.contains(".SH SYNOPSIS"), "{page}");
+    }
+}
+
+#[test]
+fn no_command_lets_a_recording_control_the_terminal() {
+    const HOSTILE: &str = "a\x1b[31m\x07b";
+    let (sandbox, mut recording) = (Sandbox::new(), Builder::with_events(&[HOSTILE], SampleType::CALLCHAIN));
+    recording.features.hostname = Some(HOSTILE.into());
+    recording.features.command_line = vec![HOSTILE.into()];
+    recording.task(7, 7).exec(HOSTILE).mmap(0x1000..0x2000, 0, &format!("/{HOSTILE}")).sample(&[0x1010, 0x1020]);
+    recording.save(&sandbox.path("perf.data")).unwrap();
+    let commands = "evlist -v, evlist -g, buildid-list -H, archive, report --header-only, report --stats, report --mmaps, \
+        report -D, flamegraph -o -, flamegraph -e x, flamegraph --format svg -o -, \
+        data convert --to-json -, data convert --to-firefox -";
+    for command in commands.split(", ") {
+        let outcome = run(sandbox.command(PERFO).args(command.split(' ')).stdin(Stdio::null()));
+        let text = outcome.stdout + &outcome.stderr;
+        assert!(text.contains("[31m") && !text.contains(['\x1b', '\x07']), "{command}: {text}");
     }
 }

@@ -6,7 +6,6 @@ use std::ffi::OsString;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
-use std::sync::Arc;
 use std::{env, fs};
 
 use anyhow::{Context as _, bail};
@@ -15,6 +14,7 @@ use perfo_view::text::printable;
 
 use super::interpreter::exit_code;
 use crate::commands::record;
+use crate::terminal::interrupt;
 use crate::{Context, options};
 
 /// The folder that holds `scripts`, if there is one.
@@ -98,8 +98,7 @@ pub(super) fn run(
         command.args((all_cpus || !has_target(context, words)).then_some("-a"));
         command
     };
-    // They get Ctrl-C too, and we outlast them.
-    signal_hook::flag::register(signal_hook::consts::SIGINT, Arc::default())?;
+    interrupt::outlast_all()?;
     let status = match step {
         Some("record") => recorder(rest).args(rest).status(),
         Some(_) => wrapper("report").args(rest).args(input.iter().flat_map(|path| [Path::new("-i"), path])).status(),

@@ -6,15 +6,15 @@ use std::os::fd::AsRawFd;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, ExitStatus};
-use std::sync::Arc;
 
 use anyhow::{Context as _, bail};
 use perfo_view::script::Error;
 use perfo_view::scripting::{Feed, Language, Offer, python_preamble, send_counts, starter};
 use rustix::io::{FdFlags, fcntl_setfd};
-use signal_hook::consts::{SIGINT, SIGPIPE};
+use signal_hook::consts::SIGPIPE;
 
 use super::{Args, installed};
+use crate::terminal::interrupt;
 use crate::{Context, options};
 
 macro_rules! files {
@@ -126,8 +126,7 @@ fn run(
         .env("PERF_EXEC_PATH", installed::root().unwrap_or_else(|| folder.path().into()));
     let mut child = command.spawn().with_context(|| format!("cannot start {program}, which the script needs"))?;
     drop((their_input, their_answer));
-    // The script gets Ctrl-C too, and we outlast it.
-    signal_hook::flag::register(SIGINT, Arc::default())?;
+    interrupt::outlast_all()?;
 
     let talk = || {
         calls.write_all(preamble)?;
