@@ -14,7 +14,7 @@ use perfo_binary::{
     BuildIdCache, CacheEntry, Kind, Library, Origin, Provenance, Search, build_id_of, open_regular, running,
 };
 use perfo_data::BuildId;
-use perfo_timeline::Options;
+use perfo_timeline::{Needs, Options};
 use perfo_view::text::printable;
 
 use crate::reading::{self, InputArgs};
@@ -226,7 +226,7 @@ impl Job<'_> {
 
     fn missing(&self, recording: &Path) -> Result<Vec<(BuildId, OsString)>> {
         let mut input = InputArgs { input: Some(recording.to_owned()), force: self.args.force }
-            .open(&self.context.notes, Options::default())?;
+            .open(&self.context.notes, Options { needs: Needs::Maps, ..Options::default() })?;
         input.session.finish_timeline().with_context(|| input.name.clone())?;
         input.conclude();
         let modules = input.session.timeline().modules().iter();

@@ -11,7 +11,7 @@ use perfo_analysis::sampled_modules::sampled_modules;
 use perfo_binary::{Search, running};
 use perfo_data::{BuildId, Reader};
 use perfo_kernel::layout;
-use perfo_timeline::Options;
+use perfo_timeline::{Needs, Options};
 use perfo_view::text::printable;
 
 use crate::reading::InputArgs;
@@ -85,7 +85,7 @@ fn spelled(id: Option<BuildId>) -> String {
 
 fn binaries_hit(context: &Context, args: &InputArgs, reader: Reader) -> anyhow::Result<Binaries> {
     let search = Search { build_id_dir: context.buildid_dir()?, force: args.force, ..Search::default() };
-    let mut input = args.resume(reader, &context.notes, Options { search, ..Options::default() });
+    let mut input = args.resume(reader, &context.notes, Options { search, needs: Needs::Maps, ..Options::default() });
     let hit = sampled_modules(&mut input.session, false).with_context(|| args.name())?;
     input.warn_of_damage();
     let modules = hit.into_iter().map(|id| input.session.timeline().module(id));

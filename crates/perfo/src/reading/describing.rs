@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::Context as _;
 use perfo_analysis::census::Census;
 use perfo_data::{Block, Reader};
-use perfo_timeline::{Item, Options, Slice};
+use perfo_timeline::{Item, Needs, Options, Slice};
 use perfo_view::describe::{self, Dump};
 
 use super::{Input, InputArgs};
@@ -86,7 +86,7 @@ pub(crate) fn dump(input: &mut Input, out: &mut (dyn Write + Send)) -> anyhow::R
 pub(crate) fn dump_files(context: &Context, files: &[InputArgs]) -> anyhow::Result<ExitCode> {
     let mut out = context.paged_stdout()?;
     for file in files {
-        let mut input = file.open(&context.notes, Options::default())?;
+        let mut input = file.open(&context.notes, Options { needs: Needs::Maps, ..Options::default() })?;
         let census = dump(&mut input, &mut out).with_context(|| file.name())?;
         describe::record_counts(&mut out, &census, input.session.header(), true)?;
         input.warn_of_damage();

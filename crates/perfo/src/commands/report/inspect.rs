@@ -5,7 +5,7 @@ use std::io::Write;
 use anyhow::Context as _;
 use perfo_analysis::census::Census;
 use perfo_data::Reader;
-use perfo_timeline::Options;
+use perfo_timeline::{Needs, Options};
 use perfo_view::describe;
 
 use crate::Context;
@@ -78,7 +78,8 @@ impl InspectArgs {
             warn_of_damage(&name, reader.damage(), notes);
             return Ok(describe::record_counts(out, &census, reader.header(), skip_empty)?);
         }
-        let mut input = args.resume(reader, notes, Options::default());
+        let needs = if self.mmaps || self.dump_raw_trace { Needs::Maps } else { Needs::Tasks };
+        let mut input = args.resume(reader, notes, Options { needs, ..Options::default() });
         if self.dump_raw_trace {
             let census = dump(&mut input, out).context(name)?;
             describe::record_counts(out, &census, input.session.header(), skip_empty)?;
