@@ -197,6 +197,11 @@ impl Scanner {
         self.deferred.retain(|_, (moment, _)| *moment >= horizon);
     }
 
+    /// How much of the recording has come so far for each sample, up to the size of the largest record.
+    pub(super) fn bytes_per_sample(&self) -> usize {
+        (self.end / self.summary.samples.max(1)).min(u16::MAX.into()) as usize
+    }
+
     /// The bytes of the side-band records that wait for the timeline.
     pub(super) fn side_band_size(&self) -> usize {
         self.side_band_bytes.len()

@@ -17,6 +17,8 @@ use crate::{Item, Moment, Timeline};
 
 /// The bounds on the bytes that a slice is the first to read.
 const SLICE_SIZE: Range<usize> = 384 << 10..8 << 20;
+/// With fewer records than this in a slice, as stack dumps would make it, threads mostly wait for each other's turn.
+const FEWEST_RECORDS: usize = 200;
 /// Each thread holds a slice and its output, and one writer cannot keep up with more than this.
 const MOST_THREADS: usize = 16;
 
@@ -103,13 +105,15 @@ struct Planner<'s> {
     open: BinaryHeap<Reverse<(Moment, usize)>>,
     start: Moment,
     horizon: Moment,
+    least_bytes: usize,
 }
 
 impl<'s> Planner<'s> {
-    fn new(batch: &Batch<'s>) -> Self {
+    fn new(batch: &Batch<'s>, record_size: usize) -> Self {
         let mut pieces = batch.pieces.clone();
         pieces.sort_by_key(|piece| piece.first);
-        Self { pieces, next: 0, open: BinaryHeap::new(), start: Moment::START, horizon: batch.horizon }
+        let least_bytes = (FEWEST_RECORDS * record_size).clamp(SLICE_SIZE.start, SLICE_SIZE.end);
+        Self { pieces, next: 0, open: BinaryHeap::new(), start: Moment::START, horizon: batch.horizon, least_bytes }
     }
 }
 
@@ -123,7 +127,7 @@ impl<'s> Iterator for Planner<'s> {
         }
         // Pieces that straddle a boundary are read twice, so a slice is made large beside them.
         let reread: usize = self.open.iter().map(|Reverse((_, index))| self.pieces[*index].bytes.len()).sum();
-        let (wanted, mut fresh_bytes) = ((2 * reread).clamp(SLICE_SIZE.start, SLICE_SIZE.end), 0);
+        let (wanted, mut fresh_bytes) = ((2 * reread).clamp(self.least_bytes, SLICE_SIZE.end), 0);
         while let Some(piece) = self.pieces.get(self.next).filter(|_| fresh_bytes < wanted) {
             fresh_bytes += piece.bytes.len();
             self.open.push(Reverse((piece.last, self.next)));
@@ -155,9 +159,10 @@ impl Session {
     ) -> Result<Vec<S>, E> {
         let mut states: Vec<S> = (0..self.threads().min(MOST_THREADS)).map(|_| init()).collect();
         self.each_batch(|session| {
+            let record_size = session.scanner.bytes_per_sample();
             let (batch, workers) = Batch::of(session);
             let bytes: usize = batch.pieces.iter().map(|piece| piece.bytes.len()).sum();
-            let plans = Mutex::new(Planner::new(&batch).enumerate());
+            let plans = Mutex::new(Planner::new(&batch, record_size).enumerate());
             let next_plan = || plans.lock().unwrap_or_else(PoisonError::into_inner).next();
             let (turn, turned) = (Mutex::new(Turn { next: Some(0), commit: &mut commit }), Condvar::new());
 
