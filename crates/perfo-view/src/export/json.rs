@@ -6,15 +6,12 @@ use std::time::SystemTime;
 use foldhash::HashMap;
 use perfo_analysis::profile::stack_of;
 use perfo_data::{Header, SampleType};
-use perfo_timeline::{Frame, Item, Place, SampleView, Session, Slice, Timeline};
+use perfo_timeline::{Frame, Item, Place, SampleView, Session, Slice};
 use perfo_tracepoint::Format;
 use serde_json::{Value, json};
 
 use super::{Error, Selection, tracepoint_formats};
 use crate::text::Append;
-
-/// Each process has addresses of its own, so the texts that are kept for them need a bound.
-const MOST_ENTRIES: usize = 1 << 16;
 
 /// Writes the chosen samples of a recording that was made at `captured`, and returns how many they are.
 pub fn write_json(
@@ -79,8 +76,8 @@ struct Text {
     bytes: Vec<u8>,
     count: u64,
     frames: Vec<Frame>,
-    /// The text of each frame, after a comma.
-    entries: HashMap<(u64, Place), Box<[u8]>>,
+    /// What follows the address of each place.
+    names: HashMap<Place, String>,
     field: Vec<u8>,
 }
 
@@ -96,13 +93,17 @@ impl Text {
         string(out.text(",\n\t\t\t\"comm\": "), &timeline.name(view.task.thread.name));
 
         stack_of(view, &mut self.frames);
-        out.text(",\n\t\t\t\"callchain\": [");
-        if self.entries.len() > MOST_ENTRIES {
-            self.entries.clear();
-        }
-        for (depth, &Frame { address, place, .. }) in self.frames.iter().enumerate() {
-            let entry = self.entries.entry((address, place)).or_insert_with(|| entry(address, place, timeline));
-            out.text(&entry[usize::from(depth == 0)..]);
+        let mut opening = ",\n\t\t\t\"callchain\": [";
+        for &Frame { address, place, .. } in &self.frames {
+            let names = self.names.entry(place).or_insert_with(|| {
+                let module = timeline.module(place.module);
+                module.symbol(place).map_or_else(String::new, |symbol| {
+                    let (symbol, dso) = (json!(symbol.name()), json!(module.short_name));
+                    format!(",\n\t\t\t\t\t\"symbol\": {symbol},\n\t\t\t\t\t\"dso\": {dso}")
+                })
+            });
+            out.text(std::mem::replace(&mut opening, ",")).text("\n\t\t\t\t{\n\t\t\t\t\t\"ip\": \"0x").hex(address);
+            out.text("\"").text(names).text("\n\t\t\t\t}");
         }
         out.text("\n\t\t\t]");
 
@@ -114,17 +115,6 @@ impl Text {
         }
         out.text("\n\t\t}");
     }
-}
-
-fn entry(address: u64, place: Place, timeline: &Timeline) -> Box<[u8]> {
-    let (mut out, module) = (Vec::new(), timeline.module(place.module));
-    out.text(",\n\t\t\t\t{\n\t\t\t\t\t\"ip\": \"0x").hex(address).text("\"");
-    if let Some(symbol) = module.symbol(place) {
-        string(out.text(",\n\t\t\t\t\t\"symbol\": "), symbol.name());
-        string(out.text(",\n\t\t\t\t\t\"dso\": "), &module.short_name);
-    }
-    out.text("\n\t\t\t\t}");
-    out.into()
 }
 
 fn string(out: &mut Vec<u8>, text: &str) {
