@@ -1,5 +1,6 @@
 //! The records that `stat record` writes: what was counted where, and rounds of readings.
 
+use crate::file_format::update;
 use crate::write::{push_record, words};
 use crate::{Cursor, RawRecord, RecordKind, TooShort, until_nul};
 
@@ -70,9 +71,11 @@ impl StatRecord {
                 Self::Settings((0..count).map(|_| Ok((fields.u64()?, fields.u64()?))).collect::<Result<_, _>>()?)
             }
             RecordKind::EVENT_UPDATE => match (fields.u64()?, fields.u64()?) {
-                (0, id) => Self::Unit { id, unit: String::from_utf8_lossy(until_nul(fields.rest())).into_owned() },
-                (1, id) => Self::Scale { id, scale: f64::from_bits(fields.u64()?) },
-                (3, id) => Self::OwnCpus { id, cpus: read_cpus(fields)? },
+                (update::UNIT, id) => {
+                    Self::Unit { id, unit: String::from_utf8_lossy(until_nul(fields.rest())).into_owned() }
+                }
+                (update::SCALE, id) => Self::Scale { id, scale: f64::from_bits(fields.u64()?) },
+                (update::CPUS, id) => Self::OwnCpus { id, cpus: read_cpus(fields)? },
                 _ => return Ok(None),
             },
             RecordKind::STAT => Self::Reading {
@@ -102,10 +105,12 @@ impl StatRecord {
                 let pairs = settings.iter().flat_map(|&(tag, value)| words([tag, value]));
                 (RecordKind::STAT_CONFIG, words([settings.len() as u64]).into_iter().chain(pairs).collect())
             }
-            Self::Unit { id, unit } => (RecordKind::EVENT_UPDATE, [&words([0, *id]), unit.as_bytes(), &[0]].concat()),
-            Self::Scale { id, scale } => (RecordKind::EVENT_UPDATE, words([1, *id, scale.to_bits()])),
+            Self::Unit { id, unit } => {
+                (RecordKind::EVENT_UPDATE, [&words([update::UNIT, *id]), unit.as_bytes(), &[0]].concat())
+            }
+            Self::Scale { id, scale } => (RecordKind::EVENT_UPDATE, words([update::SCALE, *id, scale.to_bits()])),
             Self::OwnCpus { id, cpus } => {
-                (RecordKind::EVENT_UPDATE, [words([3, *id]), encode_cpus(cpus.as_deref())].concat())
+                (RecordKind::EVENT_UPDATE, [words([update::CPUS, *id]), encode_cpus(cpus.as_deref())].concat())
             }
             Self::Reading { id, cpu, thread, totals } => {
                 let place = [cpu.unwrap_or(u32::MAX), *thread].map(u32::to_ne_bytes).concat();

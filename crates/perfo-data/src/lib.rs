@@ -9,6 +9,7 @@ mod cursor;
 mod error;
 mod event;
 pub mod features;
+mod file_format;
 mod header;
 mod read;
 mod record;

@@ -9,7 +9,7 @@ use perfo_kernel::sysfs::{CpuPlace, Sysfs};
 use crate::metric::Memo;
 use crate::pmu::{Alias, Pmu};
 use crate::tables::{self, Processor, TableError, Tables};
-use crate::{Error, Group, PmuClass, group, resolve, syntax};
+use crate::{Error, Group, PmuClass, group, resolve, syntax, topdown};
 
 /// Looks events up by name, and reads only what the names need.
 #[derive(Debug)]
@@ -54,7 +54,7 @@ impl Catalog {
     /// Turns the argument of `-e` into groups that the kernel can open: a name that several PMUs know
     /// gives an event on each, and a group that spans PMUs is split.
     pub fn parse(&self, text: &str) -> Result<Vec<Group>, Error> {
-        group::lead_topdown_with_slots(self, self.parse_as_written(text)?)
+        topdown::lead_with_slots(self, self.parse_as_written(text)?)
     }
 
     /// Like [`Self::parse`], but adds no event.

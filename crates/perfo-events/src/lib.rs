@@ -18,6 +18,7 @@ mod resolve;
 mod syntax;
 mod tables;
 mod terms;
+mod topdown;
 mod wildcard;
 
 pub use catalog::Catalog;

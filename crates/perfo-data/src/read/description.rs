@@ -2,11 +2,11 @@
 
 use foldhash::HashMap;
 
+use crate::file_format::update;
 use crate::{Attr, Error, Event, Header, RawRecord, Record, until_nul};
 
 /// Every tracepoint and every uncore event of a large server together make a few thousand.
 pub(crate) const MOST_EVENTS: usize = 1 << 15;
-const UPDATE_NAME: u64 = 2;
 
 #[derive(Default)]
 pub(super) struct Description {
@@ -37,7 +37,7 @@ impl Description {
             Record::EventType { config, name } => self.name_tracepoint(config, name),
             Record::TracingData(bytes) => self.header.features.tracing_data = Some(bytes.to_vec()),
             Record::BuildId(entry) => self.header.features.build_ids.push(entry),
-            Record::EventUpdate { kind: UPDATE_NAME, id, data } => {
+            Record::EventUpdate { kind: update::NAME, id, data } => {
                 if let Some(event) = self.event_of(id) {
                     event.name = text(data.rest());
                 }

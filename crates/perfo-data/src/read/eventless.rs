@@ -4,8 +4,9 @@ use std::fs::File;
 use std::io::Read;
 
 use super::Block;
-use super::file_header::{PREAMBLE_SIZE, Sections, preamble};
+use super::file_header::{Sections, preamble};
 use super::source::{Source, Step};
+use crate::file_format::PREAMBLE_SIZE;
 use crate::{Error, Header};
 
 /// The header and the records of `file`; none if it has events, or is a stream.

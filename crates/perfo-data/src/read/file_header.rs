@@ -5,14 +5,9 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
 use super::description::Description;
+use crate::file_format::{FEATURE_BITS_START, HEADER_SIZE, MAGIC, PREAMBLE_SIZE, SECTION_SIZE};
 use crate::{Attr, Cursor, Damage, Endian, Error, Event, Header, RecordKind, Records, TooShort, Words};
 
-/// The magic number and the header's size: all the header that a pipe has.
-pub(super) const PREAMBLE_SIZE: u64 = 16;
-const MAGIC: u64 = u64::from_le_bytes(*b"PERFILE2");
-const SIZE_WITHOUT_FEATURES: u64 = 72;
-const SIZE: u64 = 104;
-const SECTION_SIZE: u64 = 16;
 const TRACEPOINT_NAME_SIZE: usize = 72;
 /// Every recorder writes this feature, so it shows how the bit set is laid out.
 const HOSTNAME_BIT: u32 = 3;
@@ -40,10 +35,10 @@ pub(super) struct Sections<'a> {
 impl Sections<'_> {
     /// Reads the header. Its `data` is empty if the recorder never came back to say where the records end.
     pub(super) fn header(&self, size: u64, damage: &mut Vec<Damage>) -> Result<Description, Error> {
-        if size < SIZE_WITHOUT_FEATURES {
+        if size < FEATURE_BITS_START {
             return Err(Error::Damaged("its header has an impossible size"));
         }
-        let fixed = self.read(PREAMBLE_SIZE..size.min(SIZE))?;
+        let fixed = self.read(PREAMBLE_SIZE..size.min(HEADER_SIZE))?;
         let fields = &mut Cursor::new(&fixed, self.endian);
         let (entry_size, attrs) = (fields.u64()?, section(fields)?);
         let (mut data, names) = (section(fields)?, section(fields)?);

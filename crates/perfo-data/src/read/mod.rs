@@ -19,10 +19,11 @@ pub use block::{Block, Extent};
 use description::Description;
 pub(crate) use description::MOST_EVENTS;
 pub use eventless::read_without_events;
-use file_header::{PREAMBLE_SIZE, Sections, preamble};
+use file_header::{Sections, preamble};
 pub(crate) use inflate::MOST_EXPANSION;
 use source::{Source, Step};
 
+use crate::file_format::PREAMBLE_SIZE;
 use crate::{Damage, Error, Header, RecordKind};
 
 /// How far into a stream to look for the records that describe it.

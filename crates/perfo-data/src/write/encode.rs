@@ -1,6 +1,7 @@
 //! Encodes the records that are not samples.
 
 use super::words;
+use crate::file_format::update;
 use crate::{
     Attr, AttrFlags, BuildId, BuildIdEntry, Comm, CpuMode, Endian, FileIdentity, Ksymbol, Mmap, RawRecord, RecordKind,
     SampleId, SampleType, Switch, TaskChange, misc,
@@ -164,7 +165,7 @@ impl<'a> Encoder<'a> {
 
     /// `EVENT_UPDATE`: the event of counter `id` is called `name`.
     pub fn event_name(&mut self, id: u64, name: &str) {
-        push_record(self.out, RecordKind::EVENT_UPDATE, 0, &[&words([2, id]), &terminated(name.as_bytes())]);
+        push_record(self.out, RecordKind::EVENT_UPDATE, 0, &[&words([update::NAME, id]), &terminated(name.as_bytes())]);
     }
 
     /// `ID_INDEX`: the id, ring, processor and thread of each counter, in as many records as that takes.

@@ -8,13 +8,10 @@ use std::io;
 use std::os::unix::fs::FileExt;
 
 use super::{attr_size, words};
+use crate::file_format::{FEATURE_BITS_START, HEADER_SIZE, MAGIC, SECTION_SIZE};
 use crate::{Event, Features};
 
-pub(super) const MAGIC: u64 = u64::from_le_bytes(*b"PERFILE2");
-const HEADER_SIZE: u64 = 104;
-const SECTION_SIZE: u64 = 16;
 const DATA_SIZE_FIELD: u64 = 48;
-const FEATURE_BITS_FIELD: u64 = 72;
 
 pub(super) struct DataFile {
     file: File,
@@ -66,7 +63,7 @@ impl DataFile {
             let _ = self.file.set_len(self.end());
             return Err(error);
         }
-        self.file.write_all_at(&words(bits), FEATURE_BITS_FIELD)?;
+        self.file.write_all_at(&words(bits), FEATURE_BITS_START)?;
         Ok(end)
     }
 }

@@ -3,17 +3,16 @@
 use std::io;
 
 use super::encode::LARGEST_BODY;
-use super::file::MAGIC;
 use super::{Encoder, attr_size, push_record, words};
+use crate::file_format::{MAGIC, PREAMBLE_SIZE};
 use crate::{Event, Features, RecordKind};
 
-const PIPE_HEADER_SIZE: u64 = 16;
 const TRACING_DATA: u32 = 1;
 const BUILD_IDS: u32 = 2;
 
 /// All that comes before the data in a pipe.
 pub(super) fn start(events: &[Event], features: &Features) -> io::Result<Vec<u8>> {
-    let mut out = words([MAGIC, PIPE_HEADER_SIZE]);
+    let mut out = words([MAGIC, PREAMBLE_SIZE]);
     let size = attr_size(events);
     for event in events {
         let (attr, ids) = (event.attr.to_bytes(size), words(event.ids.iter().copied()));
