@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use perfo_data::{BuildIdEntry, CpuMode, SampleType};
+use perfo_data::{BuildId, BuildIdEntry, CpuMode, FileIdentity, SampleType};
 
 use crate::made_up::{LIBRARY, Stage};
 use crate::support::{PERFO, run};
@@ -37,13 +37,18 @@ fn no_pipe_device_or_endless_file_is_read_and_no_program_runs() {
     let mut recording = stage.recording(SampleType::CALLCHAIN);
     for (number, path) in (2..).zip(paths.into_iter().chain(["/dev/urandom".into(), "/proc/self/pagemap".into()])) {
         let start = number * LIBRARY.end;
-        recording.mmap(start..start + 0x1000, 0, &path).sample(&[start + 8]);
+        // With a build-id, a file's date does not keep it from being tried.
+        let identity = FileIdentity::BuildId(BuildId::new(&[number as u8; 20]));
+        recording.mmap_of(start..start + 0x1000, 0, &path, identity).sample(&[start + 8]);
     }
     stage.save(&recording);
     read_in_every_way(&stage);
     assert!(!stage.sandbox.path("ran").exists());
-    let outcome = stage.sandbox.perfo(&["report", "--stdio", "--dsos", "pagemap"]).success();
-    assert!(outcome.stdout.contains("0x0000000000000008") && !outcome.stderr.contains("memory"), "{outcome:#?}");
+    // The last mapping is that of the endless file.
+    (0..9).for_each(|_| _ = recording.sample(&[8 * LIBRARY.end]));
+    stage.save(&recording);
+    let told = run(stage.sandbox.command("sh").args(["-c", &format!("ulimit -d 2000000; {PERFO} script")])).stderr;
+    assert!(told.contains("pagemap cannot be read: not a regular file"), "{told}");
 }
 
 #[test]

@@ -7,7 +7,8 @@ use perfo_data::{Branch, SampleType};
 use perfo_fuzz::Dice;
 
 use super::assert_survived;
-use crate::made_up::Stage;
+use crate::made_up::{LIBRARY, Stage};
+use crate::support::run;
 
 const COMMANDS: [&str; 6] = [
     "report --stdio --no-branch-stack --header -I",
@@ -60,5 +61,30 @@ fn random_corruption_is_survived() {
         let original = &originals[dice.below(2)];
         let bytes = dice.corrupt(original);
         survives(&stage, &bytes, COMMANDS[round % COMMANDS.len()], &format!("corruption {round}"));
+    }
+}
+
+#[test]
+fn no_text_from_a_recording_acts_on_a_terminal() {
+    const TEXT: &str = "a\x1b[2Jb";
+    let stage = Stage::default();
+    let library = format!("{}{TEXT}", stage.library);
+    run(stage.sandbox.command("objcopy").args([&format!("--redefine-sym=copy={TEXT}"), "functions", &library]))
+        .success();
+    let mut recording = Builder::with_events(&[TEXT], SampleType::CALLCHAIN);
+    let features = &mut recording.features;
+    (features.hostname, features.os_release) = (Some(TEXT.into()), Some(TEXT.into()));
+    features.command_line = vec![TEXT.into()];
+    recording.task(7, 7).exec(TEXT).mmap(LIBRARY, 0, &library).mmap(0x1000..0x2000, 0, &format!("/gone/{TEXT}"));
+    (0..9).for_each(|_| _ = recording.sample(&stage.stack("copy start")).sample(&[0x1000]));
+    stage.save(&recording);
+    let others =
+        ["report --tasks --mmaps", "report --stats", "evlist -v", "diff perf.data perf.data", "buildid-list -H"];
+    for command in
+        COMMANDS.into_iter().filter(|it| !it.contains("--branch-history") && !it.starts_with("inject")).chain(others)
+    {
+        let outcome = stage.sandbox.perfo(&command.split(' ').collect::<Vec<_>>()).success();
+        let shown = outcome.stdout + &outcome.stderr;
+        assert!(shown.contains(r"a\x1b[2Jb") && !shown.contains('\x1b'), "{command}: {shown:?}");
     }
 }
