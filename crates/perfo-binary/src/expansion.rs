@@ -70,6 +70,14 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_dictionary_of_four_gigabytes_is_not_allocated() {
+        let checked = |bytes: &[u8]| [bytes, &libdeflater::crc32(bytes).to_le_bytes()].concat();
+        // The stream's flags, and the header of a block with one filter: LZMA2 at its largest.
+        let file = [b"\xfd7zXZ\0".to_vec(), checked(&[0, 0]), checked(&[2, 0, 0x21, 1, 40, 0, 0, 0]), vec![0; 8]];
+        assert_eq!(expand(&file.concat()).unwrap_err().kind(), io::ErrorKind::OutOfMemory);
+    }
+
+    #[test]
     fn a_file_that_expands_too_far_is_refused_not_cut() {
         let frame = zstd::encode_all(&[0; 1 << 20][..], 1).unwrap();
         assert_eq!(expand(&frame.repeat(3)).unwrap().map(|it| it.len()), Some(3 << 20));

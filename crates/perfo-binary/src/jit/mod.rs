@@ -90,3 +90,20 @@ impl Library {
         faults
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use perfo_data::features::JitFile;
+
+    use super::*;
+    use crate::{Provenance, Search};
+
+    #[test]
+    fn a_kept_file_that_expands_too_far_is_refused_with_the_reason() {
+        let packed = zstd::encode_all(&[0; 1 << 20][..], 1).unwrap().repeat(200).into();
+        let jit_files = vec![JitFile { pid: 7, path: "jit-7.dump".into(), packed }];
+        let library = Library::new(Search::default(), Provenance { jit_files, ..Provenance::default() });
+        assert!(library.jit_dump(7, Path::new("jit-7.dump")).is_none());
+        assert!(library.jit_faults()[0].to_string().ends_with("it expands more than 1100 times"));
+    }
+}

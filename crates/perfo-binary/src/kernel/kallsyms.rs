@@ -115,3 +115,14 @@ fn parse_line(at: usize, line: &[u8]) -> Option<Entry> {
     };
     Some(entry)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_line_may_end_in_its_own_way() {
+        let table = Kallsyms::new(b"10 T one\r\n20 T two\n".to_vec().into()).kernel(false);
+        assert_eq!([table.name(0), table.name(1)], ["one", "two"]);
+    }
+}

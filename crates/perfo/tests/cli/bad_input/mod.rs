@@ -6,7 +6,22 @@ mod paths;
 mod recordings;
 mod texts;
 
-use crate::support::Outcome;
+use std::process::Command;
+
+use crate::made_up::Stage;
+use crate::support::{Outcome, PERFO};
+
+/// Runs perfo with `arguments` in 1 GB. If it waits for ever it is ended, and so fails.
+fn with_little_memory(stage: &Stage, arguments: &str) -> Command {
+    let mut shell = stage.sandbox.command("sh");
+    // Each thread's stack and heap count.
+    shell
+        .env("RAYON_NUM_THREADS", "2")
+        .arg("-c")
+        .arg(format!("ulimit -d 1000000; exec timeout 300 \"$0\" {arguments}"))
+        .arg(PERFO);
+    shell
+}
 
 #[track_caller]
 fn assert_survived(outcome: &Outcome, what: &str) {

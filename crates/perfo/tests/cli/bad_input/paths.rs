@@ -5,8 +5,9 @@ use std::os::unix::fs::PermissionsExt;
 
 use perfo_data::{BuildId, BuildIdEntry, CpuMode, FileIdentity, SampleType};
 
+use super::with_little_memory;
 use crate::made_up::{LIBRARY, Stage};
-use crate::support::{PERFO, run};
+use crate::support::{program_source, run};
 
 const COMMANDS: [&str; 6] = [
     "report --stdio --sort dso,sym,srcline",
@@ -17,11 +18,9 @@ const COMMANDS: [&str; 6] = [
     "buildid-list --with-hits",
 ];
 
-/// Runs each command to its end, with little memory. One that waits for ever is ended, and so fails.
 fn read_in_every_way(stage: &Stage) {
     for command in COMMANDS {
-        let script = format!("ulimit -d 2000000; exec timeout 300 {PERFO} {command} -i perf.data");
-        let outcome = run(stage.sandbox.command("sh").args(["-c", &script]));
+        let outcome = run(&mut with_little_memory(stage, &format!("{command} -i perf.data")));
         assert!(matches!(outcome.status, Some(0 | 1 | 255)), "{command}: {outcome:#?}");
     }
 }
@@ -47,7 +46,7 @@ fn no_pipe_device_or_endless_file_is_read_and_no_program_runs() {
     // The last mapping is that of the endless file.
     (0..9).for_each(|_| _ = recording.sample(&[8 * LIBRARY.end]));
     stage.save(&recording);
-    let told = run(stage.sandbox.command("sh").args(["-c", &format!("ulimit -d 2000000; {PERFO} script")])).stderr;
+    let told = run(&mut with_little_memory(&stage, "script")).stderr;
     assert!(told.contains("pagemap cannot be read: not a regular file"), "{told}");
 }
 
@@ -57,7 +56,7 @@ fn a_binary_cannot_lead_to_a_pipe_either() {
     let script = "cp $0 piped.c; cc -g -shared -fPIC piped.c -o functions; objcopy --only-keep-debug functions link
         objcopy --add-gnu-debuglink=link --strip-debug functions stripped; printf 'link\\0id' >name
         objcopy --add-section .gnu_debugaltlink=name functions; rm piped.c link; mkfifo piped.c link functions.dwp";
-    run(stage.sandbox.command("sh").args(["-ec", script]).arg(crate::support::program_source("functions.c"))).success();
+    run(stage.sandbox.command("sh").args(["-ec", script]).arg(program_source("functions.c"))).success();
     let mut recording = stage.recording(SampleType::CALLCHAIN);
     recording.sample(&stage.stack("copy start")).fork(8, 8).mmap(
         LIBRARY,

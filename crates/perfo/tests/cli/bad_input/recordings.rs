@@ -6,7 +6,7 @@ use perfo_data::write::Builder;
 use perfo_data::{Branch, SampleType};
 use perfo_fuzz::Dice;
 
-use super::assert_survived;
+use super::{assert_survived, with_little_memory};
 use crate::made_up::{LIBRARY, Stage};
 use crate::support::run;
 
@@ -87,4 +87,17 @@ fn no_text_from_a_recording_acts_on_a_terminal() {
         let shown = outcome.stdout + &outcome.stderr;
         assert!(shown.contains(r"a\x1b[2Jb") && !shown.contains('\x1b'), "{command}: {shown:?}");
     }
+}
+
+#[test]
+fn a_kernel_that_is_mapped_again_and_again_does_not_fill_memory() {
+    const KERNEL: u64 = 0xffff_ffff_8000_0000;
+    let stage = Stage::default();
+    let mut recording = stage.recording(SampleType::empty());
+    for start in (KERNEL + 0x1000..).step_by(0x1000).take(5000) {
+        recording.mmap(start..start + 0x1000, 0, "[module]");
+    }
+    (0..5000).for_each(|_| _ = recording.mmap(KERNEL..KERNEL + 0x1000, 0, "[kernel.kallsyms]_text"));
+    stage.save(recording.sample(&stage.stack("copy")));
+    assert!(run(&mut with_little_memory(&stage, "script")).success().stdout.contains("copy"));
 }
