@@ -78,6 +78,7 @@ mod tests {
 
     seeded! {
         damaged_recordings: RECORDING * 2000,
+        damaged_scheduler_statistics: SCHEDSTAT * 2000,
         damaged_tracepoint_formats: PRINT_FMT * 5000,
         mistyped_events: EVENTS * 5000,
         mistyped_metrics: METRICS * 3000,
