@@ -34,20 +34,35 @@ impl Program<'_> {
     /// The functions that `is_wanted` accepts, given the plain name and a way to the full one.
     pub(crate) fn functions(&self, is_wanted: impl Fn(&str, &dyn Fn() -> String) -> bool) -> Vec<Function> {
         let (mut found, mut verdicts) = (Vec::new(), HashMap::default());
-        for unit in 0..self.units.len() {
-            self.descend(self.root(unit), |die, _, entry| {
-                if !is_function(entry.tag())
-                    || !(entry.has_attr(gimli::DW_AT_low_pc) || entry.has_attr(gimli::DW_AT_ranges))
-                {
-                    return;
-                }
-                let origin = entry.attr_value(gimli::DW_AT_abstract_origin).and_then(|value| self.follow(unit, value));
-                let judge =
-                    || self.text(die, gimli::DW_AT_name).is_some_and(|name| is_wanted(&name, &|| self.full_name(die)));
-                if *verdicts.entry(origin.unwrap_or(die)).or_insert_with(judge) {
-                    found.extend(self.function(die));
-                }
-            });
+        for die in (0..self.units.len()).flat_map(|unit| self.functions_with_code(unit)) {
+            let origin = self.entry(die).and_then(|entry| entry.attr_value(gimli::DW_AT_abstract_origin));
+            let origin = origin.and_then(|value| self.follow(die.0, value));
+            let judge =
+                || self.text(die, gimli::DW_AT_name).is_some_and(|name| is_wanted(&name, &|| self.full_name(die)));
+            if *verdicts.entry(origin.unwrap_or(die)).or_insert_with(judge) {
+                found.extend(self.function(die));
+            }
+        }
+        found
+    }
+
+    /// These are few among the entries of a unit, and their abbreviations tell them, so no attribute is decoded.
+    fn functions_with_code(&self, unit: usize) -> Vec<Die> {
+        let (mut found, unit_ref) = (Vec::new(), self.unit(unit));
+        let Ok(mut entries) = unit_ref.entries_raw(None) else { return found };
+        while !entries.is_empty() {
+            let offset = entries.next_offset();
+            let Ok(abbreviation) = entries.read_abbreviation() else { break };
+            let Some(abbreviation) = abbreviation else { continue };
+            let mut names = abbreviation.attributes().iter().map(|attribute| attribute.name());
+            if is_function(abbreviation.tag())
+                && names.any(|it| matches!(it, gimli::DW_AT_low_pc | gimli::DW_AT_ranges))
+            {
+                found.push(Die(unit, offset));
+            }
+            if entries.skip_attributes(abbreviation.attributes()).is_err() {
+                break;
+            }
         }
         found
     }
