@@ -11,8 +11,8 @@ use aya::{Ebpf, EbpfError};
 
 use crate::event::EventFd;
 
-/// The end of the verifier's log says what it refused.
-const LOG_LINES: usize = 12;
+/// How many lines to show of the instructions that led to a refusal.
+const TRACE_LINES: usize = 8;
 
 /// Why a BPF object cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -82,9 +82,7 @@ impl BpfObject {
             };
             result.map_err(|error| match error {
                 ProgramError::LoadError { io_error, verifier_log } => {
-                    let log = verifier_log.to_string();
-                    let lines: Vec<_> = log.lines().map(|line| format!("\n{line}")).collect();
-                    let log = lines[lines.len().saturating_sub(LOG_LINES)..].concat();
+                    let log = refusal_in(&verifier_log.to_string());
                     let refused = BpfError::Refused { program: name.to_owned(), cause: io_error, log };
                     match &undefined {
                         Some(symbol) => BpfError::Undefined(symbol.clone(), refused.into()),
@@ -124,6 +122,15 @@ impl BpfObject {
         }
         Ok(BpfArray { name, fd: data.fd().as_fd(), slots: info.max_entries(), value_size: info.value_size() as usize })
     }
+}
+
+/// The end of the verifier's `log`, each line after a line break. The reason follows the last instruction that it
+/// traced, and newer kernels explain it at any length.
+fn refusal_in(log: &str) -> String {
+    let lines: Vec<_> = log.lines().collect();
+    let is_instruction = |line: &&str| line.split_once(": (").is_some_and(|(number, _)| number.parse::<u32>().is_ok());
+    let first = lines.iter().rposition(is_instruction).unwrap_or(0).saturating_sub(TRACE_LINES);
+    lines[first..].iter().flat_map(|line| ["\n", line]).collect()
 }
 
 /// A map of numbered slots.
@@ -169,5 +176,15 @@ impl BpfArray<'_> {
             return fault(format!("cannot be set: {}", io::Error::last_os_error()));
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_reason_for_a_refusal_is_kept_however_much_follows_it() {
+        let trace: String = (0..100).map(|number| format!("{number}: (bf) r2 = r7\n")).collect();
+        let shown = super::refusal_in(&format!("{trace}R0 invalid mem access\n{}", "  advice\n".repeat(30)));
+        assert!(shown.contains("99: (bf) r2 = r7\nR0 invalid mem access") && !shown.contains("50: "), "{shown}");
     }
 }
