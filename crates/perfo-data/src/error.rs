@@ -20,6 +20,9 @@ pub enum Error {
     /// The file ends before it has said which events it holds.
     #[error("the file is cut off inside its header")]
     CutHeader,
+    /// The header describes no event, as that of the scheduler's statistics does not.
+    #[error("it has no events; if `sched stats` recorded it, use `sched stats report`")]
+    NoEvents,
     /// There are more events than any machine has.
     #[error("it has more than {} events", crate::read::MOST_EVENTS)]
     TooManyEvents,

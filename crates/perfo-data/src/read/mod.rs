@@ -112,7 +112,7 @@ impl Reader {
             return Err(Error::TooManyEvents);
         }
         if reader.header().events.is_empty() {
-            return Err(if reader.damage.is_empty() { Error::Damaged("it has no events") } else { Error::CutHeader });
+            return Err(if reader.damage.is_empty() { Error::NoEvents } else { Error::CutHeader });
         }
         reader.description.name_events();
         Ok(reader)
