@@ -80,7 +80,7 @@ impl Speller<'_> {
                 Source::Number(_, spell) => spell(number, query),
                 _ => largest_first(number, query),
             },
-            Value::Text(text) => Label::text(&*dictionary.texts[text]),
+            Value::Text(text) => Label::text(CompactString::from_utf8_lossy(&dictionary.texts[text])),
             Value::Name(name) => Label::text(timeline.name(name)),
             Value::Thread(tid, birth) => {
                 let name = timeline.name(timeline.last_name(tid, birth));

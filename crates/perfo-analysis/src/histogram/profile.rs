@@ -32,12 +32,19 @@ pub(super) struct Dictionary {
     /// An event's index, then the values of the keys that are not about code.
     pub(super) contexts: Interner<Values>,
     pub(super) functions: Interner<Function>,
-    pub(super) texts: Interner<Box<str>>,
+    /// As the recording has them, which need not be UTF-8.
+    pub(super) texts: Interner<Box<[u8]>>,
+    /// The source lines of calls.
+    pub(super) lines: Interner<Box<str>>,
 }
 
 impl Dictionary {
-    pub(super) fn text(&self, text: &str) -> u32 {
-        self.texts.intern(text, |text| text.into())
+    pub(super) fn text(&self, text: &[u8]) -> Value {
+        Value::Text(self.texts.intern(text, |text| text.into()))
+    }
+
+    pub(super) fn line(&self, line: &str) -> u32 {
+        self.lines.intern(line, |line| line.into())
     }
 }
 
@@ -163,7 +170,7 @@ impl Profile {
         match self.calls[id.0 as usize] {
             CallIdentity::Unnamed(address) => Call::Unnamed(address),
             CallIdentity::Named { function, line, .. } => {
-                Call::Named(self.function(function), line.map(|line| &*self.dictionary.texts[line]))
+                Call::Named(self.function(function), line.map(|line| &*self.dictionary.lines[line]))
             }
         }
     }
@@ -174,7 +181,7 @@ impl Profile {
             CallIdentity::Unnamed(address) => (None, address),
             CallIdentity::Named { function, line, offset } => {
                 let Function { name, module, start, inlined } = self.function(function);
-                (Some((&**name, *module, *start, *inlined, line.map(|line| &*self.dictionary.texts[line]))), offset)
+                (Some((&**name, *module, *start, *inlined, line.map(|line| &*self.dictionary.lines[line]))), offset)
             }
         }
     }

@@ -69,11 +69,10 @@ struct Copier<'d> {
 impl Copier<'_> {
     fn copy(&mut self, kind: Kind, number: u32) -> u32 {
         let (before, from, to) = (self.before, &self.before.dictionary, self.to);
-        let text = |number| to.text(&from.texts[number]);
         let function = |id: FunctionId| FunctionId(to.functions.intern(&from.functions[id.0], Function::clone));
         let values = |values: &Values| -> Values {
             let copy = |value: &Value| match *value {
-                Value::Text(number) => Value::Text(text(number)),
+                Value::Text(number) => to.text(&from.texts[number]),
                 Value::Function(mode, id) => Value::Function(mode, function(id)),
                 Value::Within(mode, id, offset) => Value::Within(mode, function(id), offset),
                 other => other,
@@ -88,9 +87,11 @@ impl Copier<'_> {
             }
             Kind::Call => {
                 let call = match before.calls[number as usize] {
-                    CallIdentity::Named { function: id, line, offset } => {
-                        CallIdentity::Named { function: function(id), line: line.map(text), offset }
-                    }
+                    CallIdentity::Named { function: id, line, offset } => CallIdentity::Named {
+                        function: function(id),
+                        line: line.map(|line| to.line(&from.lines[line])),
+                        offset,
+                    },
                     unnamed @ CallIdentity::Unnamed(_) => unnamed,
                 };
                 self.glossary.call(call)

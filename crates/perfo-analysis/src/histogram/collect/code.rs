@@ -247,7 +247,7 @@ impl Shared {
                     CallKey::Address => Some(self.source_line(code).unwrap_or_else(|| format!("+{offset}"))),
                     CallKey::SourceLine => Some(self.source_line(code).unwrap_or_else(|| UNKNOWN_LINE.to_owned())),
                 };
-                let line = line.map(|line| self.dictionary.text(&line));
+                let line = line.map(|line| self.dictionary.line(&line));
                 let offset = if key == CallKey::Address { offset } else { 0 };
                 let call = CallIdentity::Named { function, line, offset };
                 if code.is_whole_function { glossary.new_call(call) } else { glossary.call(call) }
@@ -259,7 +259,7 @@ impl Shared {
         let Frame { place, mode, .. } = *code.frame;
         let module = timeline.module(place.module);
         let offset = code.symbol.map_or(0, |symbol| place.offset.wrapping_sub(symbol.start));
-        let text = |text: &str| Value::Text(self.dictionary.text(text));
+        let text = |text: &str| self.dictionary.text(text.as_bytes());
         match (facet, code.function) {
             (Facet::Module, _) => {
                 Value::Module(if self.query.full_module_path { place.module } else { module.namesake })

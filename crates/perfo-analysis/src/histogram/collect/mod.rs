@@ -76,7 +76,7 @@ impl Collector {
                 .map(|place| place.socket.try_into().ok())
                 .collect(),
             processors: header.features.cpu_counts.as_ref().map_or(u64::MAX, |counts| counts.available.into()),
-            no_parent: Value::Text(dictionary.text("[other]")),
+            no_parent: dictionary.text(b"[other]"),
             code_facets,
             sample_sources,
             dictionary,

@@ -198,7 +198,7 @@ impl Worker {
                 &self.trace
             }
         };
-        text_value(&String::from_utf8_lossy(text), shared, &mut self.texts)
+        text_value(text, shared, &mut self.texts)
     }
 
     /// Fills `self.stack` with the sample's steps.
@@ -233,7 +233,7 @@ impl Worker {
             let mut parents = (first..self.sites.len()).filter(is_parent);
             let parent = if query.order == Order::Callee { parents.next() } else { parents.next_back() };
             let symbol = parent.and_then(|index| view.timeline.symbol(self.frames[index].place));
-            findings.parent = symbol.map(|symbol| text_value(symbol.name(), shared, &mut self.texts));
+            findings.parent = symbol.map(|symbol| text_value(symbol.name().as_bytes(), shared, &mut self.texts));
         }
 
         if query.children || query.call_graph.is_some() {
@@ -253,7 +253,7 @@ impl Worker {
     }
 }
 
-fn text_value(text: &str, shared: &Shared, recent: &mut Recent) -> Value {
+fn text_value(text: &[u8], shared: &Shared, recent: &mut Recent) -> Value {
     Value::Text(shared.dictionary.texts.intern_often(text, |text| text.into(), recent))
 }
 
