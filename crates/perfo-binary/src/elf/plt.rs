@@ -3,7 +3,7 @@
 //! Linkers order and shape stubs as they like, so each stub is decoded to find the slot that it jumps through, and
 //! the relocation of that slot gives the name.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use object::read::elf::{Crel, FileHeader, SectionHeader};
 use object::{Endianness, elf};
 
@@ -30,17 +30,22 @@ pub(crate) fn is_stub_section(section: &Section) -> bool {
 
 /// The stubs of `file`, named `function@plt`. `symbols` gives names to resolver functions.
 pub(crate) fn table(file: &Elf, symbols: &Table, demangle: bool) -> Table {
-    let slots = by_class!(file.is_64, read_slots(file)).unwrap_or_default();
+    let lazy = slots(file, &|_| false).lazy;
+    let sections = file.sections.iter().filter(|section| is_stub_section(section));
+    let sections = sections.filter_map(|section| Some((section, file.stored(section)?)));
+    let sections: Vec<_> = sections.map(|(section, code)| (section, code, stubs(file, section, code, &lazy))).collect();
+    // A large Rust program has a slot for most of its functions, and a stub for very few.
+    let used: HashSet<u64> = sections.iter().flat_map(|(_, _, stubs)| stubs).map(|&(_, _, slot)| slot).collect();
+    let targets = slots(file, &|slot| used.contains(&slot)).targets;
     let (mut entries, mut names) = (Vec::new(), Vec::new());
-    for section in file.sections.iter().filter(|section| is_stub_section(section)) {
-        let Some(code) = file.stored(section) else { continue };
+    for (section, code, stubs) in sections {
         let mut add = |at: usize, size: usize, name: &[u8], suffix: &[u8]| {
             entries.push(Entry::new(section.address.wrapping_add(at as u64), size as u64, 0, names.len()));
             names.extend([name, suffix, b"\0"].concat());
         };
         let mut header_size = code.len();
-        for (at, size, slot) in stubs(file, section, code, &slots.lazy) {
-            match slots.targets.get(&slot) {
+        for (at, size, slot) in stubs {
+            match targets.get(&slot) {
                 Some(Target::Named(name)) => add(at, size, name, b"@plt"),
                 Some(&Target::Indirect(resolver)) => match symbols.find(resolver) {
                     Some(index) => add(at, size, symbols.raw_name(index), b"@plt"),
@@ -59,10 +64,18 @@ pub(crate) fn table(file: &Elf, symbols: &Table, demangle: bool) -> Table {
 
 /// What each slot of the global offset table is filled with.
 pub(crate) fn targets(file: &Elf) -> HashMap<u64, Target<'_>> {
-    by_class!(file.is_64, read_slots(file)).unwrap_or_default().targets
+    slots(file, &|_| true).targets
 }
 
-fn read_slots<H: FileHeader<Endian = Endianness>>(file: &Elf) -> Option<Slots<'_>> {
+/// The slots of `file`, with the targets of those that are `wanted`.
+fn slots<'a>(file: &'a Elf, wanted: &dyn Fn(u64) -> bool) -> Slots<'a> {
+    by_class!(file.is_64, read_slots(file, wanted)).unwrap_or_default()
+}
+
+fn read_slots<'a, H: FileHeader<Endian = Endianness>>(
+    file: &'a Elf,
+    wanted: &dyn Fn(u64) -> bool,
+) -> Option<Slots<'a>> {
     let (data, endian) = (&*file.bytes, file.endian);
     let sections = H::parse(data).ok()?.sections(endian, data).ok()?;
     let symbols = sections.symbols(endian, data, elf::SHT_DYNSYM).ok()?;
@@ -77,7 +90,7 @@ fn read_slots<H: FileHeader<Endian = Endianness>>(file: &Elf) -> Option<Slots<'_
             if section.name.ends_with(".plt") {
                 slots.lazy.push(slot);
             }
-            if tables.iter().any(|table| table.addresses().contains(&slot)) {
+            if wanted(slot) && tables.iter().any(|table| table.addresses().contains(&slot)) {
                 let name =
                     relocation.symbol().and_then(|it| symbols.symbol_name(endian, symbols.symbol(it).ok()?).ok());
                 slots.targets.insert(slot, name.map_or(Target::Indirect(relocation.r_addend as u64), Target::Named));
