@@ -30,7 +30,7 @@ pub fn lines(binary: &Binary, range: &LineRange, options: &Options) -> Result<Li
         let program = program.ok_or_else(|| Error::NoDebugInfo("-L".into()))?;
         let no_code = || Error::NoCode(range.function.clone().or(range.file.clone()).unwrap_or_default());
         let (file, base, last, rows) = if let Some(name) = &range.function {
-            let functions = entries(binary, Some(program), name, range.file.as_deref(), options)?;
+            let functions = entries(binary, Some(program), name, range.file.as_deref(), true, options)?;
             let functions: Vec<_> = functions.into_iter().filter_map(|spot| spot.function).collect();
             let (file, first) = functions.iter().find_map(|it| program.definition(it)).ok_or_else(no_code)?;
             let (mut rows, mut last) = (Vec::new(), first);

@@ -32,8 +32,9 @@ pub(super) fn spots(
     if file.is_some() {
         needed()?;
     }
-    let entries = name.as_deref().map(|name| entries(binary, program, name, file.as_deref(), options)).transpose()?;
-    let mut spots = match (entries, position) {
+    let needs_source = file.is_some() || matches!(position, Position::Line(1..) | Position::Pattern(_));
+    let entries = name.as_deref().map(|name| entries(binary, program, name, file.as_deref(), needs_source, options));
+    let mut spots = match (entries.transpose()?, position) {
         (Some(mut spots), Position::Entry | Position::Line(0)) => {
             for Spot { offset, function, .. } in spots.iter_mut().filter(|_| needs_variables) {
                 if let Some((program, function)) = program.zip(function.as_ref())
@@ -126,6 +127,7 @@ pub(super) fn entries(
     program: Option<&Program<'_>>,
     name: &str,
     file: Option<&str>,
+    needs_source: bool,
     options: &Options,
 ) -> Result<Vec<Spot>> {
     let missing = || Error::NoFunction(name.to_owned());
@@ -159,6 +161,10 @@ pub(super) fn entries(
                 around.into_iter().flatten().next().filter(|it| binary.offset_of(it.entry) == Some(symbol.start));
             spots.push(Spot { offset: symbol.start, name: symbol.name().to_owned(), function });
         }
+    }
+    // The lines of a Rust program's `main` are in its crate, not in the bare `main` that the compiler adds.
+    if needs_source && spots.iter().any(|spot| spot.function.is_some()) {
+        spots.retain(|spot| spot.function.is_some());
     }
     // A function with just this name is meant before its namesakes in other namespaces.
     if spots.iter().any(|spot| bare_name(&spot.name) == name) {

@@ -56,6 +56,16 @@ fn lines_and_variables_are_listed() {
 }
 
 #[test]
+fn the_lines_of_main_in_a_rust_program_are_those_of_its_source() {
+    let sandbox = Sandbox::new();
+    let source = sandbox.path("hello.rs");
+    std::fs::write(&source, "fn main() {\n    std::hint::black_box(1);\n}\n").unwrap();
+    run(std::process::Command::new("rustc").arg("-g").arg(source).arg("-o").arg(sandbox.path("hello"))).success();
+    assert!(sandbox.ok("probe -x hello -L main").contains("      1      std::hint::black_box(1);\n"));
+    assert_eq!(offsets(&sandbox, "hello", "main:1"), offsets(&sandbox, "hello", "hello.rs:2"));
+}
+
+#[test]
 fn the_markers_of_cached_programs_are_listed() {
     let sandbox = Sandbox::new();
     let program = sandbox.compile("probed.c", &["-Wl,--build-id"]);
