@@ -17,26 +17,19 @@ pub(crate) enum Target<'a> {
     Indirect(u64),
 }
 
-#[derive(Default)]
-struct Slots<'a> {
-    targets: HashMap<u64, Target<'a>>,
-    /// The slots of the lazily bound stubs, in the order of their relocations.
-    lazy: Vec<u64>,
-}
-
 pub(crate) fn is_stub_section(section: &Section) -> bool {
     section.name.starts_with(".plt") || section.name == ".iplt"
 }
 
 /// The stubs of `file`, named `function@plt`. `symbols` gives names to resolver functions.
 pub(crate) fn table(file: &Elf, symbols: &Table, demangle: bool) -> Table {
-    let lazy = slots(file, &|_| false).lazy;
+    let lazy = by_class!(file.is_64, read_lazy_slots(file)).unwrap_or_default();
     let sections = file.sections.iter().filter(|section| is_stub_section(section));
     let sections = sections.filter_map(|section| Some((section, file.stored(section)?)));
     let sections: Vec<_> = sections.map(|(section, code)| (section, code, stubs(file, section, code, &lazy))).collect();
     // A large Rust program has a slot for most of its functions, and a stub for very few.
     let used: HashSet<u64> = sections.iter().flat_map(|(_, _, stubs)| stubs).map(|&(_, _, slot)| slot).collect();
-    let targets = slots(file, &|slot| used.contains(&slot)).targets;
+    let targets = by_class!(file.is_64, read_targets(file, &|slot| used.contains(&slot))).unwrap_or_default();
     let (mut entries, mut names) = (Vec::new(), Vec::new());
     for (section, code, stubs) in sections {
         let mut add = |at: usize, size: usize, name: &[u8], suffix: &[u8]| {
@@ -64,40 +57,50 @@ pub(crate) fn table(file: &Elf, symbols: &Table, demangle: bool) -> Table {
 
 /// What each slot of the global offset table is filled with.
 pub(crate) fn targets(file: &Elf) -> HashMap<u64, Target<'_>> {
-    slots(file, &|_| true).targets
+    by_class!(file.is_64, read_targets(file, &|_| true)).unwrap_or_default()
 }
 
-/// The slots of `file`, with the targets of those that are `wanted`.
-fn slots<'a>(file: &'a Elf, wanted: &dyn Fn(u64) -> bool) -> Slots<'a> {
-    by_class!(file.is_64, read_slots(file, wanted)).unwrap_or_default()
-}
-
-fn read_slots<'a, H: FileHeader<Endian = Endianness>>(
-    file: &'a Elf,
-    wanted: &dyn Fn(u64) -> bool,
-) -> Option<Slots<'a>> {
+/// Visits the dynamic relocations in the sections whose names end with `suffix`.
+fn each_relocation<H: FileHeader<Endian = Endianness>>(
+    file: &Elf,
+    suffix: &str,
+    visit: &mut dyn FnMut(Crel),
+) -> Option<()> {
     let (data, endian) = (&*file.bytes, file.endian);
     let sections = H::parse(data).ok()?.sections(endian, data).ok()?;
-    let symbols = sections.symbols(endian, data, elf::SHT_DYNSYM).ok()?;
-    let tables: Vec<_> = file.sections.iter().filter(|it| it.name.starts_with(".got") || it.name == ".plt").collect();
-    let mut slots = Slots::default();
-    for (header, section) in sections.iter().zip(&file.sections).filter(|(_, it)| it.flags.contains(elf::SHF_ALLOC)) {
+    let is_chosen = |section: &Section| section.flags.contains(elf::SHF_ALLOC) && section.name.ends_with(suffix);
+    for (header, _) in sections.iter().zip(&file.sections).filter(|(_, section)| is_chosen(section)) {
         let rela = header.rela(endian, data).ok()?.map_or(&[][..], |(entries, _)| entries);
         let rel = header.rel(endian, data).ok()?.map_or(&[][..], |(entries, _)| entries);
         let relocations = rela.iter().map(|it| Crel::from_rela(it, endian, false));
-        for relocation in relocations.chain(rel.iter().map(|it| Crel::from_rel(it, endian))) {
-            let slot = relocation.r_offset;
-            if section.name.ends_with(".plt") {
-                slots.lazy.push(slot);
-            }
-            if wanted(slot) && tables.iter().any(|table| table.addresses().contains(&slot)) {
-                let name =
-                    relocation.symbol().and_then(|it| symbols.symbol_name(endian, symbols.symbol(it).ok()?).ok());
-                slots.targets.insert(slot, name.map_or(Target::Indirect(relocation.r_addend as u64), Target::Named));
-            }
-        }
+        relocations.chain(rel.iter().map(|it| Crel::from_rel(it, endian))).for_each(&mut *visit);
     }
+    Some(())
+}
+
+/// The slots of the lazily bound stubs, in the order of their relocations.
+fn read_lazy_slots<H: FileHeader<Endian = Endianness>>(file: &Elf) -> Option<Vec<u64>> {
+    let mut slots = Vec::new();
+    each_relocation::<H>(file, ".plt", &mut |relocation| slots.push(relocation.r_offset))?;
     Some(slots)
+}
+
+fn read_targets<'a, H: FileHeader<Endian = Endianness>>(
+    file: &'a Elf,
+    is_wanted: &dyn Fn(u64) -> bool,
+) -> Option<HashMap<u64, Target<'a>>> {
+    let (data, endian) = (&*file.bytes, file.endian);
+    let symbols = H::parse(data).ok()?.sections(endian, data).ok()?.symbols(endian, data, elf::SHT_DYNSYM).ok()?;
+    let tables: Vec<_> = file.sections.iter().filter(|it| it.name.starts_with(".got") || it.name == ".plt").collect();
+    let mut targets = HashMap::default();
+    each_relocation::<H>(file, "", &mut |relocation| {
+        let slot = relocation.r_offset;
+        if is_wanted(slot) && tables.iter().any(|table| table.addresses().contains(&slot)) {
+            let name = relocation.symbol().and_then(|it| symbols.symbol_name(endian, symbols.symbol(it).ok()?).ok());
+            targets.insert(slot, name.map_or(Target::Indirect(relocation.r_addend as u64), Target::Named));
+        }
+    })?;
+    Some(targets)
 }
 
 /// The position, size and slot of each stub in a section.
