@@ -32,9 +32,8 @@ pub(super) struct Args {
     /// The kinds of work: irq, softirq, workqueue, sched [default: the first three; for `top`, sched too]
     #[arg(short, long, value_name = "KIND,...")]
     kwork: Option<String>,
-    /// Show every record, as `report -D` does
-    #[arg(short = 'D', long, global = true)]
-    dump_raw_trace: bool,
+    #[command(flatten)]
+    dump: preset::DumpArgs,
     #[command(subcommand)]
     action: Action,
 }
@@ -110,7 +109,7 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
     let mut text = Vec::new();
     match &args.action {
         Action::Record => return preset::record(context, &args.tracepoints()?, &["-a"], rest),
-        _ if args.dump_raw_trace => return args.source.hand_to(context, "report", &["-D".into()]),
+        _ if args.dump.dump_raw_trace => return args.source.dump(context),
         Action::Report { sort, with_summary, choice } => {
             let works = args.sums(context, choice, &preset::chosen("sort key", sort, RUN_KEYS)?)?;
             view::push_table(&mut text, &works.all, false);

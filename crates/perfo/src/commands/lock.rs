@@ -30,9 +30,8 @@ pub(super) struct Args {
     /// Print no heading and no notes
     #[arg(short, long, global = true)]
     quiet: bool,
-    /// Show every record, as `report -D` does
-    #[arg(short = 'D', long, global = true)]
-    dump_raw_trace: bool,
+    #[command(flatten)]
+    dump: preset::DumpArgs,
     #[command(flatten)]
     symbols: SymbolArgs,
     #[command(subcommand)]
@@ -149,7 +148,7 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
             return preset::record(context, LOCKDEP, &[], rest);
         }
         Action::Record => return preset::record(context, CONTENTION, KERNEL_STACKS, rest),
-        _ if args.dump_raw_trace => return args.source.hand_to(context, "report", &["-D".into()]),
+        _ if args.dump.dump_raw_trace => return args.source.dump(context),
         Action::Script => return args.source.hand_to(context, "script", rest),
         Action::Contention(contention) => args.contention(context, contention, &mut text)?,
         Action::Report { table, combine_locks } => args.report(context, table, *combine_locks, &mut text)?,

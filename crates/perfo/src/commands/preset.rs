@@ -40,6 +40,18 @@ impl Source {
         let force = self.input.force.then(|| "--force".into());
         run_command(context, command, input.chain(force), words)
     }
+
+    /// What [`DumpArgs`] asks for.
+    pub(super) fn dump(&self, context: &Context) -> Result<ExitCode> {
+        self.hand_to(context, "report", &["-D".into()])
+    }
+}
+
+#[derive(clap::Args)]
+pub(super) struct DumpArgs {
+    /// Show every record, as `report -D` does
+    #[arg(short = 'D', long, global = true)]
+    pub(super) dump_raw_trace: bool,
 }
 
 fn one_pass(context: &Context, symbols: Option<&SymbolArgs>, force: bool) -> Result<Options> {

@@ -36,9 +36,8 @@ const TRACEPOINTS: &[&str] = &[
 pub(super) struct Args {
     #[command(flatten)]
     source: Source,
-    /// Show every record, as `report -D` does
-    #[arg(short = 'D', long, global = true)]
-    dump_raw_trace: bool,
+    #[command(flatten)]
+    dump: preset::DumpArgs,
     #[command(subcommand)]
     action: Action,
 }
@@ -115,12 +114,12 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
         Action::Script => Some(&["input", "dump_raw_trace"][..]),
         _ => None,
     };
-    let (Args { source, dump_raw_trace, action }, rest) = preset::parse_until(context, words, hands_over)?;
+    let (Args { source, dump, action }, rest) = preset::parse_until(context, words, hands_over)?;
     match action {
         Action::Record => return preset::record(context, TRACEPOINTS, &["-a"], rest),
-        Action::Stats(_) if dump_raw_trace => return Err(options::usage("-D is not for `stats`")),
+        Action::Stats(_) if dump.dump_raw_trace => return Err(options::usage("-D is not for `stats`")),
         Action::Stats(args) => return stats::run(context, &source, &args),
-        _ if dump_raw_trace => return source.hand_to(context, "report", &["-D".into()]),
+        _ if dump.dump_raw_trace => return source.dump(context),
         Action::Script => return source.hand_to(context, "script", rest),
         Action::Latency(args) => latency(context, &source, &args)?,
         Action::Timehist(args) => timehist::run(context, &source, &args)?,
