@@ -31,8 +31,8 @@ mod stamp;
 mod symbols;
 
 pub use binary::{Binary, Symbol};
-pub use cache::{BuildIdCache, CacheEntry, Cached};
-pub use debuginfod::Debuginfod;
+pub use cache::{BuildIdCache, CacheEntry, Cached, Thrifty};
+pub use debuginfod::{BadSetting, Debuginfod};
 pub use demangle::demangle;
 pub use dwarf::SourceFrame;
 pub use elf::{Architecture, LoadedSection, build_id_of};

@@ -178,11 +178,16 @@ impl Library {
         self.binaries.lock().unwrap_or_else(PoisonError::into_inner).remove(origin);
     }
 
-    /// Uses `file` for this build from now on, even after it is closed or deleted.
+    /// Uses `file` for this build until it is withdrawn, even after it is closed or deleted.
     pub fn offer(&self, build_id: BuildId, file: &File) -> io::Result<()> {
         let contents = Bytes::of(file)?;
         self.context.offered.lock().unwrap_or_else(PoisonError::into_inner).insert(build_id, contents);
         Ok(())
+    }
+
+    /// Takes back what was offered for this build.
+    pub fn withdraw(&self, build_id: &BuildId) {
+        self.context.offered.lock().unwrap_or_else(PoisonError::into_inner).remove(build_id);
     }
 
     /// Where and when its recording was made.

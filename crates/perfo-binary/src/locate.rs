@@ -46,7 +46,7 @@ impl Context {
     }
 
     fn find_stamped_copy(&self, origin: &Origin) -> Option<Elf> {
-        let key = stamp_of(origin)?.key()?;
+        let key = origin.stamp()?.key()?;
         let offered = self.offered(&key).and_then(|contents| Elf::parse(&origin.path, contents).ok());
         offered.or_else(|| Elf::open(&self.cached(&key, Cached::Elf)?).ok())
     }
@@ -116,7 +116,7 @@ impl Context {
     /// Devices are not compared: btrfs and overlayfs tell `stat` another one than they tell a recording.
     fn was_replaced(&self, file: &File, origin: &Origin) -> bool {
         let Ok(metadata) = file.metadata() else { return true };
-        if let Some(stamp) = stamp_of(origin) {
+        if let Some(stamp) = origin.stamp() {
             return stamp != Stamp::of(&metadata);
         }
         let modified_since =
@@ -128,10 +128,6 @@ impl Context {
         });
         modified_since || other_inode || without_deleted_mark(&origin.path) != origin.path
     }
-}
-
-fn stamp_of(origin: &Origin) -> Option<Stamp> {
-    Stamp::from_generation(origin.inode?.generation)
 }
 
 /// The first of `paths` that is this build. The error is the last one that says more than "missing".

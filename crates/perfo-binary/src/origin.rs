@@ -4,6 +4,8 @@ use std::path::PathBuf;
 
 use perfo_data::BuildId;
 
+use crate::stamp::Stamp;
+
 /// All that is known of a module before any file is opened. Equal origins share one [`Binary`](crate::Binary).
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Origin {
@@ -21,6 +23,16 @@ impl Origin {
     /// An origin with neither build-id nor inode.
     pub fn new(kind: Kind, path: impl Into<PathBuf>) -> Self {
         Self { kind, path: path.into(), build_id: None, inode: None }
+    }
+
+    /// The version of its file, if the recorder noted one.
+    pub(crate) fn stamp(&self) -> Option<Stamp> {
+        Stamp::from_generation(self.inode?.generation)
+    }
+
+    /// What the build-id cache knows its file by.
+    pub fn cache_key(&self) -> Option<BuildId> {
+        self.build_id.or_else(|| self.stamp()?.key())
     }
 
     /// False for the image of a jitdump, read directly or injected, in which distances between functions mean nothing.
@@ -78,6 +90,6 @@ impl Kind {
 pub struct Inode {
     /// The inode number.
     pub number: u64,
-    /// Tells apart files that had the same number in turn. Zero if unknown. It may be a [`Stamp`](crate::Stamp).
+    /// Tells apart files that had the same number in turn. Zero if unknown. It may be a [`Stamp`].
     pub generation: u64,
 }

@@ -1,9 +1,10 @@
 //! Reading and replacing the files themselves.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::Path;
+
+use perfo_files::{Access, Destination};
 
 /// A file that sets every key has a few kilobytes.
 const LARGEST: usize = 1 << 20;
@@ -19,18 +20,11 @@ pub(crate) fn read(file: &Path) -> io::Result<Vec<u8>> {
 
 /// Replaces the file in one step, so that a full disk loses nothing. A link to it stays a link.
 pub(crate) fn replace(file: &Path, text: &str) -> io::Result<()> {
-    File::options().append(true).create(true).open(file)?;
-    let file = fs::canonicalize(file)?;
-    let old = fs::metadata(&file)?;
-    if !old.is_file() {
+    let destination = Destination::behind(file)?;
+    if destination.is_special() {
         return Err(io::Error::other("it is not a regular file"));
     }
-    let mut new = tempfile::NamedTempFile::new_in(file.parent().unwrap_or(&file))?;
-    new.write_all(text.as_bytes())?;
-    new.as_file().set_permissions(fs::Permissions::from_mode(old.mode()))?;
-    if new.as_file().metadata()?.uid() != old.uid() {
-        fchown(new.as_file(), Some(old.uid()), Some(old.gid()))?;
-    }
-    new.persist(file)?;
-    Ok(())
+    // A file that may not be written may not be replaced either.
+    perfo_files::append(file, 0o666)?;
+    destination.replace(Access::AsBefore, |mut new| new.write_all(text.as_bytes()))?
 }

@@ -4,6 +4,7 @@
 
 mod attr;
 mod build_id;
+mod cores;
 pub mod counting;
 mod cursor;
 mod error;
@@ -20,6 +21,7 @@ pub mod write;
 
 pub use attr::{Attr, AttrFlags, BranchSampleType, ReadFormat, SampleType};
 pub use build_id::{BuildId, BuildIdEntry, NotABuildId};
+pub use cores::{AcrossCores, without_precision};
 pub use counting::{CounterValue, Place};
 pub use cursor::{Cursor, Endian, TooShort, Words, until_nul};
 pub use error::{Damage, Error};

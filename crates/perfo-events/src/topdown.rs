@@ -6,6 +6,8 @@ use crate::{Catalog, Error, EventSpec, Group};
 
 /// The pseudo-encoding of Intel's fixed counter of pipeline slots.
 const SLOTS: u64 = 0x0400;
+/// `mem-loads-aux`, which must lead the group of `mem-loads` on some cores.
+const LOAD_HELPER: u64 = 0x8203;
 
 fn is_intel_core(event: &EventSpec) -> bool {
     matches!(event.pmu.as_str(), "cpu" | "cpu_core") && event.attr.kind == Attr::RAW
@@ -24,6 +26,12 @@ impl EventSpec {
     /// Whether it counts only in its group, so that it must stay with its leader when a weak group is split.
     pub fn needs_leader(&self) -> bool {
         is_topdown(self)
+    }
+
+    /// Whether it is in `group` only to be read or to make another work, so that a sample must come from another member.
+    pub fn only_counts_in<'a>(&self, mut group: impl Iterator<Item = &'a Self>) -> bool {
+        let is_load_helper = is_intel_core(self) && self.attr.config == LOAD_HELPER;
+        is_topdown(self) || is_load_helper || (is_slots(self) && group.any(is_topdown))
     }
 }
 

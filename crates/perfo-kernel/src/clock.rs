@@ -31,6 +31,11 @@ pub fn resolution(clock: i32) -> Option<Duration> {
     ask(libc::clock_getres, clock)
 }
 
+/// The time between the kernel's timer ticks.
+pub fn tick() -> Duration {
+    resolution(libc::CLOCK_MONOTONIC_COARSE).unwrap_or(Duration::from_millis(4))
+}
+
 fn ask(call: unsafe extern "C" fn(i32, *mut libc::timespec) -> i32, clock: i32) -> Option<Duration> {
     // SAFETY: zeros are a valid `timespec`, and both calls only fill it in.
     let (result, time) = unsafe {

@@ -13,6 +13,7 @@ pub mod heap;
 pub mod layout;
 pub mod limits;
 pub mod locale;
+pub mod memory;
 pub mod poll;
 pub mod probes;
 pub mod process;

@@ -54,7 +54,7 @@ impl AsFd for Bell {
     }
 }
 
-/// Many descriptors, each reported once per wake-up. An event whose task has ended thus stays quiet.
+/// Many descriptors, each reported once per wake-up. An event whose task has ended thus still speaks for its ring.
 #[derive(Debug)]
 pub struct Watcher(OwnedFd);
 

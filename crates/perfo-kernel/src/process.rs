@@ -4,7 +4,7 @@ use std::ffi::CString;
 use std::fmt::Display;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader};
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 
 /// Fields of a `stat` file, as proc(5) numbers them.
 const STATE: usize = 3;
@@ -111,14 +111,6 @@ pub fn status_field(task: impl Display, name: &str) -> Option<String> {
     let text = fs::read(format!("/proc/{task}/status")).ok()?;
     let text = String::from_utf8_lossy(&text);
     text.lines().find_map(|line| Some(line.strip_prefix(name)?.strip_prefix(':')?.trim().to_owned()))
-}
-
-/// Up to `length` bytes of a thread's memory, as far as it goes. Pages that were not in memory are brought in.
-pub fn read_memory(tid: u32, address: u64, length: usize) -> io::Result<Vec<u8>> {
-    let mut bytes = vec![0; length];
-    let length = File::open(format!("/proc/{tid}/mem"))?.read_at(&mut bytes, address)?;
-    bytes.truncate(length);
-    Ok(bytes)
 }
 
 fn numbered_entries(directory: &str) -> Vec<u32> {

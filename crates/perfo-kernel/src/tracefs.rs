@@ -5,6 +5,9 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use perfo_tracepoint::{Abi, Format, TracingData};
+use rustix::mount::MountFlags;
+
+const MOUNT_POINT: &str = "/sys/kernel/tracing";
 
 /// Why tracefs could not be used.
 #[derive(Debug, thiserror::Error)]
@@ -54,12 +57,12 @@ pub struct Tracefs {
 }
 
 impl Tracefs {
-    /// Finds the mount. `TRACEFS_PATH` names another directory, as it does for perf.
+    /// Finds the mount, or makes it if we may. `TRACEFS_PATH` names another directory, as it does for perf.
     pub fn find() -> Result<Self> {
         if let Some(root) = std::env::var_os("TRACEFS_PATH") {
             return Ok(Self::at(root));
         }
-        let usual = ["/sys/kernel/tracing", "/sys/kernel/debug/tracing"].map(PathBuf::from);
+        let usual = [MOUNT_POINT, "/sys/kernel/debug/tracing"].map(PathBuf::from);
         let elsewhere = std::iter::once_with(|| fs::read_to_string("/proc/mounts").unwrap_or_default())
             .flat_map(|mounts| mounts.lines().filter_map(tracefs_mount_point).collect::<Vec<_>>());
         let mut denied = None;
@@ -70,7 +73,13 @@ impl Tracefs {
                 Err(_) => {}
             }
         }
-        Err(denied.map_or(TracefsError::NotMounted, TracefsError::Denied))
+        if let Some(root) = denied {
+            return Err(TracefsError::Denied(root));
+        }
+        let flags = MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
+        // Another process may have been quicker.
+        _ = rustix::mount::mount("tracefs", MOUNT_POINT, "tracefs", flags, None);
+        Some(Self::at(MOUNT_POINT)).filter(|mounted| mounted.has("events")).ok_or(TracefsError::NotMounted)
     }
 
     /// The tracefs, or a copy of one, in the directory `root`.

@@ -17,6 +17,13 @@ pub enum Notice {
         cause: String,
     },
     NoHardwareCounters,
+    SlowInterrupts(u64),
+    RateLimitFell {
+        before: u64,
+        now: u64,
+    },
+    /// Why the recording has ended before its workload.
+    Abandoned(String),
     FrequencyLowered {
         wanted: u64,
         allowed: u64,
@@ -69,6 +76,17 @@ impl fmt::Display for Notice {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::NoHardwareCounters => write!(out, "no hardware cycle counter here; sampling the CPU clock instead"),
+            Self::SlowInterrupts(limit) => write!(
+                out,
+                "kernel.perf_event_max_sample_rate is only {limit}, and copying stacks at the cycle counter's \
+                 interrupts could lower it for the whole machine; sampling the CPU clock instead"
+            ),
+            Self::RateLimitFell { before, now } => write!(
+                out,
+                "the kernel has lowered the machine's highest sampling rate from {before} to {now} Hz, because samples \
+                 took long. To undo that: sudo sysctl kernel.perf_event_max_sample_rate={before}"
+            ),
+            Self::Abandoned(why) => write!(out, "{why}; the command goes on unrecorded"),
             Self::FrequencyLowered { wanted, allowed } => {
                 write!(out, "sampling at {allowed} Hz, not {wanted}: that is kernel.perf_event_max_sample_rate")
             }
@@ -99,7 +117,11 @@ impl fmt::Display for Notice {
                     "{lost} records ({share:.2}%) were lost. Sample less often (-F, -c), or try -m {larger}K{limit}"
                 )
             }
-            Self::Throttled => write!(out, "the kernel paused sampling because it came too fast; sample less often"),
+            Self::Throttled => write!(
+                out,
+                "the kernel paused sampling because it came too fast, so there are fewer samples, and they weigh more; \
+                 sample less often"
+            ),
             Self::WaitsHidden => write!(
                 out,
                 "some waits have no stack, since their threads may not be inspected. Start the program under \

@@ -69,6 +69,14 @@ fn pushed_in_stub(machine: &Machine, stubs: &[u8], position: u64, code: &[u8]) -
     })
 }
 
+/// Whether arm64 `code` is in a prologue that has yet to point the frame pointer at its record.
+pub(crate) fn arm64_makes_record(code: &[u8]) -> bool {
+    let is_branch = |instruction: &u32| instruction >> 26 & 7 == 5 && instruction >> 22 != 0x354;
+    let instructions = code.as_chunks().0.iter().map(|bytes| u32::from_le_bytes(*bytes));
+    // add x29, sp, #OFFSET
+    instructions.take(16).take_while(|it| !is_branch(it)).any(|instruction| instruction & 0xff80_03ff == 0x9100_03fd)
+}
+
 /// What the `sub $SIZE,%rsp` near the start of a function reserves.
 pub(crate) fn x86_64_locals_size(function: &[u8]) -> u64 {
     let size = function.windows(7).take(48).find_map(|code| match *code {

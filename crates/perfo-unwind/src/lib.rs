@@ -4,15 +4,18 @@
 //! a step is taken only if its result can be checked, and otherwise the chain ends with a reason: an [`End`].
 
 mod instructions;
+mod link_register;
 mod machine;
 mod rule;
 mod search;
+mod skid;
 mod stack;
 mod tables;
 mod walk;
 
 pub use machine::Registers;
 pub use perfo_binary::Architecture;
+pub use skid::Precision;
 pub use walk::Unwinder;
 
 use perfo_binary::Binary;
@@ -27,6 +30,8 @@ pub struct Snapshot<'a> {
     /// The user part of the chain that the kernel made by following frame pointers, starting with the instruction
     /// pointer. It extends a stack that is deeper than its copy. May be empty.
     pub callchain: &'a [u64],
+    /// Whether the instruction pointer is older than the rest.
+    pub precision: Precision,
 }
 
 /// What a process had mapped when it was sampled.
@@ -82,6 +87,8 @@ pub enum End {
     NoTable,
     /// Its unwind table leads to something that is not a caller.
     BadTable,
+    /// The event was precise, so its address is of an earlier moment than its registers or its stack.
+    Skid,
     /// It is in no known executable mapping.
     Unmapped,
     /// The sample lacks a register that is needed.
@@ -101,6 +108,9 @@ impl End {
             Self::NoBinary => "the file is missing or has changed; add it with `perfo buildid-cache --add FILE`",
             Self::NoTable => "the code has no unwind table; build it with one, or with frame pointers",
             Self::BadTable => "its unwind table is wrong there, or it switches stacks",
+            Self::Skid => {
+                "the event is precise, so its address is older than the copy of the stack; record it without :p or :P"
+            }
             Self::Unmapped => "the recording lacks the mapping; if records were lost, record with a larger -m",
             Self::NoRegisters => "the recording lacks registers; record without --user-regs",
             Self::Unsupported => "only x86 and arm64 stacks are unwound; record with `--call-graph fp`",

@@ -94,6 +94,11 @@ impl Registers {
         (0..).zip(sampled).filter(|(_, register)| **register != UNUSED).map(|(bit, _)| 1u64 << bit).sum()
     }
 
+    /// The `sample_regs_user` that a chain of frame pointers needs to be whole: the link register, if there is one.
+    pub fn link_register_mask(architecture: Architecture) -> u64 {
+        Machine::of(architecture).and_then(|machine| machine.link_register).map_or(0, |register| 1 << register)
+    }
+
     /// The registers of a sample, which has one of `values` for each bit of its event's `sample_regs_user`.
     /// `architecture` is the thread's: a 32-bit program on a 64-bit x86 kernel is [`Architecture::X86`].
     pub fn from_sample(architecture: Architecture, mut mask: u64, values: impl IntoIterator<Item = u64>) -> Self {

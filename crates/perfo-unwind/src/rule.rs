@@ -82,6 +82,11 @@ impl Simple {
         &self.saved[..usize::from(self.saved_count)]
     }
 
+    /// Whether the return address is still, or again, in `register`.
+    pub(crate) fn returns_through(&self, register: u8) -> bool {
+        self.returns_by == register && self.saved().iter().all(|(saved, _)| *saved != register)
+    }
+
     /// How far below the frame's address the saved registers reach.
     pub(crate) fn saved_size(&self) -> u64 {
         self.saved().iter().map(|(_, distance)| distance.min(&0).unsigned_abs().into()).max().unwrap_or(0)

@@ -8,7 +8,7 @@ use crate::machine::{Machine, Registers};
 use crate::rule::Rule;
 use crate::stack::Stack;
 use crate::tables::Tables;
-use crate::{AddressSpace, Code, End, Frame, Snapshot};
+use crate::{AddressSpace, Code, End, Frame, Precision, Snapshot};
 
 /// More than the largest copy of a stack can hold. Only forged signal frames get this far.
 const MOST_FRAMES: usize = 20_000;
@@ -22,7 +22,10 @@ pub struct Unwinder {
     tables: Tables,
     /// By binary, offset, and whether that is a return address.
     rules: HashMap<(u32, u64, bool), Rule>,
-    stack_in_use: Option<u64>,
+    pub(crate) stack_in_use: Option<u64>,
+    pub(crate) cut_frame_end: Option<u64>,
+    /// By how many precise samples the registers have been those of the interrupt more often than not.
+    pub(crate) evidence_for_interrupt: i64,
 }
 
 /// The state of one unwinding.
@@ -43,7 +46,21 @@ impl Unwinder {
         space: &(impl AddressSpace + ?Sized),
         frames: &mut Vec<Frame>,
     ) -> End {
+        match snapshot.precision {
+            Precision::Interrupt => self.walk(snapshot, space, frames),
+            _ => self.unwind_precise(snapshot, space, frames),
+        }
+    }
+
+    /// As [`Self::unwind`], taking the registers and the stack to be of one moment.
+    pub(crate) fn walk(
+        &mut self,
+        snapshot: &Snapshot<'_>,
+        space: &(impl AddressSpace + ?Sized),
+        frames: &mut Vec<Frame>,
+    ) -> End {
         self.stack_in_use = None;
+        self.cut_frame_end = None;
         let registers = *snapshot.registers;
         let Some(machine) = registers.machine else { return End::Unsupported };
         let (Some(address), Some(start)) =
@@ -79,12 +96,19 @@ impl Unwinder {
             if let (Rule::Simple(rule), None) = (rule, walk.registers.get(machine.frame_pointer)) {
                 walk.recover_frame_pointer(rule, code, frame);
             }
+            let frame_end = match rule {
+                Rule::Simple(rule) if walk.stack_pointer_is_exact => rule.frame_address(&walk.registers),
+                _ => None,
+            };
             let step = match rule {
                 _ if beyond.is_some() => Err(End::StackCut),
                 Rule::Unknown if walk.is_in_python_trampoline(code, callee) => walk.leave_python_trampoline(),
                 Rule::Unknown => self.step_without_table(&mut walk, code, frame),
                 rule => walk.step(rule, frame),
             };
+            if step == Err(End::StackCut) && beyond.is_none() {
+                self.cut_frame_end = frame_end.filter(|_| callee.is_none() || walk.may_return_to(code));
+            }
             let caller = match step {
                 Err(End::StackCut) if keeps_record => {
                     let rest = beyond.or_else(|| walk.kernel_chain_from_here(snapshot));
@@ -115,8 +139,13 @@ impl Unwinder {
         self.stack_in_use
     }
 
+    /// If the last copy ended inside a frame whose size its table gives, the address at which that frame ends.
+    pub fn cut_frame_end(&self) -> Option<u64> {
+        self.cut_frame_end
+    }
+
     #[inline]
-    fn rule(&mut self, machine: &Machine, code: Code<'_>, frame: Frame) -> &Rule {
+    pub(crate) fn rule(&mut self, machine: &Machine, code: Code<'_>, frame: Frame) -> &Rule {
         let Some(binary) = code.binary else { return &Rule::Unknown };
         if self.rules.len() >= MOST_RULES {
             self.rules.clear();
@@ -166,6 +195,18 @@ impl Unwinder {
         walk.stack_pointer_is_exact = machine.link_register.is_none();
         Ok(return_address)
     }
+}
+
+/// A return address without its signature, and its code. `None` if it is not the address of code.
+#[inline]
+pub(crate) fn code_address<'a>(
+    machine: &Machine,
+    space: &'a (impl AddressSpace + ?Sized),
+    address: u64,
+) -> Option<(u64, Code<'a>)> {
+    // Pointer authentication signs in the bits above the address, and kernels differ in how many that has.
+    let widths: &[u32] = if machine.architecture == Architecture::Aarch64 { &[64, 52, 48, 47, 42, 39] } else { &[64] };
+    widths.iter().map(|width| address & u64::MAX >> (64 - width)).find_map(|it| Some((it, space.code_at(it)?)))
 }
 
 fn look_up(tables: &mut Tables, machine: &Machine, binary: &Binary, offset: u64, is_return: bool) -> Option<Rule> {
@@ -247,12 +288,8 @@ impl<'a, S: AddressSpace + ?Sized> Walk<'a, S> {
         Ok(return_address)
     }
 
-    /// A return address without its signature, and its code. `None` if it is not the address of code.
     pub(crate) fn caller(&self, address: u64) -> Option<(u64, Code<'a>)> {
-        // Pointer authentication signs in the bits above the address, and kernels differ in how many that has.
-        let widths: &[u32] =
-            if self.machine.architecture == Architecture::Aarch64 { &[64, 48, 47, 42, 39] } else { &[64] };
-        widths.iter().map(|width| address & u64::MAX >> (64 - width)).find_map(|it| Some((it, self.space.code_at(it)?)))
+        code_address(self.machine, self.space, address)
     }
 
     /// False if the code is at hand and is not something that a function returns to.

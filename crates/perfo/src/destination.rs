@@ -1,11 +1,13 @@
 //! Writing a result to a file that the user named.
 
-use std::fs::{File, Permissions};
+use std::ffi::OsString;
+use std::fs::{self, File};
 use std::io::{BufWriter, Write};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::{Context as _, Result, ensure};
+use perfo_files::{Access, Destination, DraftFolder, Folder};
 
 use crate::Context;
 
@@ -28,7 +30,7 @@ fn is_data_file_of(file: &Path, folder: &Path) -> bool {
     is_data && folder_of(file).canonicalize().ok() == folder.canonicalize().ok()
 }
 
-/// The folder in which a stand-in for `path` is made, so that renaming can put it in place.
+/// The folder that `path` is in.
 pub(crate) fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| *folder != "").unwrap_or(Path::new("."))
 }
@@ -50,66 +52,50 @@ pub(crate) fn write<T>(
 
 /// Likewise, for a path that is always a file's.
 pub(crate) fn write_file<T>(path: &Path, fill: impl FnOnce(&mut (dyn Write + Send)) -> Result<T>) -> Result<T> {
-    replace(path, 0o666, fill)
+    replace(path, Access::AsBefore, fill)
 }
 
-/// Likewise, but only its owner can read a new file.
+/// Likewise, but only its owner can read the file.
 pub(crate) fn write_private_file<T>(path: &Path, fill: impl FnOnce(&mut (dyn Write + Send)) -> Result<T>) -> Result<T> {
-    replace(path, 0o600, fill)
+    replace(path, Access::Private, fill)
 }
 
-fn replace<T>(path: &Path, mode: u32, fill: impl FnOnce(&mut (dyn Write + Send)) -> Result<T>) -> Result<T> {
-    let cannot = || format!("cannot write {}", path.display());
-    let buffered = |file: &File| {
-        let mut out = BufWriter::with_capacity(256 << 10, file);
-        let result = fill(&mut out)?;
-        out.flush().with_context(cannot)?;
-        Ok::<_, anyhow::Error>(result)
+/// Lets `fill` write files into a draft. If all goes well, they go into the folder `path`, and the `outdated` ones leave it.
+pub(crate) fn write_folder<T>(path: &Path, outdated: &[OsString], fill: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
+    let cannot = || cannot_write(path);
+    // Inside a folder that exists, the draft is on its file system even if it is a link or a mount point.
+    let home = Folder::create(if path.is_dir() { path } else { folder_of(path) }, 0o777).with_context(cannot)?;
+    let draft = DraftFolder::new(&home, 0o700).with_context(cannot)?;
+    let result = fill(&draft.inside().join(""))?;
+    let put_in_place = || {
+        let folder = Folder::create(path, 0o777)?;
+        outdated.iter().try_for_each(|name| fs::remove_file(folder.join(name)))?;
+        fs::read_dir(draft.inside().join(""))?.try_for_each(|new| {
+            let new = new?;
+            fs::rename(new.path(), folder.join(new.file_name()))
+        })
     };
-    let existing = path.metadata().ok();
-    // A link such as /dev/stdout stands for a descriptor, and a new file under its target's name would not reach that.
-    let is_descriptor = path.is_symlink() && (path.starts_with("/dev") || path.starts_with("/proc"));
-    if is_descriptor || existing.as_ref().map_or(path.is_symlink(), |about| !about.is_file()) {
-        return buffered(&File::create(path).with_context(cannot)?);
-    }
-    let target = if existing.is_some() { path.canonicalize().with_context(cannot)? } else { path.to_owned() };
-    let draft = draft().permissions(Permissions::from_mode(mode)).tempfile_in(folder_of(&target));
-    let draft = draft.with_context(cannot)?;
-    if let Some(about) = existing {
-        draft.as_file().set_permissions(about.permissions()).with_context(cannot)?;
-    }
-    let result = buffered(draft.as_file())?;
-    draft.persist(target).with_context(cannot)?;
+    put_in_place().with_context(cannot)?;
     Ok(result)
 }
 
-/// Makes stand-ins. They are not hidden, since one that an interrupted run leaves behind may be large.
-pub(crate) fn draft() -> tempfile::Builder<'static, 'static> {
-    let mut builder = tempfile::Builder::new();
-    builder.prefix("perfo-").suffix(".partial");
-    builder
+/// Opens `path` for output that is to be seen while it grows.
+pub(crate) fn create(path: &Path) -> Result<File> {
+    perfo_files::create(path).with_context(|| cannot_write(path))
 }
 
-#[cfg(test)]
-mod tests {
-    use std::fs;
+/// The start of the message for any failure with `path`.
+pub(crate) fn cannot_write(path: &Path) -> String {
+    format!("cannot write {}", path.display())
+}
 
-    use super::*;
-
-    #[test]
-    fn a_file_behind_a_link_is_replaced_whole_or_not_at_all() {
-        let folder = tempfile::tempdir().unwrap();
-        let [file, link] = ["file", "link"].map(|name| folder.path().join(name));
-        fs::write(&file, "old").unwrap();
-        fs::set_permissions(&file, Permissions::from_mode(0o662)).unwrap();
-        std::os::unix::fs::symlink("file", &link).unwrap();
-
-        assert!(write_file::<()>(&link, |_| anyhow::bail!("midway")).is_err());
-        assert_eq!(fs::read(&file).unwrap(), b"old");
-        write_file(&link, |out| Ok(out.write_all(b"new")?)).unwrap();
-        assert_eq!(fs::read(&file).unwrap(), b"new");
-        assert!(link.is_symlink());
-        assert_eq!(file.metadata().unwrap().mode() & 0o777, 0o662);
-        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 2);
-    }
+fn replace<T>(path: &Path, access: Access, fill: impl FnOnce(&mut (dyn Write + Send)) -> Result<T>) -> Result<T> {
+    let buffered = |file: &File| {
+        let mut out = BufWriter::with_capacity(256 << 10, file);
+        let result = fill(&mut out)?;
+        out.flush().with_context(|| cannot_write(path))?;
+        Ok(result)
+    };
+    let replaced = Destination::behind(path).and_then(|destination| destination.replace(access, buffered));
+    replaced.with_context(|| cannot_write(path))?
 }

@@ -7,7 +7,7 @@ use std::process::Command;
 use std::sync::{Arc, LazyLock};
 
 use perfo_binary::{Binary, Kind, Library, Origin, Provenance};
-use perfo_unwind::{AddressSpace, Code, Registers, Snapshot, Unwinder};
+use perfo_unwind::{AddressSpace, Code, Precision, Registers, Snapshot, Unwinder};
 
 use super::names::look_around;
 use crate::{Target, scratch};
@@ -119,11 +119,11 @@ fn unwind(binary: &Binary) -> bool {
         // The instruction pointer is the ninth register of a sample on x86, and the last on arm64.
         let values = (0..33).map(|number| if number == 8 || number == 32 { place } else { STACK });
         let (registers, mut frames) = (Registers::from_sample(architecture, mask, values), Vec::new());
-        unwinder.unwind(
-            &Snapshot { registers: &registers, stack: &stack, callchain: &places },
-            &Whole(binary),
-            &mut frames,
-        );
+        for precision in [Precision::Exact, Precision::Following, Precision::Interrupt] {
+            let snapshot = Snapshot { registers: &registers, stack: &stack, callchain: &places, precision };
+            frames.clear();
+            unwinder.unwind(&snapshot, &Whole(binary), &mut frames);
+        }
         assert!(frames.first().is_none_or(|innermost| innermost.address() == place));
         frames.len() > 1
     };

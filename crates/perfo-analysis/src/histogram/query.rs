@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use perfo_data::CpuMode;
+use perfo_data::{AcrossCores, CpuMode, Event};
 use perfo_timeline::{PlaceFilter, SampleFilter, Switch};
 use regex_lite::Regex;
 
@@ -82,6 +82,8 @@ pub struct Query {
     pub columns: Columns,
     /// What is counted.
     pub mode: Mode,
+    /// The samples of each of these sets count as its first event's.
+    pub summed: Vec<AcrossCores>,
     /// Callers get rows too, and are charged with what their callees cost.
     pub children: bool,
     /// Stacks are kept for call trees.
@@ -139,6 +141,18 @@ impl Query {
     pub fn new(columns: Columns) -> Self {
         let parent = columns.key("parent").and_then(|_| Regex::new("^sys_|^do_page_fault").ok());
         Self { keep_hits: columns.key(IPC).is_some(), columns, parent, time_quantum: 100_000_000, ..Self::default() }
+    }
+
+    /// The event that the samples of `event` count as.
+    #[inline]
+    pub(super) fn counted_as(&self, event: usize) -> usize {
+        self.summed.iter().find(|set| set.events.contains(&event)).map_or(event, |set| set.events[0])
+    }
+
+    /// What to call the samples of `events[index]`; none if they count as another event's.
+    pub fn event_name<'a>(&'a self, events: &'a [Event], index: usize) -> Option<&'a str> {
+        let set = self.summed.iter().find(|set| set.events[0] == index);
+        (self.counted_as(index) == index).then(|| set.map_or(&*events[index].name, |set| &set.name))
     }
 
     /// With a branch history, a note follows each step of a stack.

@@ -108,13 +108,23 @@ impl Naming {
 
 /// Replaces `frames` with the stack of `sample`, innermost first. It starts with the instruction that a report
 /// charges the sample to, even if the callchain is missing or covers only the other side of the kernel boundary.
+///
+/// A precise sample's stack is of a slightly later moment. If its function has returned by then, the stack stays that
+/// moment's, which is as true, since nothing says who called the function.
 #[inline]
 pub fn stack_of(sample: &mut SampleView<'_, '_>, frames: &mut Vec<Frame>) {
+    /// The most calls that are made between an instruction and its interrupt.
+    const MOST_NEW_CALLS: usize = 8;
     sample.stack(frames);
-    let ip = sample.sample.ip;
-    match frames.first_mut() {
-        Some(first) if first.address == ip || ip == 0 => {}
-        Some(first) if first.mode == sample.sample.cpu_mode() => *first = sample.leaf(),
-        _ => frames.insert(0, sample.leaf()),
+    if frames.first().is_some_and(|first| [first.address, 0].contains(&sample.sample.ip)) {
+        return;
+    }
+    let leaf = sample.leaf();
+    let Some(first) = frames.iter().position(|frame| frame.mode == leaf.mode) else { return frames.insert(0, leaf) };
+    let function = |frame: &Frame| (frame.place.module, sample.timeline.symbol(frame.place).map(|symbol| symbol.index));
+    if let Some(depth) =
+        frames[first..].iter().take(MOST_NEW_CALLS).position(|frame| function(frame) == function(&leaf))
+    {
+        frames.splice(..=first + depth, [leaf]);
     }
 }

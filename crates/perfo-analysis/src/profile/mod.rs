@@ -9,7 +9,7 @@ use std::sync::Arc;
 pub use calls::{Call, Function, Kind, Naming, stack_of};
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
-use perfo_data::Event;
+use perfo_data::{AcrossCores, Event, without_precision};
 use perfo_timeline::{Moment, PlaceFilter, SampleFilter};
 use stacks::Importer;
 pub use stacks::{Frame, StackId, Stacks};
@@ -68,7 +68,7 @@ pub struct Sample {
     pub is_waiting: bool,
 }
 
-/// What the width of a box can mean: one event, or running and waiting time together.
+/// What the width of a box can mean: one event, one on every kind of core, or running and waiting time together.
 #[derive(Clone, Debug)]
 pub struct Measure {
     /// What users call it.
@@ -111,9 +111,13 @@ impl Profile {
     pub fn compare_with(&mut self, old: &Self) -> Result<(), NothingInCommon> {
         let mut own_event = foldhash::HashMap::default();
         self.measures.retain(|measure| {
-            let namesake = old.measures.iter().find(|other| other.name == measure.name);
-            own_event
-                .extend(namesake.iter().flat_map(|other| other.events.iter().copied().zip(measure.events.clone())));
+            let mut others = old.measures.iter();
+            let namesake = others.clone().find(|other| other.name == measure.name);
+            let namesake = namesake
+                .or_else(|| others.find(|other| without_precision(&other.name) == without_precision(&measure.name)));
+            // The other machine may have had more kinds of core.
+            let own = measure.events.iter().copied().cycle();
+            own_event.extend(namesake.into_iter().flat_map(|other| &other.events).copied().zip(own));
             namesake.is_some()
         });
         if self.measures.is_empty() {
@@ -126,6 +130,12 @@ impl Profile {
         });
         self.baseline = Some(samples.collect());
         Ok(())
+    }
+
+    /// Whether there are samples that the first measure leaves out.
+    pub fn has_other_measures(&self) -> bool {
+        let Some((first, others)) = self.measures.split_first() else { return false };
+        others.iter().flat_map(|other| &other.events).any(|event| !first.events.contains(event))
     }
 
     /// For each stack, the periods of the chosen ones of `samples` that end there.
@@ -147,6 +157,12 @@ impl Profile {
             Measure { name: event.name.clone(), is_time, events: vec![index] }
         });
         self.measures = measures.collect();
+        for AcrossCores { name, events } in AcrossCores::all(events) {
+            let events: Vec<_> = events.into_iter().map(|event| event as u32).collect();
+            if let Some(first) = self.measures.iter().position(|measure| events.contains(&measure.events[0])) {
+                self.measures.insert(first, Measure { name, is_time: false, events });
+            }
+        }
 
         let first = |is_it: fn(&Event) -> bool| sampled.clone().find(|(_, event)| is_it(event)).map(|(index, _)| index);
         if let (Some(running), Some(waiting)) = (first(|event| event.attr.is_clock()), first(is_waiting)) {

@@ -1,5 +1,6 @@
 //! An ELF file's layout, in one form for every class and byte order.
 
+pub(crate) mod essentials;
 pub(crate) mod plt;
 pub(crate) mod symbols;
 mod vdso;

@@ -14,7 +14,7 @@ pub use builder::Builder;
 use deflate::Deflater;
 pub use encode::{Encoder, push_record, set_build_id, set_generation};
 use file::DataFile;
-pub use sample::{NewSample, replace_stack_with_callers, trim_stack};
+pub use sample::{NewSample, drop_user_frames, replace_stack_with_callers, set_period, trim_stack};
 
 use crate::{Event, Features};
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::Encoder;
 use super::encode::{LARGEST_BODY, begin_record, end_record};
-use crate::{Branch, BranchSampleType, Count, RawRecord, ReadFormat, RecordKind, Sample, SampleType, context};
+use crate::{Attr, Branch, BranchSampleType, Count, RawRecord, ReadFormat, RecordKind, Sample, SampleType, context};
 
 /// The contents of a sample to encode. Its event's `sample_type` says which are written.
 #[derive(Clone, Debug, Default)]
@@ -191,4 +191,38 @@ pub fn replace_stack_with_callers(
     out.extend_from_slice(&bytes[stack.end..]);
     end_record(out, start);
     Some(())
+}
+
+/// Appends `record`, a sample that decodes to `sample`, without the user frames of its callchain. `register`, if it is
+/// among its user registers, gets `value`. None if the record has no callchain.
+pub fn drop_user_frames(
+    out: &mut Vec<u8>,
+    record: &RawRecord<'_>,
+    sample: &Sample<'_>,
+    (register, value): (u32, u64),
+) -> Option<()> {
+    let bytes = record.as_bytes();
+    let chain = span(record, sample.callchain.as_bytes())?;
+    let kernel = sample.callchain.iter().take_while(|&entry| entry != context::USER);
+    let start = out.len();
+    out.extend_from_slice(&bytes[..chain.start - 8]);
+    put(out, [kernel.clone().count() as u64].into_iter().chain(kernel));
+    let rest = out.len();
+    out.extend_from_slice(&bytes[chain.end..]);
+    let place = sample.user_registers.iter().position(|(number, _)| number == register);
+    if let Some((place, registers)) = place.zip(span(record, sample.user_registers.values.as_bytes())) {
+        out[rest + registers.start - chain.end + 8 * place..][..8].copy_from_slice(&value.to_ne_bytes());
+    }
+    end_record(out, start);
+    Some(())
+}
+
+/// Replaces the period of the sample of `attr` at the start of `bytes`, if it has one.
+pub fn set_period(bytes: &mut [u8], attr: &Attr, period: u64) {
+    use SampleType as S;
+    let before = S::IDENTIFIER | S::IP | S::TID | S::TIME | S::ADDR | S::ID | S::STREAM_ID | S::CPU;
+    let start = RawRecord::HEADER_SIZE + 8 * (attr.sample_type & before).bits().count_ones() as usize;
+    if let Some(field) = bytes.get_mut(start..start + 8).filter(|_| attr.sample_type.contains(S::PERIOD)) {
+        field.copy_from_slice(&period.to_ne_bytes());
+    }
 }

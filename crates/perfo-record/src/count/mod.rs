@@ -3,6 +3,7 @@
 mod log;
 mod stopwatch;
 
+use std::collections::BTreeSet;
 use std::io;
 use std::time::Duration;
 
@@ -53,12 +54,8 @@ impl Counting {
         let stopwatch =
             Stopwatch::new(&set, target, tools().any(|tool| matches!(tool, Some(Tool::UserTime | Tool::SystemTime))));
         let facts: Vec<Option<u64>> = tools().map(|tool| Some(fact(tool?)? as u64)).collect();
-        let place = |counter: &Counter| {
-            let thread = counter.task.and_then(|task| set.tasks.binary_search(&task).ok());
-            Place { cpu: counter.cpu, thread: thread.map(|index| index as u32) }
-        };
         let places = |(event, fact): (&OpenEvent, &Option<u64>)| match event.request.spec.tool() {
-            None => event.counters.iter().map(place).collect(),
+            None => BTreeSet::from_iter(event.counters.iter().map(|it| place(&set, event, it))).into_iter().collect(),
             Some(Tool::UserTime | Tool::SystemTime) => stopwatch.places.clone(),
             Some(tool) => {
                 stopwatch.places.iter().copied().take(usize::from(tool.is_time() || fact.is_some())).collect()
@@ -95,25 +92,28 @@ impl Counting {
     pub fn read(&mut self) -> Result<&Totals, Error> {
         let events = &self.set.events;
         for (index, leader) in events.iter().enumerate().filter(|(index, event)| event.leader == *index) {
-            // Only refused events can stand between the members of a group.
-            let following = (index..).zip(&events[index..]).filter(|(_, event)| !event.counters.is_empty());
-            let members: Vec<_> = following.take_while(|(_, event)| event.leader == index).collect();
+            // A weak group that has fallen apart leaves other events between its members.
+            let members: Vec<_> = (index..).zip(&events[index..]).filter(|(_, event)| event.leader == index).collect();
+            let mut read = BTreeSet::new();
             for counter in &leader.counters {
                 let reading = match counter.fd.read() {
                     // A pinned event that lost its place keeps what it had.
                     Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => continue,
                     reading => reading.during(format_args!("read the event {}", leader.request.spec.name))?,
                 };
-                let here = members.iter().filter_map(|(member, event)| {
-                    let found =
-                        event.counters.binary_search_by_key(&(counter.cpu, counter.task), |own| (own.cpu, own.task));
-                    Some((*member, found.ok()?))
-                });
+                let place = place(&self.set, leader, counter);
+                let is_first = read.insert(place);
+                let here = members
+                    .iter()
+                    .filter_map(|&(member, _)| Some((member, self.places[member].binary_search(&place).ok()?)));
                 for ((member, place), count) in here.zip(&reading.values) {
-                    self.latest.values[member][place] = CounterValue {
-                        value: count.value,
-                        enabled: reading.time_enabled,
-                        running: reading.time_running,
+                    let totals = &mut self.latest.values[member][place];
+                    let others = if is_first { CounterValue::default() } else { *totals };
+                    // The counters of one task on several processors are all enabled for the same time, and take turns.
+                    *totals = CounterValue {
+                        value: others.value + count.value,
+                        enabled: others.enabled.max(reading.time_enabled),
+                        running: others.running + reading.time_running,
                     };
                 }
             }
@@ -135,4 +135,11 @@ impl Counting {
         self.latest.duration = duration;
         Ok(&self.latest)
     }
+}
+
+/// Where `counter` counts. Those that are tied to processors only for the kernel's sake share the place of their task.
+fn place(set: &EventSet, event: &OpenEvent, counter: &Counter) -> Place {
+    let follows_task = event.request.needs_processor && set.cpus.is_none();
+    let thread = counter.task.and_then(|task| set.tasks.binary_search(&task).ok());
+    Place { cpu: counter.cpu.filter(|_| !follows_task), thread: thread.map(|index| index as u32) }
 }

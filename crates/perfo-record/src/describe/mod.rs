@@ -23,6 +23,10 @@ pub(crate) fn features(events: &[Event], set: &EventSet, planned: &[Planned]) ->
     features.branch_stack = events.iter().any(|event| event.attr.sample_type.contains(SampleType::BRANCH_STACK));
     for members in set.events.chunk_by(|a, b| a.leader == b.leader).filter(|members| members.len() > 1) {
         let leader = members[0].leader;
+        // The file can describe only members that follow their leader, which those of a split group need not.
+        if !std::ptr::eq(&members[0], &set.events[leader]) {
+            continue;
+        }
         let name = planned[leader].group_name.clone().unwrap_or_else(|| "{anon_group}".into());
         features.groups.push(Group { name, leader: leader as u32, members: members.len() as u32 });
     }

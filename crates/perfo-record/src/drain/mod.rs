@@ -121,11 +121,8 @@ impl Drain {
                 Ring::map(Arc::clone(&owner.fd), size, when_full).map_err(|cause| Error::Ring { size, cause })?;
             others.iter().try_for_each(|other| other.fd.redirect(&owner.fd)).during("share a ring among events")?;
             if when_full == WhenFull::Drop {
-                // All of them, since one whose thread has ended reports nothing else.
-                counters
-                    .iter()
-                    .try_for_each(|counter| watcher.add(&*counter.fd, basin.rings.len() as u64))
-                    .during(setup)?;
+                // The kernel wakes every counter of a ring, on the program's time, and each that is watched costs more.
+                watcher.add(&*owner.fd, basin.rings.len() as u64).during(setup)?;
             }
             basin.rings.push((ring, when_full));
         }

@@ -1,15 +1,14 @@
 //! Turns each jitdump into an ELF image that perf reads, and maps its functions where samples need them.
 
-use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use foldhash::{HashMap, HashSet};
 use perfo_binary::{BuildIdCache, Cached, JitDump, is_jitdump_path};
 use perfo_data::write::Encoder;
 use perfo_data::{Attr, BuildIdEntry, CpuMode, FileIdentity, Mmap, Record};
+use perfo_files::{Access, Destination};
 use perfo_timeline::{Frame, Mapping, ModuleId, ModuleKind, RecordView, SampleView, Timeline};
 
 use super::replaced_process;
@@ -82,8 +81,7 @@ impl<'a> JitInjector<'a> {
     fn save(&self, dump: &JitDump, path: &Path) -> io::Result<BuildIdEntry> {
         let (image, build_id) = dump.identified_image();
         // perf may have linked the old file into its cache, so it is not written over.
-        _ = std::fs::remove_file(path);
-        File::options().write(true).create_new(true).mode(0o600).open(path)?.write_all(&image)?;
+        Destination::at(path)?.replace(Access::Private, |mut file| file.write_all(&image))??;
         if let Some((cache, build_id)) = self.settings.cache.as_ref().zip(build_id) {
             cache.add_contents(path, &build_id, Cached::Elf, &image[..], false)?;
         }

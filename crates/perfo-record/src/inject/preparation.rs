@@ -65,7 +65,10 @@ impl Preparation {
     }
 
     fn unwind(&mut self, view: &SampleView<'_, '_>) -> usize {
-        let frames = self.unwinder.unwind(view.timeline, view.task, view.sample).map_or(&[][..], |found| found.frames);
+        let frames = self
+            .unwinder
+            .unwind(view.timeline, view.task, view.sample, view.attr)
+            .map_or(&[][..], |found| found.frames);
         self.callers.extend(frames.iter().map(|frame| frame.address()));
         frames.len()
     }

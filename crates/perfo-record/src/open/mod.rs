@@ -52,6 +52,8 @@ pub struct Request {
     pub filter: Option<String>,
     /// It carries side-band records, so it is on every processor whatever `-C` says, and is never switched off.
     pub tracking: bool,
+    /// The kernel finds its PMU only by the processor, so it has a counter on each even where it follows a task.
+    pub needs_processor: bool,
 }
 
 /// What to do about an event that this machine does not have.
@@ -104,12 +106,22 @@ impl EventSet {
         limits::raise_file_limit();
         let online = Sysfs::from_env().online_cpus();
         let cpus = target.processors(&online)?;
-        let cgroups = open_cgroups(groups, target)?;
+        let mut groups = groups.to_vec();
+        for group in &mut groups {
+            let changed = group.iter_mut().map(|request| fallback::choose_pmu_by_processor(&mut request.spec));
+            if changed.fold(false, |any, changed| any | changed) {
+                // Members go where their leader is, which may be a software event.
+                let cpus = group.iter().find_map(|request| request.spec.cpus.clone());
+                group.iter_mut().for_each(|request| request.needs_processor = true);
+                group[0].spec.cpus = cpus;
+            }
+        }
+        let cgroups = open_cgroups(&groups, target)?;
         let (began, mut tasks) = (Instant::now(), target.tasks()?);
         loop {
             let opener = Opener { target, tasks: &tasks, cpus: &cpus, online: &online, cgroups: &cgroups, unsupported };
             let mut events = Vec::new();
-            for group in groups {
+            for group in &groups {
                 opener.open_group(group, false, &mut events)?;
             }
             // A thread born meanwhile may or may not have inherited counters, and nothing says which.
@@ -136,6 +148,11 @@ impl EventSet {
             }
         }
         Ok(found)
+    }
+
+    /// Stops even the events that only follow tasks.
+    pub(crate) fn silence(&self) {
+        self.events.iter().flat_map(|event| &event.counters).for_each(|counter| _ = counter.fd.disable());
     }
 }
 
@@ -222,6 +239,7 @@ impl Opener<'_> {
         let cpus = match (self.cpus, &request.spec.cpus) {
             (Some(_), _) if request.tracking => Some(self.online.clone()),
             (Some(chosen), Some(possible)) => Some(chosen.intersection(possible)),
+            (None, Some(possible)) if request.needs_processor => Some(possible.intersection(self.online)),
             // A core PMU's own event stops by itself while its task is on another kind of core.
             (None, Some(possible)) if request.spec.class != PmuClass::Core || request.spec.terms.chooses_cpus => {
                 Some(possible.clone())

@@ -71,20 +71,24 @@ pub struct Written {
 }
 
 impl Output {
-    /// Runs `recorder` to its end. If writing fails, what was written stays, with its binaries.
+    /// Runs `recorder` to its end. If writing fails, what was written stays, with its binaries, and the workload goes on.
     pub fn record(&self, mut recorder: Recorder, notify: &mut dyn FnMut(Notice)) -> Result<Written, Error> {
         let mut run = Run { output: self, recorder: &mut recorder, notify, finished: VecDeque::new(), sizes: (0, 0) };
         let mut volume = run.begin_volume()?;
         run.recorder.start()?;
         let result = volume.commit().during(run.action()).and_then(|()| run.write_all(volume));
         let (bytes, uncompressed_bytes) = run.sizes;
-        let _ = recorder.stop();
-        let summary = recorder.finish();
-        match result {
-            // Whoever read the stream has seen enough.
-            Err(Error::System { cause, .. }) if cause.kind() == io::ErrorKind::BrokenPipe => {}
-            other => other?,
+        // Whoever read the stream has seen enough.
+        let is_enough =
+            matches!(&result, Err(Error::System { cause, .. }) if cause.kind() == io::ErrorKind::BrokenPipe);
+        let failure = result.err().filter(|_| !is_enough);
+        if let Some(failure) = failure.as_ref().filter(|_| recorder.has_running_workload()) {
+            notify(Notice::Abandoned(failure.to_string()));
+            _ = recorder.abandon();
         }
+        _ = recorder.stop();
+        let summary = recorder.finish();
+        failure.map_or(Ok(()), Err)?;
         Ok(Written { summary: summary?, bytes, uncompressed_bytes })
     }
 }
@@ -141,6 +145,12 @@ impl Run<'_> {
             }
             if self.output.least_write.is_none_or(|least| volume.is_due_for_flush(least)) {
                 volume.flush().during(&action)?;
+                if volume.crowds_disk(self.output.most_files.map_or(self.sizes.0, |_| 0)) {
+                    self.recorder.stop()?;
+                    self.finish_volume(volume)?;
+                    let cause = "the disk is nearly full, and the rest of it is kept for others";
+                    return Err(io::Error::new(io::ErrorKind::StorageFull, cause)).during(&action);
+                }
             }
             if !is_rotating && self.output.rotation.is_some_and(|rotation| volume.is_ripe(rotation)) {
                 is_rotating = true;
@@ -172,12 +182,13 @@ impl Run<'_> {
 
     /// Renames the finished recording at `path`, and deletes the oldest if there are too many.
     fn add_timestamp(&mut self, path: &Path) -> Result<(), Error> {
-        let mut stamped = path.with_added_extension(clock::local_timestamp());
-        while stamped.exists() {
+        let mut stamp = clock::local_timestamp();
+        while path.with_added_extension(&stamp).exists() {
             std::thread::sleep(Duration::from_millis(10));
-            stamped = path.with_added_extension(clock::local_timestamp());
+            stamp = clock::local_timestamp();
         }
-        std::fs::rename(path, &stamped).during(format_args!("rename {}", path.display()))?;
+        place::extend_name(path, &stamp).during(format_args!("rename {}", path.display()))?;
+        let stamped = path.with_added_extension(stamp);
         (self.notify)(Notice::Dumped(stamped.clone()));
         self.finished.push_back(stamped);
         let is_surplus = self.output.most_files.is_some_and(|most| self.finished.len() > most);

@@ -19,6 +19,8 @@ const FLUSH_INTERVAL: Duration = Duration::from_millis(200);
 pub(super) struct Volume {
     staged: Option<Staged>,
     main: Writer,
+    /// The same file, if it is one that takes room on a disk.
+    on_disk: Option<File>,
     /// In a directory, a file for each lane.
     parts: Vec<Writer>,
     features: Features,
@@ -56,6 +58,7 @@ impl Volume {
                 (Some(staged), file)
             }
         };
+        let on_disk = file.metadata()?.is_file().then(|| file.try_clone()).transpose()?;
         let main = match &staged {
             Some(staged) if !staged.is_stream => Writer::file(file, &header.events, &features)?,
             _ => Writer::pipe(file, &header.events, &features)?,
@@ -74,6 +77,7 @@ impl Volume {
         Ok(Self {
             staged,
             main,
+            on_disk,
             parts,
             features,
             preamble,
@@ -144,6 +148,11 @@ impl Volume {
     pub(super) fn is_due_for_flush(&self, least: u64) -> bool {
         let (time, size) = self.flushed;
         time.elapsed() >= FLUSH_INTERVAL && self.size() >= size.saturating_add(least)
+    }
+
+    /// Whether it must end, since with the `earlier` bytes of the recording it has taken half of the last of its disk.
+    pub(super) fn crowds_disk(&self, earlier: u64) -> bool {
+        self.on_disk.as_ref().is_some_and(|file| perfo_files::is_crowded_by(file, earlier + self.size()))
     }
 
     /// Whether it is time to go on in a new one.

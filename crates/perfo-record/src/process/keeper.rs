@@ -1,18 +1,22 @@
 //! Keeps the binaries of a recording, so that it has names after they are deleted or replaced.
 //!
-//! A binary is opened as soon as it is mapped, which saves it from deletion. It is copied to the build-id cache,
+//! A binary is held open from when it is mapped, which saves it from deletion. It is copied to the build-id cache,
 //! on another thread, once a sample falls in it.
 
 use std::ffi::OsStr;
+use std::fs::File;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use perfo_binary::{BuildIdCache, Debuginfod, Library, Stamp, build_id_of, running};
 use perfo_data::{BuildId, BuildIdEntry, CpuMode, FileIdentity};
 
 use super::copier::{Copier, Original};
-use super::mapped::Mapped;
+use super::holds::Holds;
+use super::mapped::{Mapped, Witness};
+use super::stacks::Stacks;
 use crate::Notice;
 
 /// Mappings are indexed by the aligned pieces of address space, of this many bits, that they touch.
@@ -42,19 +46,46 @@ pub(super) enum Version {
     Stamp(Stamp),
 }
 
+/// Where a binary can be copied from.
+enum Source {
+    /// A file, which this process had mapped last.
+    File(Stamp, Witness),
+    Vdso,
+    Kernel,
+    /// Its symbols are among the kernel's.
+    KernelModule,
+}
+
 struct Seen {
     entry: BuildIdEntry,
-    /// That of its file, if it has one.
-    stamp: Option<Stamp>,
-    /// Until it is handed to the copier.
-    original: Option<Original>,
+    source: Source,
     is_hit: bool,
     mappings: u32,
 }
 
+impl Seen {
+    fn stamp(&self) -> Option<Stamp> {
+        if let Source::File(stamp, _) = self.source { Some(stamp) } else { None }
+    }
+
+    /// What the cache knows its file by, if it is a file.
+    fn key(&self) -> Option<BuildId> {
+        let stamp = self.stamp()?;
+        self.entry.build_id.or(stamp.key())
+    }
+
+    /// Its file, if that can still be reached and is still this version.
+    fn reopen(&self) -> Option<File> {
+        let Source::File(stamp, witness) = &self.source else { return None };
+        witness
+            .open()
+            .filter(|file| self.entry.build_id.is_some() || file.metadata().is_ok_and(|it| Stamp::of(&it) == *stamp))
+    }
+}
+
 /// What came of looking at a binary that is new.
 enum Sighting {
-    Found(Seen),
+    Found(Seen, Option<File>),
     /// It is no ELF file, or nothing identifies it.
     Unusable,
     /// It has been overwritten since it was mapped.
@@ -69,15 +100,17 @@ pub(crate) struct Keeper {
     known: HashMap<(FileIdentity, Vec<u8>), Option<usize>>,
     /// The mappings of binaries without a sample yet. Processes are not told apart: at worst a copy is wasted.
     unhit: HashMap<u64, Vec<(Range<u64>, usize)>>,
+    pub(super) holds: Holds,
     copier: Option<Copier>,
 }
 
 impl Keeper {
     pub(crate) fn new(keeping: Keeping) -> Self {
-        Self { keeping, seen: Vec::new(), known: HashMap::default(), unhit: HashMap::default(), copier: None }
+        let (seen, known, unhit) = Default::default();
+        Self { keeping, seen, known, unhit, holds: Holds::new(), copier: None }
     }
 
-    /// Takes note of a mapping, and says which version of its binary it has. A new one is offered to `library`.
+    /// Takes note of a mapping, and says which version of its binary it has. A file that is held is offered to `library`.
     pub(super) fn see(&mut self, mapped: &Mapped<'_>, library: Option<&Library>) -> Option<Version> {
         let map = mapped.map;
         // The vDSO of a 32-bit program has the same name, and is another file.
@@ -87,14 +120,16 @@ impl Keeper {
             return None;
         }
         let key = (map.identity, map.path.to_vec());
-        let index = match self.known.get(&key).copied() {
+        let (index, file) = match self.known.get(&key).copied() {
             Some(None) => return None,
-            Some(Some(index)) if self.seen[index].stamp.is_none_or(|stamp| !mapped.differs_from(stamp)) => index,
-            _ => match look_at(mapped, library) {
-                Sighting::Found(seen) => {
+            Some(Some(index)) if self.seen[index].stamp().is_none_or(|stamp| !mapped.differs_from(stamp)) => {
+                (index, None)
+            }
+            _ => match look_at(mapped) {
+                Sighting::Found(seen, file) => {
                     self.known.insert(key, Some(self.seen.len()));
                     self.seen.push(seen);
-                    self.seen.len() - 1
+                    (self.seen.len() - 1, file)
                 }
                 Sighting::Unusable => {
                     self.known.insert(key, None);
@@ -104,9 +139,40 @@ impl Keeper {
                 Sighting::Unreachable => return None,
             },
         };
+        self.hold(index, mapped.witness(), file, library);
         self.watch_for_hits(index, map.start..map.start.saturating_add(map.length));
         let seen = &self.seen[index];
-        seen.entry.build_id.map(Version::BuildId).or(seen.stamp.map(Version::Stamp))
+        seen.entry.build_id.map(Version::BuildId).or(seen.stamp().map(Version::Stamp))
+    }
+
+    fn hold(&mut self, index: usize, witness: Witness, opened: Option<File>, library: Option<&Library>) {
+        let seen = &mut self.seen[index];
+        let (Some(key), Source::File(_, latest)) = (seen.key(), &mut seen.source) else { return };
+        *latest = witness.clone();
+        let cache = self.keeping.cache.as_ref();
+        if library.is_none() && (cache.is_none() || seen.is_hit) {
+            return;
+        }
+        self.holds.add(key, witness, || {
+            let file = (!cache.is_some_and(|cache| cache.holds(&key))).then(|| opened.or_else(|| seen.reopen()))??;
+            // Without it, the unwinder looks for the file by itself.
+            _ = library.map(|library| library.offer(key, &file));
+            Some(file)
+        });
+    }
+
+    /// Ends a round: closes the files that have been copied or are no longer mapped, and has `stacks` unmap them.
+    pub(super) fn let_go(&mut self, stacks: Option<&mut Stacks>) {
+        let mut closed = self.copier.as_mut().map(Copier::take_copied).unwrap_or_default();
+        closed.retain(|key| self.holds.file(key).is_some());
+        closed.iter().for_each(|key| self.holds.close(key));
+        let (released, is_patrol) = self.holds.release();
+        closed.extend(released);
+        // A patrol also finds the binaries that the unwinder opened by itself.
+        if let Some(stacks) = stacks.filter(|_| is_patrol || !closed.is_empty()) {
+            closed.iter().for_each(|key| stacks.library().withdraw(key));
+            stacks.release_binaries(|key| self.holds.contains(key) && !closed.contains(key));
+        }
     }
 
     fn watch_for_hits(&mut self, index: usize, place: Range<u64>) {
@@ -140,18 +206,30 @@ impl Keeper {
         if std::mem::replace(&mut seen.is_hit, true) {
             return;
         }
-        let Some(original) = seen.original.take() else {
-            // A module's symbols are kept with the kernel's.
-            if let Some(kernel) = self.seen.iter().position(|seen| seen.entry.path == KERNEL) {
-                self.keep(kernel);
+        let seen = &self.seen[index];
+        let key = seen.key();
+        let original = match seen.source {
+            Source::File(..) if self.keeping.cache.is_none() => return,
+            Source::File(stamp, _) => {
+                let held = key.and_then(|key| self.holds.file(&key));
+                let Some(file) = held.or_else(|| seen.reopen().map(Arc::new)) else { return };
+                match seen.entry.build_id {
+                    Some(id) => Original::Built(id, file),
+                    None => Original::Stamped(stamp, file),
+                }
             }
-            return;
+            Source::Vdso => Original::Vdso,
+            Source::Kernel => Original::Kernel,
+            Source::KernelModule => {
+                let kernel = self.seen.iter().position(|seen| seen.entry.path == KERNEL);
+                return kernel.into_iter().for_each(|kernel| self.keep(kernel));
+            }
         };
         if let (None, Some(cache)) = (&self.copier, &self.keeping.cache) {
             self.copier = Copier::start(cache.clone(), self.keeping.debuginfod.clone()).ok();
         }
-        if let Some(copier) = &self.copier {
-            copier.add(OsStr::from_bytes(&seen.entry.path).into(), original);
+        if let Some(copier) = &mut self.copier {
+            copier.add(OsStr::from_bytes(&seen.entry.path).into(), key, original);
         }
     }
 
@@ -165,46 +243,40 @@ impl Keeper {
         unambiguous.filter(|row| row.build_id.is_some()).cloned().collect()
     }
 
-    /// Waits for the copies, and says what went wrong.
-    pub(crate) fn finish(&mut self) -> Option<Notice> {
-        self.copier.take()?.finish()
+    /// Closes every file, waits for the copies unless it `is_urged` not to, and says what went wrong.
+    pub(crate) fn finish(&mut self, is_urged: &mut dyn FnMut() -> bool) -> Option<Notice> {
+        self.holds = Holds::new();
+        self.copier.take()?.finish(is_urged)
     }
 }
 
-fn look_at(mapped: &Mapped<'_>, library: Option<&Library>) -> Sighting {
-    let (map, mode) = (mapped.map, mapped.mode);
-    let found = |path: &[u8], build_id, stamp, original| {
+fn look_at(mapped: &Mapped<'_>) -> Sighting {
+    let Mapped { map, mode, .. } = *mapped;
+    let found = |path: &[u8], build_id, source, file| {
         let entry = BuildIdEntry { mode, machine: -1, build_id, path: path.to_vec() };
-        Sighting::Found(Seen { entry, stamp, original, is_hit: false, mappings: 0 })
+        Sighting::Found(Seen { entry, source, is_hit: false, mappings: 0 }, file)
     };
     if map.path == VDSO {
-        return running::vdso_build_id()
-            .map_or(Sighting::Unusable, |id| found(VDSO, Some(id), None, Some(Original::Vdso)));
+        return running::vdso_build_id().map_or(Sighting::Unusable, |id| found(VDSO, Some(id), Source::Vdso, None));
     }
     match (mode, map.identity) {
         (CpuMode::Kernel, FileIdentity::BuildId(id @ Some(_))) if map.path.starts_with(KERNEL) => {
-            return found(KERNEL, id, None, Some(Original::Kernel));
+            return found(KERNEL, id, Source::Kernel, None);
         }
-        (CpuMode::Kernel, FileIdentity::BuildId(id @ Some(_))) => return found(map.path, id, None, None),
+        (CpuMode::Kernel, FileIdentity::BuildId(id @ Some(_))) => {
+            return found(map.path, id, Source::KernelModule, None);
+        }
         (CpuMode::Kernel, _) => return Sighting::Unusable,
         _ => {}
     }
 
-    let Some((about, file)) = mapped.open().and_then(|file| Some((file.metadata().ok()?, file))) else {
+    let witness = mapped.witness();
+    let Some((about, file)) = witness.open().and_then(|file| Some((file.metadata().ok()?, file))) else {
         return Sighting::Unreachable;
     };
     let Ok(build_id) = build_id_of(&file) else { return Sighting::Unusable };
     if mapped.has_inode(&about) && mapped.is_older_than(&about) {
         return Sighting::Overwritten;
     }
-    let stamp = Stamp::of(&about);
-    if let Some((library, key)) = library.zip(build_id.or(stamp.key())) {
-        // Without it, the unwinder looks for the file by itself.
-        _ = library.offer(key, &file);
-    }
-    let original = match build_id {
-        Some(id) => Original::Built(id, file),
-        None => Original::Stamped(stamp, file),
-    };
-    found(map.path, build_id, Some(stamp), Some(original))
+    found(map.path, build_id, Source::File(Stamp::of(&about), witness), Some(file))
 }

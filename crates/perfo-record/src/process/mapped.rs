@@ -1,14 +1,18 @@
 //! Finds the very file that a process has mapped, wherever that process sees it.
 
 use std::ffi::OsStr;
+use std::fmt::Display;
 use std::fs::{self, File, Metadata};
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use perfo_binary::{Stamp, build_id_of, open_regular};
 use perfo_data::{CpuMode, FileIdentity, Mmap};
+use perfo_kernel::process::{self, Task};
 
 /// A mapping, with what else the recorder knows of it.
 pub(super) struct Mapped<'a> {
@@ -20,6 +24,60 @@ pub(super) struct Mapped<'a> {
     pub(super) time: Option<SystemTime>,
 }
 
+/// A process that had a file mapped, and so a way to that file.
+#[derive(Clone)]
+pub(super) struct Witness {
+    pub(super) pid: u32,
+    parent: Option<i32>,
+    addresses: Range<u64>,
+    identity: FileIdentity,
+    path: Arc<Path>,
+}
+
+fn as_seen_by(pid: impl Display, path: &Path) -> PathBuf {
+    Path::new(&format!("/proc/{pid}/root")).join(path.strip_prefix("/").unwrap_or(path))
+}
+
+/// overlayfs may number its layers in the upper bits.
+fn is_inode(identity: FileIdentity, file: &Metadata) -> bool {
+    matches!(identity, FileIdentity::Inode { inode, .. } if file.ino() as u32 == inode as u32)
+}
+
+impl Witness {
+    fn link(&self) -> PathBuf {
+        format!("/proc/{}/map_files/{:x}-{:x}", self.pid, self.addresses.start, self.addresses.end).into()
+    }
+
+    pub(super) fn open(&self) -> Option<File> {
+        let by_path = [as_seen_by(self.pid, &self.path), self.path.to_path_buf()];
+        // These reach files that have been deleted; the parent, a container whose process has already ended.
+        let links = [format!("/proc/{}/exe", self.pid).into(), self.link()];
+        let paths = by_path.into_iter().chain(links).chain(self.parent.map(|parent| as_seen_by(parent, &self.path)));
+        paths.filter_map(|path| open_regular(&path).ok()).find(|file| match self.identity {
+            FileIdentity::BuildId(wanted) => wanted.is_some() && build_id_of(file).ok().flatten() == wanted,
+            identity => file.metadata().is_ok_and(|about| is_inode(identity, &about)),
+        })
+    }
+
+    /// Whether the process has the file where it had it.
+    pub(super) fn is_still_mapped(&mut self) -> bool {
+        // From here, the path may have the process's root before it, and "(deleted)" after.
+        let path = self.path.as_os_str().as_bytes();
+        let is_it = |found: &[u8]| found.windows(path.len()).any(|part| part == path);
+        if fs::read_link(self.link()).is_ok_and(|found| is_it(found.as_os_str().as_bytes())) {
+            return true;
+        }
+        // A loader maps all of a file with its first segment, and then cuts that mapping down.
+        let mut mappings = process::mappings(Task { pid: self.pid, tid: self.pid }).into_iter().flatten();
+        let found = mappings.find(|mapping| mapping.end > self.addresses.start);
+        let Some(found) = found.filter(|found| found.start < self.addresses.end && is_it(&found.path)) else {
+            return false;
+        };
+        self.addresses = found.start..found.end;
+        true
+    }
+}
+
 impl Mapped<'_> {
     pub(super) fn path(&self) -> &Path {
         Path::new(OsStr::from_bytes(self.map.path))
@@ -27,28 +85,18 @@ impl Mapped<'_> {
 
     /// Its path from here, through the root directory of its process and then through ours.
     pub(super) fn paths(&self) -> [PathBuf; 2] {
-        [self.as_seen_by(self.map.pid), self.path().to_owned()]
+        [as_seen_by(self.map.pid, self.path()), self.path().to_owned()]
     }
 
-    fn as_seen_by(&self, pid: i32) -> PathBuf {
-        Path::new(&format!("/proc/{pid}/root")).join(self.path().strip_prefix("/").unwrap_or(self.path()))
-    }
-
-    /// Whether it names this inode. overlayfs may number its layers in the upper bits.
+    /// Whether it names this inode.
     pub(super) fn has_inode(&self, file: &Metadata) -> bool {
-        matches!(self.map.identity, FileIdentity::Inode { inode, .. } if file.ino() as u32 == inode as u32)
+        is_inode(self.map.identity, file)
     }
 
-    pub(super) fn open(&self) -> Option<File> {
+    pub(super) fn witness(&self) -> Witness {
         let Mmap { pid, start, length, identity, .. } = *self.map;
-        // These reach files that have been deleted; the parent, a container whose process has already ended.
-        let links =
-            [format!("/proc/{pid}/exe"), format!("/proc/{pid}/map_files/{start:x}-{:x}", start.wrapping_add(length))];
-        let others = links.map(PathBuf::from).into_iter().chain(self.parent.map(|parent| self.as_seen_by(parent)));
-        self.paths().into_iter().chain(others).filter_map(|path| open_regular(&path).ok()).find(|file| match identity {
-            FileIdentity::BuildId(wanted) => wanted.is_some() && build_id_of(file).ok().flatten() == wanted,
-            _ => file.metadata().is_ok_and(|about| self.has_inode(&about)),
-        })
+        let addresses = start..start.saturating_add(length);
+        Witness { pid: pid.cast_unsigned(), parent: self.parent, addresses, identity, path: self.path().into() }
     }
 
     /// Whether its inode has been written to since it had the stamp `earlier`. Only a new mapping is worth the look.

@@ -1,12 +1,14 @@
 //! What happens to a round between the rings and the recording.
 
 mod copier;
+mod holds;
 mod holes;
 mod jit;
 mod keeper;
 mod mapped;
 mod sorter;
 mod stacks;
+mod throttles;
 mod waits;
 mod window;
 
@@ -19,13 +21,14 @@ pub use keeper::Keeping;
 use keeper::{Keeper, VDSO, Version};
 use mapped::Mapped;
 use perfo_binary::{Library, Provenance, Search};
-use perfo_data::write::{Encoder, set_build_id, set_generation};
+use perfo_data::write::{Encoder, set_build_id, set_generation, set_period};
 use perfo_data::{
-    AttrFlags, BuildIdEntry, Endian, Event, Layout, RawRecord, Record, RecordKind, Records, Sample, context,
+    AttrFlags, BuildIdEntry, Endian, Event, Layout, RawRecord, Record, RecordKind, Records, Sample, SampleId, context,
 };
 use perfo_kernel::clock;
 use perfo_kernel::process::Task;
 use stacks::Stacks;
+use throttles::Throttles;
 use waits::Waits;
 use window::Window;
 
@@ -59,6 +62,7 @@ pub(crate) struct Processor {
     clock: i32,
     stacks: Option<Stacks>,
     waits: Option<Waits>,
+    throttles: Throttles,
     window: Window,
     /// The parent of each recorded process that has not ended, as far as its birth was seen.
     parents: HashMap<i32, i32>,
@@ -87,7 +91,7 @@ impl Processor {
             Search { build_id_dir: keeping.cache.as_ref().map(|cache| cache.root().into()), ..Search::default() };
         let counts = vec![0; events.len()];
         Self {
-            names_by_build_id: events.iter().any(|event| event.request.spec.attr.flags.contains(AttrFlags::BUILD_ID)),
+            names_by_build_id: settings.sampling.side_band.contains(AttrFlags::BUILD_ID),
             clock: settings.sampling.clock,
             stacks: events.iter().find(copies).map(|_| Stacks::new(Library::new(search, Provenance::live()))),
             waits: settings.sampling.waiting.and_then(|waiting| Waits::new(waiting, &events, opened)),
@@ -95,6 +99,7 @@ impl Processor {
             events,
             jit: JitKeeper::new(keeping.tidies_jitdumps),
             keeper: Keeper::new(keeping),
+            throttles: Throttles::new(clock::tick().as_nanos() as u64),
             window: Window::new(window),
             parents: HashMap::default(),
             most_parents: 0,
@@ -126,11 +131,12 @@ impl Processor {
             self.retain(&mut settled, Self::is_wanted);
             part.append(&mut settled);
         }
+        self.keeper.let_go(self.stacks.as_mut());
     }
 
     /// Whether rounds must come as often as is bearable.
     pub(crate) fn is_urgent(&self) -> bool {
-        self.waits.as_ref().is_some_and(Waits::depends_on_looks)
+        self.waits.as_ref().is_some_and(Waits::depends_on_looks) || self.keeper.holds.is_letting_go()
     }
 
     /// Whether it has to be told when events are switched.
@@ -154,21 +160,32 @@ impl Processor {
         }
     }
 
-    /// Learns from the records that are not samples, and makes mappings say which version of a file they have.
+    /// Learns from the records that are not samples. Makes mappings say which version of a file they have, and samples
+    /// weigh what throttling cost them.
     pub(crate) fn observe(&mut self, records: &mut [u8]) {
         let mut rest = records;
         while let Ok(record) = RawRecord::frame(rest, Endian::NATIVE) {
             let (length, time) = (record.as_bytes().len(), self.layout.time_of(&record));
             self.horizon = self.horizon.max(time);
             if record.kind != RecordKind::SAMPLE {
-                match self.learn(&record, time) {
-                    Some(Version::BuildId(id)) if self.names_by_build_id => set_build_id(rest, id),
-                    Some(Version::Stamp(stamp)) => set_generation(rest, stamp.generation()),
-                    _ => {}
-                }
+                let build_id = match self.learn(&record, time) {
+                    Some(Version::BuildId(id)) => Some(id),
+                    Some(Version::Stamp(stamp)) => {
+                        set_generation(rest, stamp.generation());
+                        None
+                    }
+                    None => None,
+                };
                 if let Some((stacks, record)) = self.stacks.as_mut().zip(RawRecord::frame(rest, Endian::NATIVE).ok()) {
-                    stacks.observe(&record, time);
+                    stacks.observe(&record, time, build_id);
                 }
+                build_id.filter(|_| self.names_by_build_id).into_iter().for_each(|id| set_build_id(rest, id));
+            } else if self.throttles.are_any()
+                && let Some((event, attr)) = self.layout.event_of(&record)
+                && let Some(period) =
+                    Sample::parse(&record, attr).ok().and_then(|it| self.throttles.correct(event, attr, &it))
+            {
+                set_period(rest, attr, period);
             }
             rest = &mut rest[length..];
         }
@@ -186,15 +203,30 @@ impl Processor {
                 self.jit.see(&mapped);
                 return self.keeper.see(&mapped, self.stacks.as_ref().map(Stacks::library));
             }
-            Record::Fork { task, .. } if task.pid == task.tid => drop(self.parents.insert(task.pid, task.parent_pid)),
-            Record::Exit(task) if task.pid == task.tid => drop(self.parents.remove(&task.pid)),
+            Record::Fork { task, .. } if task.pid == task.tid => {
+                self.parents.insert(task.pid, task.parent_pid);
+                self.keeper.holds.forked(task.parent_pid.cast_unsigned(), task.pid.cast_unsigned());
+            }
+            Record::Comm(comm) if comm.exec => self.keeper.holds.suspect(comm.pid.cast_unsigned()),
+            Record::Exit(task) => {
+                self.throttles.forget(task.tid);
+                if task.pid == task.tid {
+                    self.parents.remove(&task.pid);
+                    self.keeper.holds.suspect(task.pid.cast_unsigned());
+                }
+            }
             Record::Lost { count, .. } | Record::LostSamples { count } => self.tally.lost += count,
             Record::Switch(switch) => {
                 if let Some(waits) = &mut self.waits {
                     waits.observe(self.layout.trailer(record), switch);
                 }
             }
-            Record::Throttle { .. } => self.tally.was_throttled = true,
+            Record::Throttle { throttled, time, stream_id, .. } => {
+                self.tally.was_throttled = true;
+                let (event, attr) = self.layout.event_of(record)?;
+                let id = SampleId { time, stream_id, ..self.layout.trailer(record) };
+                if throttled { self.throttles.stop(event, attr, &id) } else { self.throttles.restart(attr, &id) }
+            }
             _ => {}
         }
         None
@@ -295,16 +327,17 @@ impl Processor {
         self.jit.files()
     }
 
-    /// Waits until binaries are kept, and says what was amiss with them or with stacks.
+    /// Lets go of every binary, waits until they are kept unless it `is_urged` not to, and says what was amiss with
+    /// them or with stacks.
+    pub(crate) fn close_binaries(&mut self, is_urged: &mut dyn FnMut() -> bool) -> Vec<Notice> {
+        let cut = self.stacks.take().and_then(|stacks| stacks.verdict());
+        self.keeper.finish(is_urged).into_iter().chain(cut).collect()
+    }
+
+    /// Says what else was amiss.
     pub(crate) fn finish(&mut self) -> Vec<Notice> {
         let refused = self.waits.as_ref().filter(|waits| waits.was_refused).map(|_| Notice::WaitsHidden);
-        self.keeper
-            .finish()
-            .into_iter()
-            .chain(self.stacks.as_ref().and_then(Stacks::verdict))
-            .chain(refused)
-            .chain(self.jit.finish())
-            .collect()
+        refused.into_iter().chain(self.jit.finish()).collect()
     }
 }
 

@@ -4,9 +4,9 @@
 
 use std::sync::Arc;
 
-use perfo_binary::Library;
-use perfo_data::write::{replace_stack_with_callers, trim_stack};
-use perfo_data::{AttrFlags, Endian, Layout, RawRecord, Record, RecordKind, Records, Sample};
+use perfo_binary::{Kind, Library, Origin};
+use perfo_data::write::{drop_user_frames, replace_stack_with_callers, set_build_id, trim_stack};
+use perfo_data::{AttrFlags, BuildId, Endian, Layout, RawRecord, Record, RecordKind, Records, Sample};
 
 use perfo_timeline::{ModuleId, Moment, Selection, StackUnwinder, Timeline};
 use perfo_unwind::End;
@@ -14,7 +14,7 @@ use perfo_unwind::End;
 use super::holes::Holes;
 use super::sorter::Sorter;
 use crate::Notice;
-use crate::sampling::Planned;
+use crate::sampling::{Planned, STACK_POINTER};
 
 const FORGET_INTERVAL: u64 = 1_000_000_000;
 
@@ -25,6 +25,7 @@ struct LaneState {
     spare: Vec<u8>,
     unwinder: StackUnwinder,
     callers: Vec<u64>,
+    settled: Vec<u8>,
     holes: Holes,
     /// Where and why stacks end.
     ends: Selection<(ModuleId, End)>,
@@ -51,11 +52,20 @@ impl Stacks {
         self.timeline.library()
     }
 
-    /// Takes note of a record of the new round that is not a sample.
-    pub(super) fn observe(&mut self, record: &RawRecord<'_>, time: u64) {
+    /// Takes note of a record of the new round that is not a sample. A mapping's file goes by `build_id`, if it has one.
+    pub(super) fn observe(&mut self, record: &RawRecord<'_>, time: u64, build_id: Option<BuildId>) {
         if self.timeline.wants(record.kind) {
-            self.side_band.push(time, record.as_bytes().to_vec());
+            let mut bytes = record.as_bytes().to_vec();
+            build_id.into_iter().for_each(|id| set_build_id(&mut bytes, id));
+            self.side_band.push(time, bytes);
         }
+    }
+
+    /// Unmaps the files of all binaries but those whose key `is_in_use`. They load again if a sample needs them.
+    pub(super) fn release_binaries(&mut self, is_in_use: impl Fn(&BuildId) -> bool) {
+        let is_needed =
+            |origin: &Origin| origin.kind != Kind::File || origin.cache_key().is_some_and(|key| is_in_use(&key));
+        self.timeline.release_binaries(|binary| is_needed(binary.origin()));
     }
 
     /// Exchanges the new `round` for the one before it, whose latest time is `horizon`.
@@ -71,7 +81,7 @@ impl Stacks {
         crate::in_parallel(busy.collect(), |(lane, new): (&mut LaneState, &mut Vec<u8>)| {
             let (mut old, mut out) = (std::mem::take(&mut lane.held), std::mem::take(&mut lane.spare));
             out.clear();
-            lane.holes.forget();
+            lane.holes.forget_holes();
             for record in Records::new(&old, Endian::NATIVE) {
                 if lane.convert(&record, &self.timeline, layout, events, &mut out).is_none() {
                     out.extend_from_slice(record.as_bytes());
@@ -84,6 +94,7 @@ impl Stacks {
         if self.oldest > self.forgotten.saturating_add(FORGET_INTERVAL) {
             self.timeline.forget_before(Moment { time: self.forgotten, position: 0 });
             self.forgotten = self.oldest;
+            self.lanes.iter_mut().for_each(|lane| lane.holes.forget_stacks());
         }
         self.oldest = horizon;
     }
@@ -114,13 +125,23 @@ impl LaneState {
         // A sample that cannot be converted is dropped, since it would put the stack's contents in the file.
         let Ok(sample) = Sample::parse(record, attr) else { return Some(()) };
         let task = timeline.task(sample.id.pid, sample.id.tid, Moment { time: sample.id.time, position: u64::MAX });
-        let unwound = self.unwinder.unwind(timeline, &task, &sample);
-        if unwound.as_ref().is_some_and(|unwound| unwound.end == End::StackCut) {
-            self.holes.fill_after(&sample, attr.sample_stack_user as usize);
+        let unwound = self.unwinder.unwind(timeline, &task, &sample, attr);
+        if let Some(cut) = unwound.as_ref().filter(|unwound| unwound.end == End::StackCut) {
+            self.holes.fill_after(&sample, attr.sample_stack_user.into(), cut.cut_frame_end);
         }
         let Some(registers) = events.get(index)?.unwinds else {
-            let in_use = unwound.and_then(|unwound| unwound.stack_in_use?.try_into().ok());
-            trim_stack(out, record, &sample, in_use.unwrap_or(usize::MAX));
+            let in_use = unwound.as_ref().and_then(|unwound| unwound.stack_in_use?.try_into().ok());
+            let in_use = in_use.unwrap_or(usize::MAX);
+            if attr.flags.contains(AttrFlags::EXCLUDE_CALLCHAIN_USER) {
+                trim_stack(out, record, &sample, in_use);
+                return Some(());
+            }
+            // The sample is precise. Readers get the address that goes with its other registers.
+            let address = unwound.and_then(|unwound| unwound.frames.first()).map_or(sample.ip, |frame| frame.address());
+            self.settled.clear();
+            drop_user_frames(&mut self.settled, record, &sample, (STACK_POINTER + 1, address))?;
+            let settled = RawRecord::frame(&self.settled, Endian::NATIVE).ok()?;
+            trim_stack(out, &settled, &Sample::parse(&settled, attr).ok()?, in_use);
             return Some(());
         };
         self.callers.clear();

@@ -12,8 +12,8 @@ pub use live::Live;
 use perfo_data::write::{Encoder, push_record};
 use perfo_data::{AttrFlags, BuildIdEntry, Event, Header, RecordKind};
 use perfo_kernel::process::{self, Task};
-use perfo_kernel::scheduling;
 use perfo_kernel::workload::Workload;
+use perfo_kernel::{limits, scheduling};
 pub use settings::Settings;
 use setup::Opened;
 
@@ -85,6 +85,8 @@ pub struct Recorder {
     rounds: u64,
     pause: Duration,
     next_round: Instant,
+    /// `kernel.perf_event_max_sample_rate` at the start.
+    rate_limit: Option<u64>,
 }
 
 impl Recorder {
@@ -127,6 +129,7 @@ impl Recorder {
             rounds: 0,
             pause: PAUSES.0,
             next_round: Instant::now(),
+            rate_limit: limits::max_sample_rate(),
         })
     }
 
@@ -256,11 +259,29 @@ impl Recorder {
         self.processor.tally.span.take()
     }
 
+    /// Stops sampling for good, and lets the workload run to its end unrecorded.
+    pub(crate) fn abandon(&mut self) -> Result<(), Error> {
+        self.stop()?;
+        self.opened.set.silence();
+        self.processor.close_binaries(&mut self.supervisor.urgency());
+        self.supervisor.outlast_workload()
+    }
+
+    /// Whether it runs a command that has not ended.
+    pub(crate) fn has_running_workload(&self) -> bool {
+        self.supervisor.workload_pid().is_some_and(|pid| Task { pid, tid: pid }.is_alive())
+    }
+
     /// Ends the workload if it still runs, and waits until binaries are kept.
     pub fn finish(mut self) -> Result<Summary, Error> {
-        // In this order, because the jitdump of a runtime that has not ended is not deleted.
-        let (outcome, mut notices) = (self.supervisor.finish(), self.processor.finish());
-        let outcome = outcome?;
+        let outcome = self.supervisor.finish();
+        let mut notices = self.processor.close_binaries(&mut self.supervisor.urgency());
+        // Only now, because the jitdump of a runtime that has not ended is not deleted.
+        notices.extend(self.processor.finish());
+        let mut outcome = outcome?;
+        outcome.ending = self.supervisor.signal().unwrap_or(outcome.ending);
+        let rates = self.rate_limit.zip(limits::max_sample_rate()).filter(|(before, now)| now < before);
+        notices.extend(rates.map(|(before, now)| Notice::RateLimitFell { before, now }));
         let tally = &self.processor.tally;
         let (samples, lost) = (tally.samples.iter().sum(), tally.lost);
         let Opened { ring_bytes, is_limited, .. } = self.opened;

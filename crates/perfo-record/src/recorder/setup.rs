@@ -1,17 +1,18 @@
 //! From settings to open events and mapped rings, with the second choices that a machine may force.
 
+use std::collections::HashSet;
 use std::io;
 use std::sync::Arc;
 
 use perfo_data::{Attr, AttrFlags, Event, Layout};
-use perfo_events::Catalog;
+use perfo_events::{Catalog, EventSpec, PmuClass};
 use perfo_kernel::limits;
 use perfo_kernel::sysfs::Sysfs;
 
 use crate::drain::{Drain, Urgency};
 use crate::error::During;
-use crate::sampling::{Planned, RingBudget, plan};
-use crate::{Error, EventSet, Lane, Notice, OnUnsupported, Refusal, Request, Selection, Settings, Target};
+use crate::sampling::{InterruptBudget, Planned, RingBudget, plan};
+use crate::{Error, EventSet, Lane, Notice, OnUnsupported, Refusal, Request, Sampling, Selection, Settings, Target};
 
 /// Below this, a ring is not worth having.
 const SMALLEST_RING: usize = 64 << 10;
@@ -36,7 +37,8 @@ pub(super) fn open(settings: &Settings, target: &Target, notices: &mut Vec<Notic
     let lanes = if settings.lanes.is_empty() { Lane::usual(&online) } else { settings.lanes.clone() };
     let count = if target.split_by_cpu { online.len() } else { target.tasks()?.len() };
     let mut rings = RingBudget { count, allowance: limits::ring_allowance(online.len()) };
-    let mut events = if settings.events.is_empty() { default_events()? } else { settings.events.clone() };
+    let mut events =
+        if settings.events.is_empty() { default_events(&settings.sampling, notices)? } else { settings.events.clone() };
     loop {
         let mut said = Vec::new();
         match attempt(&events, settings, target, rings, &lanes, &mut said) {
@@ -63,27 +65,43 @@ pub(super) fn open(settings: &Settings, target: &Target, notices: &mut Vec<Notic
     }
 }
 
-fn default_events() -> Result<Vec<Vec<Selection>>, Error> {
-    let groups = Catalog::new().parse("cycles:P").map_err(|error| Error::Invalid(error.to_string()))?;
+fn default_events(sampling: &Sampling, notices: &mut Vec<Notice>) -> Result<Vec<Vec<Selection>>, Error> {
+    let catalog = Catalog::new();
+    let budget = (sampling.copies_stacks() && catalog.has_core_pmu()).then(InterruptBudget::of_machine).flatten();
+    let event = match budget.and_then(InterruptBudget::exhausted_limit) {
+        Some(limit) => {
+            notices.push(Notice::SlowInterrupts(limit));
+            "cpu-clock"
+        }
+        // A precise address is older than the copy of the stack.
+        None if sampling.copies_stacks() => "cycles",
+        None => "cycles:P",
+    };
+    let groups = catalog.parse(event).map_err(|error| Error::Invalid(error.to_string()))?;
     Ok(groups.into_iter().map(Selection::of_group).collect())
 }
 
 /// Puts the CPU clock in the place of every cycle counter, and says whether there was one.
-fn replace_cycles(events: &mut [Vec<Selection>]) -> bool {
-    let mut replaced = false;
-    for Selection { spec, .. } in events.iter_mut().flatten() {
-        // The upper half of a generic event's config names its PMU.
-        if spec.attr.kind == Attr::HARDWARE && spec.attr.config as u32 == 0 {
-            let levels = [(spec.modifiers.user, "u"), (spec.modifiers.kernel, "k"), (spec.modifiers.hypervisor, "h")];
-            let levels: String = levels.iter().filter(|(chosen, _)| *chosen).map(|(_, letter)| *letter).collect();
-            let name = if levels.is_empty() { "cpu-clock".into() } else { format!("cpu-clock:{levels}") };
-            spec.name = spec.terms.name.clone().unwrap_or(name);
-            (spec.attr.kind, spec.attr.config, spec.attr.precise_ip) = (Attr::SOFTWARE, 0, 0);
-            (spec.class, spec.cpus, spec.modifiers.most_precise) = (Default::default(), None, false);
-            replaced = true;
-        }
+fn replace_cycles(events: &mut Vec<Vec<Selection>>) -> bool {
+    // The upper half of a generic event's config names its PMU.
+    let is_cycles = |spec: &EventSpec| spec.attr.kind == Attr::HARDWARE && spec.attr.config as u32 == 0;
+    // One clock does for every kind of core.
+    let mut origins = HashSet::new();
+    for group in events.iter_mut() {
+        group.retain(|Selection { spec, .. }| !is_cycles(spec) || origins.insert(spec.origin));
     }
-    replaced
+    events.retain(|group| !group.is_empty());
+    for spec in events.iter_mut().flatten().map(|selection| &mut selection.spec).filter(|spec| is_cycles(spec)) {
+        let levels = [(spec.modifiers.user, "u"), (spec.modifiers.kernel, "k"), (spec.modifiers.hypervisor, "h")];
+        let levels: String = levels.iter().filter(|(chosen, _)| *chosen).map(|(_, letter)| *letter).collect();
+        let name = if levels.is_empty() { "cpu-clock".into() } else { format!("cpu-clock:{levels}") };
+        spec.name = spec.terms.name.clone().unwrap_or(name);
+        spec.attr = Attr { kind: Attr::SOFTWARE, config: 0, precise_ip: 0, ..spec.attr.clone() };
+        spec.class = PmuClass::Software;
+        spec.cpus = None;
+        spec.modifiers.most_precise = false;
+    }
+    !origins.is_empty()
 }
 
 fn attempt(

@@ -31,6 +31,43 @@ pub(super) fn call_graph_of(spec: &EventSpec, sampling: &Sampling) -> Result<Opt
     }
 }
 
+/// Whether the interrupt of a counter takes its samples, and not the kernel's own code.
+pub(crate) fn is_hardware(attr: &Attr) -> bool {
+    ![Attr::SOFTWARE, Attr::TRACEPOINT, Attr::BREAKPOINT].contains(&attr.kind)
+}
+
+/// Whether its address may be older than its registers.
+fn is_precise(spec: &EventSpec) -> bool {
+    spec.attr.precise_ip > 0 || spec.modifiers.most_precise || spec.pmu.starts_with("ibs_")
+}
+
+/// The kernel shortens a stack copy to fit a record's 16-bit size, but forgets the registers that follow it. The size
+/// then wraps round, and every sample is lost. So the copy must fit beside the most that the other fields can take.
+fn leave_room_for_registers(attr: &mut Attr, group_size: usize) {
+    const PLAIN_FIELDS: u32 = 256;
+    const MOST_FRAMES: u16 = 1024;
+    /// Markers between the parts of a callchain, and a cookie.
+    const MARKERS: u32 = 16;
+    const LARGEST_RAW: u32 = 8200;
+    const LARGEST_BRANCH_STACK: u32 = 64 * 32;
+    if attr.sample_stack_user == 0 || !attr.sample_type.contains(S::REGS_INTR) {
+        return;
+    }
+    let system = || limits::kernel_setting::<u32>("perf_event_max_stack").unwrap_or(127);
+    let frames = if attr.sample_max_stack == 0 { system() } else { attr.sample_max_stack.into() };
+    if frames > MOST_FRAMES.into() {
+        attr.sample_max_stack = MOST_FRAMES;
+    }
+    let words = frames.min(MOST_FRAMES.into())
+        + MARKERS
+        + attr.sample_regs_user.count_ones()
+        + attr.sample_regs_intr.count_ones();
+    let optional = [(S::RAW, LARGEST_RAW), (S::BRANCH_STACK, LARGEST_BRANCH_STACK), (S::READ, 24 * group_size as u32)];
+    let optional = optional.into_iter().filter(|(field, _)| attr.sample_type.contains(*field)).map(|(_, bytes)| bytes);
+    let room = CallGraph::LARGEST_COPY.saturating_sub(PLAIN_FIELDS + 8 * words + optional.sum::<u32>());
+    attr.sample_stack_user = attr.sample_stack_user.min(room);
+}
+
 /// None where the choice is ours, and it is a frequency.
 pub(super) fn rate_of(spec: &EventSpec, sampling: &Sampling) -> Option<Rate> {
     let own = spec.terms.period.map(Rate::Period).or(spec.terms.frequency.map(Rate::Frequency));
@@ -44,6 +81,8 @@ pub(super) struct Planner<'a> {
     pub(super) sampling: &'a Sampling,
     pub(super) target: &'a Target,
     pub(super) ring: RingSize,
+    /// The most stack that a hardware event copies unless told.
+    pub(super) hardware_copy: u32,
     pub(super) start: Start,
     pub(super) notices: &'a mut Vec<Notice>,
 }
@@ -101,18 +140,26 @@ impl Planner<'_> {
 
     pub(super) fn group(&mut self, members: &[Selection]) -> Result<Vec<Planned>, Error> {
         let mut group = members.iter().map(|member| self.event(member)).collect::<Result<Vec<_>, _>>()?;
-        if let [leader, followers @ ..] = &mut group[..]
-            && leader.request.spec.modifiers.sample_read
-            && !followers.is_empty()
-        {
-            // Only the leader samples, and its samples stand for the others too.
-            leader.attr().read_format |= ReadFormat::GROUP;
-            for follower in followers {
-                let (attr, lead) = (follower.attr(), &leader.request.spec.attr);
+        group.iter_mut().for_each(|member| leave_room_for_registers(member.attr(), members.len()));
+        // One event samples, and its samples stand for the others too.
+        let sampler =
+            group.iter().position(|member| !member.request.spec.only_counts_in(members.iter().map(|it| &it.spec)));
+        if let Some(sampler) = sampler.filter(|_| members.len() > 1 && members[0].spec.modifiers.sample_read) {
+            group[sampler].attr().read_format |= ReadFormat::GROUP;
+            let Planned { request, unwinds, .. } = group[sampler].clone();
+            let sampled = request.spec.attr;
+            for (_, follower) in group.iter_mut().enumerate().filter(|(index, _)| *index != sampler) {
+                follower.unwinds = unwinds;
+                follower.request.spec.modifiers.most_precise = false;
+                let attr = follower.attr();
                 attr.flags -= F::FREQ;
-                (attr.sample_period, attr.sample_type) = (0, lead.sample_type - S::BRANCH_STACK);
-                (attr.sample_regs_user, attr.sample_stack_user) = (lead.sample_regs_user, lead.sample_stack_user);
-                follower.unwinds = leader.unwinds;
+                // Only a sampling event may be precise.
+                attr.precise_ip = 0;
+                attr.sample_period = 0;
+                attr.sample_type = sampled.sample_type - S::BRANCH_STACK;
+                attr.sample_regs_user = sampled.sample_regs_user;
+                attr.sample_regs_intr = sampled.sample_regs_intr;
+                attr.sample_stack_user = sampled.sample_stack_user;
             }
         }
         Ok(group)
@@ -170,6 +217,10 @@ impl Planner<'_> {
         let unwinds = matches!(method, Some(CallGraph::Unwind { .. }));
         let overwrite = spec.terms.overwrite.unwrap_or(sampling.overwrite);
         attr.flags.set(F::WRITE_BACKWARD, overwrite && !unwinds);
+        if matches!(method, Some(CallGraph::Dwarf { .. })) && is_precise(spec) && !overwrite {
+            // Only the kernel's chain says where the stack was copied. The recorder takes it out again.
+            attr.flags -= F::EXCLUDE_CALLCHAIN_USER;
+        }
         Ok(Planned { unwinds: unwinds.then_some(sampling.user_registers), windowed: overwrite && unwinds, ..planned })
     }
 
@@ -185,7 +236,8 @@ impl Planner<'_> {
                     return Err(Error::Invalid("stacks of this architecture are not unwound: use fp".into()));
                 }
                 attr.sample_regs_user |= needed;
-                attr.sample_stack_user = bytes.unwrap_or_else(|| self.ring.stack_copy(bursty));
+                let most = if is_hardware(attr) { self.hardware_copy } else { u32::MAX };
+                attr.sample_stack_user = bytes.unwrap_or_else(|| self.ring.stack_copy(bursty).min(most));
                 if attr.sample_stack_user as usize > self.ring.0 / 2 {
                     return Err(Error::Invalid("the rings are too small for such stack copies: raise -m".into()));
                 }
@@ -193,6 +245,9 @@ impl Planner<'_> {
             CallGraph::FramePointers { depth, deferred } => {
                 attr.sample_max_stack = depth;
                 attr.flags.set(F::DEFER_CALLCHAIN | F::DEFER_OUTPUT, deferred);
+                if !attr.flags.contains(F::EXCLUDE_CALLCHAIN_USER) {
+                    attr.sample_regs_user |= Registers::link_register_mask(Provenance::live().architecture());
+                }
             }
             CallGraph::Lbr if !attr.branch_sample_type.is_empty() => {
                 return Err(Error::Invalid("--call-graph lbr needs the hardware that -b and -j use".into()));
@@ -208,6 +263,10 @@ impl Planner<'_> {
         let wanted = match rate {
             Some(Rate::Period(period)) => {
                 attr.sample_period = period;
+                // A sample after a throttled stretch weighs more. Other events would take it to mean every hit.
+                if period > 0 && (attr.is_clock() || is_hardware(attr)) {
+                    attr.sample_type |= S::PERIOD;
+                }
                 return Ok(());
             }
             Some(Rate::Frequency(0)) => return Err(Error::Invalid("a frequency of 0 takes no samples".into())),
@@ -225,7 +284,8 @@ impl Planner<'_> {
         }
         attr.flags |= F::FREQ;
         attr.sample_type |= S::PERIOD;
-        attr.sample_period = wanted.min(allowed);
+        // At the limit itself, the kernel throttles.
+        attr.sample_period = wanted.min(if rate.is_some() { allowed } else { allowed - allowed / 5 });
         Ok(())
     }
 }

@@ -4,13 +4,15 @@ mod attributes;
 mod branches;
 mod call_graph;
 mod filter;
+mod interrupt_cost;
 mod plan;
 mod ring_size;
 
-pub(crate) use attributes::STACK_POINTER;
+pub(crate) use attributes::{STACK_POINTER, is_hardware};
 pub use branches::parse_branch_filter;
 pub use call_graph::CallGraph;
 pub use filter::SampleFilter;
+pub(crate) use interrupt_cost::InterruptBudget;
 use perfo_data::{Attr, AttrFlags, BranchSampleType, ReadFormat, SampleType};
 use perfo_events::{EventSpec, Group};
 pub(crate) use plan::{Planned, Purpose, plan};
@@ -97,6 +99,13 @@ pub struct Sampling {
     pub overwrite: bool,
     /// Passes each sample on at once.
     pub unbuffered: bool,
+}
+
+impl Sampling {
+    /// Whether the samples of an event without terms of its own copy the stack.
+    pub(crate) fn copies_stacks(&self) -> bool {
+        self.call_graph.is_some_and(CallGraph::copies_stack) && !self.flags.contains(AttrFlags::EXCLUDE_CALLCHAIN_USER)
+    }
 }
 
 impl Default for Sampling {

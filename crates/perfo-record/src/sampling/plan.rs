@@ -1,9 +1,11 @@
 //! Decides which events a recording needs, and makes them agree with each other.
 
+use std::collections::BTreeSet;
+
 use perfo_data::{Attr, AttrFlags as F, ReadFormat, SampleType as S};
 
-use super::attributes::{Planner, call_graph_of, rate_of};
-use super::{CallGraph, Rate, RingBudget, RingSize, SampleFilter, Selection};
+use super::attributes::{Planner, call_graph_of, is_hardware, rate_of};
+use super::{CallGraph, InterruptBudget, Rate, RingBudget, RingSize, SampleFilter, Selection};
 use crate::{Error, Notice, Request, Settings, Start, Target};
 
 /// The records without which addresses and thread ids mean nothing.
@@ -47,9 +49,13 @@ impl Planned {
 
     /// Takes on what the kernel made of the request.
     pub(crate) fn opened_as(&mut self, request: &Request) {
+        // Readers tell the kinds of core apart by the config, even if the kernel could not.
+        self.stored = Attr { config: self.request.spec.attr.config, ..request.spec.attr.clone() };
         self.request = request.clone();
-        self.stored = request.spec.attr.clone();
         let attr = &mut self.stored;
+        if self.unwinds.is_none() && attr.sample_stack_user > 0 {
+            attr.flags |= F::EXCLUDE_CALLCHAIN_USER;
+        }
         if let Some(registers) = self.unwinds {
             attr.sample_type -= S::STACK_USER;
             attr.sample_type.set(S::REGS_USER, registers != 0);
@@ -69,15 +75,22 @@ pub(crate) fn plan(
 ) -> Result<(Vec<Vec<Planned>>, RingSize), Error> {
     let sampling = &settings.sampling;
     let (mut copies, mut bursty) = (sampling.waiting.is_some(), false);
+    // The same event on another kind of core never shares an interrupt with it.
+    let mut hardware_copiers = BTreeSet::new();
     for Selection { spec, .. } in events.iter().flatten() {
-        copies |= call_graph_of(spec, sampling)?.is_some_and(CallGraph::copies_stack);
+        if call_graph_of(spec, sampling)?.is_some_and(CallGraph::copies_stack) {
+            copies = true;
+            hardware_copiers.extend(is_hardware(&spec.attr).then_some(spec.origin));
+        }
         bursty |= !matches!(rate_of(spec, sampling), None | Some(Rate::Frequency(_))) && !spec.attr.is_clock();
     }
     let page = perfo_kernel::ring::page_size();
     let ring = settings.ring_bytes.map_or_else(|| RingSize::fit(copies, bursty, rings, page), RingSize);
     let waits_for_exec = if target.is_workload() { Start::AtExec } else { Start::WhenEnabled };
     let start = if settings.delay.starts_disabled() { Start::WhenEnabled } else { waits_for_exec };
-    let mut planner = Planner { sampling, target, ring, start, notices };
+    let budget = (!hardware_copiers.is_empty()).then(InterruptBudget::of_machine).flatten();
+    let hardware_copy = budget.map_or(u32::MAX, |budget| budget.largest_copy(hardware_copiers.len()));
+    let mut planner = Planner { sampling, target, ring, hardware_copy, start, notices };
 
     let mut groups = events.iter().map(|group| planner.group(group)).collect::<Result<Vec<_>, _>>()?;
     // Side-band records must flow whenever tasks run, whatever becomes of the events that the user chose.
@@ -109,7 +122,9 @@ pub(crate) fn plan(
         groups.push(vec![trigger]);
     }
     let mut all: Vec<&mut Planned> = groups.iter_mut().flatten().collect();
-    harmonize(&mut all, ring, sampling.unbuffered);
+    let threads = if target.attaches() { target.tasks()?.len() } else { 1 };
+    let watermark = ring.watermark(threads * all.len());
+    harmonize(&mut all, watermark, sampling.unbuffered);
     for (planned, selection) in all.into_iter().zip(events.iter().flatten()) {
         add_filters(planned, selection)?;
     }
@@ -117,7 +132,7 @@ pub(crate) fn plan(
 }
 
 /// Settles what events that share rings and a file must agree on.
-fn harmonize(events: &mut [&mut Planned], ring: RingSize, unbuffered: bool) {
+fn harmonize(events: &mut [&mut Planned], watermark: u32, unbuffered: bool) {
     let types: Vec<S> = events.iter_mut().map(|event| event.attr().sample_type).collect();
     let copies = types.iter().any(|fields| fields.contains(S::STACK_USER));
     let all_alike = types.windows(2).all(|pair| pair[0] == pair[1]) && !copies;
@@ -138,7 +153,7 @@ fn harmonize(events: &mut [&mut Planned], ring: RingSize, unbuffered: bool) {
             attr.wakeup = 1;
         } else if copies && attr.wakeup == 0 {
             attr.flags |= F::WATERMARK;
-            attr.wakeup = ring.early_watermark();
+            attr.wakeup = watermark;
         }
     }
 }

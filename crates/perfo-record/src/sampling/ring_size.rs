@@ -55,9 +55,10 @@ impl RingSize {
         (held * RINGS_PER_SECOND).clamp(LOWEST_FREQUENCY, USUAL_FREQUENCY)
     }
 
-    /// The fill at which to drain a ring of stack copies: early, and while the processor's caches still have them.
-    pub(crate) fn early_watermark(self) -> u32 {
-        (self.0 / 8).min(1 << 20) as u32
+    /// The fill at which to drain a ring of stack copies: early, and while the processor's caches still have them. But
+    /// a wake-up visits each of the counters that share the ring, on the program's time, so for many it comes later.
+    pub(crate) fn watermark(self, sharers: usize) -> u32 {
+        (self.0 / 8).min(1 << 20).max((sharers << 10).min(self.0 / 2)).min(1 << 30) as u32
     }
 }
 

@@ -20,6 +20,9 @@ use crate::{Error, Target};
 /// How often to look whether the tasks that we attached to are still there.
 const LIVENESS_INTERVAL: Duration = Duration::from_millis(100);
 
+/// For how long work goes on after a signal to end.
+const GRACE: Duration = Duration::from_secs(1);
+
 /// Why a measurement ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ending {
@@ -88,6 +91,8 @@ pub struct Supervisor {
     /// The tasks that we attached to, and when to look at them next.
     attached: Option<(Target, Instant)>,
     user_signals: usize,
+    /// How many signals have told us to end.
+    end_signals: usize,
     /// The workload has had its time to answer Ctrl-C.
     has_been_patient: bool,
     ending: Option<Ending>,
@@ -128,6 +133,7 @@ impl Supervisor {
             switches: times.iter().copied().zip([true, false].into_iter().cycle()).collect(),
             attached: None,
             user_signals: 0,
+            end_signals: 0,
             has_been_patient: false,
             ending: None,
         })
@@ -194,6 +200,27 @@ impl Supervisor {
         Ok(Outcome { ending: self.ending.unwrap_or(Ending::Stopped), workload: self.await_workload()? })
     }
 
+    /// Says whether work that remains should be dropped: at the next signal to end, or a second from now if one has come.
+    pub(crate) fn urgency(&mut self) -> impl FnMut() -> bool {
+        let before = self.end_signals;
+        let since = Instant::now();
+        move || {
+            _ = self.take_signals();
+            self.end_signals > before || (before > 0 && since.elapsed() >= GRACE)
+        }
+    }
+
+    /// The signal that has told us to end, if any has.
+    pub(crate) fn signal(&self) -> Option<Ending> {
+        self.ending.filter(|_| self.end_signals > 0)
+    }
+
+    /// Waits for the workload to end by itself, or for a signal to us.
+    pub(crate) fn outlast_workload(&mut self) -> Result<(), Error> {
+        while self.workload.is_some() && !matches!(self.wait(None, None)?, Wake::End(_)) {}
+        Ok(())
+    }
+
     /// None if there is no workload, or if we are told to end before it does.
     fn await_workload(&mut self) -> Result<Option<Exit>, Error> {
         let Some((workload, _)) = &mut self.workload else { return Ok(None) };
@@ -217,8 +244,11 @@ impl Supervisor {
     fn take_signals(&mut self) -> Result<(), Error> {
         for signal in self.signals.take() {
             match signal {
-                SIGINT | SIGTERM | SIGHUP if !matches!(self.ending, Some(Ending::Signal(_))) => {
-                    self.ending = Some(Ending::Signal(signal));
+                SIGINT | SIGTERM | SIGHUP => {
+                    self.end_signals += 1;
+                    if self.end_signals == 1 {
+                        self.ending = Some(Ending::Signal(signal));
+                    }
                 }
                 SIGUSR2 => self.user_signals += 1,
                 _ => {}

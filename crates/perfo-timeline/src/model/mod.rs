@@ -258,7 +258,8 @@ impl Timeline {
         }
     }
 
-    pub(crate) fn release_binaries(&mut self, is_needed: impl Fn(&perfo_binary::Binary) -> bool) {
+    /// Frees the files, symbols and debug information of all binaries but those that are needed. They load again if used.
+    pub fn release_binaries(&mut self, is_needed: impl Fn(&perfo_binary::Binary) -> bool) {
         self.modules.release_binaries(is_needed);
     }
 }

@@ -15,6 +15,8 @@ impl SampleView<'_, '_> {
             self.replace_user_frames_with_branches(frames);
         } else if self.attr.sample_type.contains(SampleType::STACK_USER) {
             self.replace_user_frames_by_unwinding(frames);
+        } else if self.attr.sample_regs_user != 0 {
+            self.add_skipped_caller(frames);
         }
     }
 
@@ -27,11 +29,23 @@ impl SampleView<'_, '_> {
     }
 
     fn replace_user_frames_by_unwinding(&mut self, frames: &mut Vec<Frame>) {
-        let Some(unwound) = self.scratch.unwinder.unwind(self.timeline, self.task, self.sample) else { return };
+        let Some(unwound) = self.scratch.unwinder.unwind(self.timeline, self.task, self.sample, self.attr) else {
+            return;
+        };
         self.scratch.stack_ends.offer(self.moment.position, || (unwound.last_module(), unwound.end));
         if !unwound.frames.is_empty() {
             frames.retain(|frame| frame.mode != CpuMode::User);
             frames.extend(unwound.located());
+        }
+    }
+
+    fn add_skipped_caller(&mut self, frames: &mut Vec<Frame>) {
+        if let Some(innermost) = frames.iter().position(|frame| frame.mode == CpuMode::User)
+            && let Some(address) = self.scratch.unwinder.skipped_caller(self.timeline, self.task, self.sample)
+        {
+            let mut caller = self.locate(CpuMode::User, address);
+            caller.place.is_return = true;
+            frames.insert(innermost + 1, caller);
         }
     }
 

@@ -2,8 +2,8 @@
 
 use std::cell::Cell;
 
-use perfo_data::{CpuMode, Sample, context};
-use perfo_unwind::{AddressSpace, Architecture, Code, End, Registers, Snapshot, Unwinder};
+use perfo_data::{Attr, CpuMode, Sample, context, misc};
+use perfo_unwind::{AddressSpace, Architecture, Code, End, Precision, Registers, Snapshot, Unwinder};
 
 use super::Frame;
 use crate::{Mapping, Maps, ModuleId, Task, Timeline};
@@ -27,6 +27,8 @@ pub struct Unwound<'u, 't> {
     pub end: End,
     /// If the chain is complete, how many bytes of the copy its frames take up.
     pub stack_in_use: Option<u64>,
+    /// If the copy ended inside a frame of known size, the address at which that ends.
+    pub cut_frame_end: Option<u64>,
     space: Space<'t>,
 }
 
@@ -62,22 +64,61 @@ impl StackUnwinder {
         timeline: &'t Timeline,
         task: &Task<'t>,
         sample: &Sample<'_>,
+        attr: &Attr,
     ) -> Option<Unwound<'_, 't>> {
-        let sampled = Some(sample.user_registers).filter(|registers| registers.abi != 0)?;
-        let architecture = match (timeline.library().provenance().architecture(), sampled.abi) {
-            (Architecture::X86_64, ABI_32_BIT) => Architecture::X86,
-            (Architecture::Aarch64, ABI_32_BIT) => Architecture::Arm,
-            (architecture, _) => architecture,
-        };
-        let registers = Registers::from_sample(architecture, sampled.mask, sampled.values.iter());
+        let (architecture, registers) = user_registers(timeline, sample)?;
         let maps = registers.instruction_pointer().map_or(task.maps, |address| task.maps_holding(sample, address));
         let space = Space { timeline, maps, latest: Cell::new(None) };
         self.callchain.clear();
-        self.callchain.extend(sample.callchain.iter().skip_while(|&entry| entry != context::USER).skip(1));
+        self.callchain.extend(user_callchain(sample));
         self.frames.clear();
-        let snapshot = Snapshot { registers: &registers, stack: sample.user_stack, callchain: &self.callchain };
+        let snapshot = Snapshot {
+            registers: &registers,
+            stack: sample.user_stack,
+            callchain: &self.callchain,
+            precision: precision(architecture, sample, attr),
+        };
         let end = self.unwinder.unwind(&snapshot, &space, &mut self.frames);
-        Some(Unwound { frames: &self.frames, end, stack_in_use: self.unwinder.stack_in_use(), space })
+        Some(Unwound {
+            frames: &self.frames,
+            end,
+            stack_in_use: self.unwinder.stack_in_use(),
+            cut_frame_end: self.unwinder.cut_frame_end(),
+            space,
+        })
+    }
+
+    /// The return address in the link register, if it is missing from the frame pointers' chain in `sample`.
+    pub(super) fn skipped_caller(&mut self, timeline: &Timeline, task: &Task<'_>, sample: &Sample<'_>) -> Option<u64> {
+        let (_, registers) = user_registers(timeline, sample)?;
+        self.callchain.clear();
+        self.callchain.extend(user_callchain(sample).take(2));
+        let space = Space { timeline, maps: task.maps, latest: Cell::new(None) };
+        self.unwinder.skipped_caller(&registers, &self.callchain, &space)
+    }
+}
+
+fn user_registers(timeline: &Timeline, sample: &Sample<'_>) -> Option<(Architecture, Registers)> {
+    let sampled = Some(sample.user_registers).filter(|registers| registers.abi != 0)?;
+    let architecture = match (timeline.library().provenance().architecture(), sampled.abi) {
+        (Architecture::X86_64, ABI_32_BIT) => Architecture::X86,
+        (Architecture::Aarch64, ABI_32_BIT) => Architecture::Arm,
+        (architecture, _) => architecture,
+    };
+    Some((architecture, Registers::from_sample(architecture, sampled.mask, sampled.values.iter())))
+}
+
+fn user_callchain<'a>(sample: &Sample<'a>) -> impl Iterator<Item = u64> + use<'a> {
+    sample.callchain.iter().skip_while(|&entry| entry != context::USER).skip(1)
+}
+
+/// Arm's drivers accept precision and ignore it. A sample in the kernel has the registers with which that was entered.
+fn precision(architecture: Architecture, sample: &Sample<'_>, attr: &Attr) -> Precision {
+    match architecture {
+        _ if sample.cpu_mode() != CpuMode::User => Precision::Interrupt,
+        Architecture::X86_64 | Architecture::X86 if sample.misc & misc::EXACT_IP != 0 => Precision::Exact,
+        Architecture::X86_64 | Architecture::X86 if attr.precise_ip > 0 => Precision::Following,
+        _ => Precision::Interrupt,
     }
 }
 

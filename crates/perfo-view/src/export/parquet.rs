@@ -13,7 +13,7 @@ use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter};
 use parquet::schema::parser::parse_message_type;
 use parquet::schema::types::ColumnPath;
 use perfo_analysis::profile::{Kind, Naming, Numbered, stack_of};
-use perfo_data::SampleId;
+use perfo_data::{AcrossCores, SampleId};
 use perfo_timeline::{Frame, Item, NameId, Place, SampleView, Session, Slice, Timeline};
 
 use super::{Error, Selection, wall_clock_offset};
@@ -24,6 +24,7 @@ const SCHEMA: &str = "message sample {
     optional int64 time (TIMESTAMP(MICROS, true));
     optional int64 clock_ns;
     required binary event (STRING);
+    optional binary pmu (STRING);
     required int64 period;
     optional int32 cpu;
     optional int32 pid;
@@ -105,7 +106,6 @@ struct Site {
 
 struct Row {
     taken: Taken,
-    event: Text,
     process: Text,
     thread: Text,
     leaf: Place,
@@ -116,6 +116,8 @@ struct Row {
 #[derive(Default)]
 struct Table {
     host: Option<Text>,
+    /// The name of each event, and the kind of core if that is left out of it.
+    events: Vec<(Text, Option<Text>)>,
     wall_clock_offset: Option<i64>,
     known: Numbered<Box<str>>,
     texts: Vec<ByteArray>,
@@ -138,7 +140,12 @@ impl Parquet<'_> {
         let header = session.header();
         let mut table = Table { wall_clock_offset: wall_clock_offset(header), ..Table::default() };
         table.host = self.host.or(header.features.hostname.as_deref()).map(|host| table.text(host));
-        let events: Vec<Text> = header.events.iter().map(|event| table.text(&event.name)).collect();
+        table.events = header.events.iter().map(|event| (table.text(&event.name), None)).collect();
+        for AcrossCores { name, events } in AcrossCores::all(&header.events) {
+            for event in events {
+                table.events[event] = (table.text(&name), header.events[event].core_pmu().map(|pmu| table.text(pmu)));
+            }
+        }
 
         let prepare = |prepared: &mut Prepared, slice: &mut Slice<'_>| {
             slice.for_each(|item| match item {
@@ -148,8 +155,8 @@ impl Parquet<'_> {
         };
         session.stream(Prepared::default, prepare, |prepared, slice| {
             for taken in prepared.samples.drain(..) {
-                let (event, places) = (events[taken.event], &prepared.places[taken.stack.clone()]);
-                table.add(taken, event, places, self.naming, slice.timeline());
+                let places = &prepared.places[taken.stack.clone()];
+                table.add(taken, places, self.naming, slice.timeline());
                 if table.calls.len() >= GROUP_FRAMES || table.rows.len() >= GROUP_ROWS {
                     table.flush(&mut file)?;
                 }
@@ -186,7 +193,7 @@ impl Table {
         site
     }
 
-    fn add(&mut self, taken: Taken, event: Text, places: &[Place], naming: Naming, timeline: &Timeline) {
+    fn add(&mut self, taken: Taken, places: &[Place], naming: Naming, timeline: &Timeline) {
         let start = self.calls.len();
         for &place in places {
             if let Some(site) = self.sites.get(&place) {
@@ -199,7 +206,7 @@ impl Table {
         }
         let (process, thread) = (self.text(&timeline.name(taken.process)), self.text(&timeline.name(taken.thread)));
         let Some(&leaf) = places.first() else { return };
-        self.rows.push(Row { taken, event, process, thread, leaf, calls: start..self.calls.len() });
+        self.rows.push(Row { taken, process, thread, leaf, calls: start..self.calls.len() });
     }
 
     /// Writes the columns in the order of the schema.
@@ -213,7 +220,8 @@ impl Table {
         self.column::<ByteArrayType, _>(out, |_| self.host.map(text))?;
         self.column::<Int64Type, _>(out, |row| Some(clock(row)?.checked_add(self.wall_clock_offset?)? / 1000))?;
         self.column::<Int64Type, _>(out, clock)?;
-        self.column::<ByteArrayType, _>(out, |row| [text(row.event)])?;
+        self.column::<ByteArrayType, _>(out, |row| [text(self.events[row.taken.event].0)])?;
+        self.column::<ByteArrayType, _>(out, |row| self.events[row.taken.event].1.map(text))?;
         self.column::<Int64Type, _>(out, |row| [row.taken.period.cast_signed()])?;
         self.column::<Int32Type, _>(out, |row| known(row.taken.id.cpu))?;
         self.column::<Int32Type, _>(out, |row| known(row.taken.id.pid))?;

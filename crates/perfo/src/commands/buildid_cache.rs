@@ -1,9 +1,8 @@
 //! `perfo buildid-cache`.
 
 use std::ffi::OsString;
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, SystemTime};
@@ -14,6 +13,7 @@ use perfo_binary::{
     BuildIdCache, CacheEntry, Kind, Library, Origin, Provenance, Search, build_id_of, open_regular, running,
 };
 use perfo_data::BuildId;
+use perfo_files::{DraftFolder, Folder};
 use perfo_timeline::{Needs, Options};
 use perfo_view::text::printable;
 
@@ -90,6 +90,7 @@ struct Job<'a> {
 pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
     let args: Args = options::parse(context, words)?;
     let cache = BuildIdCache::new(context.buildid_dir()?.context("the build-id cache is turned off")?);
+    cache.remove_abandoned_copies();
     let job = Job { context, args: &args, cache };
     let mut status = ExitCode::SUCCESS;
     let mut for_each = |paths: &[PathBuf], action: &dyn Fn(&Path) -> Result<()>| {
@@ -179,13 +180,11 @@ impl Job<'_> {
         if self.args.force
             || !copies.any(|copy| fs::read(copy.path().join("kallsyms")).is_ok_and(|kept| kept == symbols))
         {
-            fs::create_dir_all(&directory)?;
-            let copy = tempfile::Builder::new()
-                .prefix("copy")
-                .permissions(Permissions::from_mode(0o700))
-                .tempdir_in(&directory)?;
-            perfo_record::copy_running_kernel(|name| File::create(copy.path().join(name)))?;
-            self.tell("kept", &build_id, &copy.keep());
+            let (root, name) = (Folder::create(self.cache.root(), 0o700)?, perfo_kernel::clock::local_timestamp());
+            let copy = DraftFolder::new(&root, 0o700)?;
+            perfo_record::copy_running_kernel(|name| File::create_new(copy.inside().join(name)))?;
+            copy.commit(&Folder::create(&directory, 0o700)?.join(&name))?;
+            self.tell("kept", &build_id, &directory.join(name));
         }
         Ok(())
     }

@@ -1,14 +1,14 @@
 //! `perfo data convert`.
 
 use std::ffi::OsString;
-use std::fs;
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::{ArgGroup, Parser, Subcommand};
 use perfo_analysis::profile::{Profile, Query};
+use perfo_files::Folder;
 use perfo_view::export::{Ctf, Parquet, Selection, write_firefox, write_json, write_pprof};
 
 use crate::reading::{Input, InputArgs, ProfileArgs};
@@ -78,7 +78,7 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
     for (format, path, write) in formats {
         let Some(path) = path else { continue };
         destination::ensure_apart(path, args.input.path())?;
-        let is_taken = path.is_file() || path.read_dir().is_ok_and(|mut entries| entries.next().is_some());
+        let is_taken = path.is_file() || !files_in(path).is_empty();
         ensure!(args.input.force || !is_taken || path == "-", "{} exists; add -f to replace it", path.display());
 
         let is_binary = args.to_pprof.is_some() || args.to_parquet.is_some();
@@ -95,6 +95,12 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
         input.ensure_complete()?;
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// The names in `folder`, apart from the drafts that a killed run left there.
+fn files_in(folder: &Path) -> Vec<OsString> {
+    Folder::open(folder).iter().for_each(perfo_files::remove_abandoned_drafts);
+    folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.file_name()).collect()
 }
 
 fn size_of(path: &Path) -> u64 {
@@ -121,7 +127,7 @@ impl Convert {
         let profile = self.profile.fold(input, &shape, self.event.as_deref())?;
         let (measure, header) = (&profile.measures[0], input.session.header());
         destination::write(context, path, |out| Ok(write_firefox(&profile, measure, header, &measure.name, out)?))?;
-        if self.event.is_none() && profile.measures.len() > 1 && measure.events.len() == 1 {
+        if self.event.is_none() && profile.has_other_measures() {
             context.notes.note(format_args!("wrote {}; choose another event with -e", measure.name));
         }
         Ok(count(&profile, |event| measure.events.contains(&event)))
@@ -143,32 +149,14 @@ impl Convert {
     }
 
     fn ctf(&self, _: &Context, input: &mut Input, path: &Path) -> Result<u64> {
-        let cannot = || format!("cannot write {}", path.display());
         ensure!(path != "-" && !path.is_file(), "a CTF trace is a folder, so it cannot go to {}", path.display());
-        let old: Vec<_> = path.read_dir().into_iter().flatten().flatten().collect();
-        let is_of_trace = |name: OsString| name == "metadata" || name.to_string_lossy().starts_with("perf_stream");
-        ensure!(
-            old.iter().all(|file| is_of_trace(file.file_name())),
-            "{} holds files that are not a trace",
-            path.display()
-        );
-
-        // Inside a folder that exists, the draft is on its file system even if it is a link or a mount point.
-        let home = if path.is_dir() { path } else { destination::folder_of(path) };
-        let draft = destination::draft().tempdir_in(home).with_context(cannot)?;
-        let samples = self.stream(input, |input, selection| {
-            Ok(Ctf { selection, side_band: self.all, time_of_day: self.tod }.write(&mut input.session, draft.path())?)
-        })?;
-        let put_in_place = || {
-            fs::create_dir_all(path)?;
-            old.iter().try_for_each(|file| fs::remove_file(file.path()))?;
-            draft.path().read_dir()?.try_for_each(|new| {
-                let new = new?;
-                fs::rename(new.path(), path.join(new.file_name()))
-            })
-        };
-        put_in_place().with_context(cannot)?;
-        Ok(samples)
+        let old = files_in(path);
+        let is_of_trace = |name: &OsString| name == "metadata" || name.to_string_lossy().starts_with("perf_stream");
+        ensure!(old.iter().all(is_of_trace), "{} holds files that are not a trace", path.display());
+        self.stream(input, |input, selection| {
+            let trace = Ctf { selection, side_band: self.all, time_of_day: self.tod };
+            destination::write_folder(path, &old, |draft| Ok(trace.write(&mut input.session, draft)?))
+        })
     }
 
     fn stream(&self, input: &mut Input, write: impl FnOnce(&mut Input, &Selection) -> Result<u64>) -> Result<u64> {

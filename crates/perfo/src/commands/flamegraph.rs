@@ -163,7 +163,7 @@ impl Args {
 
     fn draw(&self, context: &Context, input: &Input, profile: &Profile, output: &Path, format: Format) -> Result<()> {
         let (title, measure) = (&self.title.clone().unwrap_or_else(|| self.default_title(input)), &profile.measures[0]);
-        if format != Format::Html && self.event.is_none() && profile.measures.len() > 1 && measure.events.len() == 1 {
+        if format != Format::Html && self.event.is_none() && profile.has_other_measures() {
             context.notes.note(format_args!("drawing {}; choose another event with -e", measure.name));
         }
         destination::write(context, output, |mut out| {

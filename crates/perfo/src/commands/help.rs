@@ -2,13 +2,14 @@
 
 use std::ffi::OsString;
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context as _, Result};
 use clap::{CommandFactory, Parser};
 
 use super::COMMANDS;
+use crate::destination::{self, cannot_write};
 use crate::{Context, launch, options};
 
 /// List the commands, or describe one
@@ -30,9 +31,8 @@ pub(crate) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
     let args: Args = options::parse(context, words)?;
     if let Some(folder) = &args.write_man_pages {
         let definition = options::presentable(whole_definition(context.notes.program()));
-        std::fs::create_dir_all(folder)
-            .and_then(|()| clap_mangen::generate_to(definition, folder))
-            .with_context(|| format!("cannot write to {}", folder.display()))?;
+        let write = |draft: &Path| clap_mangen::generate_to(definition, draft).with_context(|| cannot_write(folder));
+        destination::write_folder(folder, &[], write)?;
         return Ok(ExitCode::SUCCESS);
     }
     let mut invocation = context.notes.program().to_owned();

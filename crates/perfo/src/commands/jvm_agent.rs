@@ -39,7 +39,7 @@ pub(super) fn installed() -> Result<PathBuf> {
     let folder = cache_home().context("there is no home folder")?.join("perfo");
     let path = folder.join("libperfo-jvmti.so");
     if !fs::read(&path).is_ok_and(|present| present == LIBRARY) {
-        fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
+        perfo_files::Folder::create(&folder, 0o777).with_context(|| format!("cannot create {}", folder.display()))?;
         destination::write_file(&path, |out| Ok(out.write_all(LIBRARY)?))?;
     }
     Ok(path)

@@ -2,12 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
-use std::fs::File;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use clap::Parser;
 use perfo_events::{Catalog, Category, Listed, Metric, glob_matches};
 use perfo_view::list::{self, Detail};
@@ -15,7 +14,7 @@ use perfo_view::text::printable;
 
 use super::probe::Subject;
 use crate::reading::SymbolArgs;
-use crate::{Context, options};
+use crate::{Context, destination, options};
 
 /// List the events and metrics that this machine has
 #[derive(Parser)]
@@ -116,8 +115,7 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
     catalog.table_errors().iter().for_each(|error| context.notes.warn(error));
     let listing = Listing { args: &args, choices: &choices, catalog: &catalog, events, metrics };
     if let Some(path) = &args.output {
-        let mut file = BufWriter::new(File::create(path).with_context(|| format!("cannot write {}", path.display()))?);
-        listing.write(&mut file).and_then(|()| file.flush())?;
+        destination::write_file(path, |mut out| Ok(listing.write(&mut out)?))?;
     } else {
         let mut out = context.paged_stdout()?;
         if out.is_terminal() && !args.json && !args.raw_dump {

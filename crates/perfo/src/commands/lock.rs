@@ -1,18 +1,17 @@
 //! `perfo lock`.
 
 use std::ffi::OsString;
-use std::fs;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use clap::{ArgAction, Parser, Subcommand};
 use perfo_analysis::system::lock::{self, Field, KINDS, Query, Subject};
 use perfo_view::system::lock::LockTable;
 
 use super::preset::{self, Source};
 use crate::reading::{Input, SymbolArgs};
-use crate::{Context, options};
+use crate::{Context, destination, options};
 
 const LOCKDEP: &[&str] = &["lock:lock_acquire", "lock:lock_acquired", "lock:lock_contended", "lock:lock_release"];
 const CONTENTION: &[&str] = &["lock:contention_begin", "lock:contention_end"];
@@ -155,7 +154,7 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
         Action::Info { threads, map } => args.info(context, *threads || !*map, *map || !*threads, &mut text)?,
     }
     match &args.output {
-        Some(path) => fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))?,
+        Some(path) => destination::write_file(path, |out| Ok(out.write_all(text.as_ref())?))?,
         None => preset::print(context, &text)?,
     }
     Ok(ExitCode::SUCCESS)

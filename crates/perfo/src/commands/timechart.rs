@@ -1,11 +1,10 @@
 //! `perfo timechart`.
 
 use std::ffi::OsString;
-use std::fs::File;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use clap::{Parser, Subcommand};
 use perfo_analysis::system::timechart::{Chart, transfer_tracepoints};
 use perfo_timeline::Needs;
@@ -15,7 +14,7 @@ use super::preset::{self, Source};
 use super::report::histogram::has_stacks;
 use super::report::nanoseconds;
 use crate::reading::SymbolArgs;
-use crate::{Context, options};
+use crate::{Context, destination, options};
 
 const TASKS: &[&str] = &["sched:sched_wakeup", "sched:sched_wakeup_new", "sched:sched_switch"];
 const POWER: &[&str] = &["power:cpu_frequency", "power:cpu_idle"];
@@ -119,9 +118,7 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
         merge_distance: args.io_merge_dist,
     };
     let path = args.output.display();
-    File::create(&args.output)
-        .and_then(|mut file| style.draw(&chart, input.session.timeline(), &mut file))
-        .with_context(|| format!("cannot write {path}"))?;
+    destination::write_file(&args.output, |mut out| Ok(style.draw(&chart, input.session.timeline(), &mut out)?))?;
     let seconds = chart.time.end.saturating_sub(chart.time.start) as f64 / 1e9;
     context.notes.line(format_args!("Written {seconds:.1} seconds of trace to {path}."));
     Ok(ExitCode::SUCCESS)

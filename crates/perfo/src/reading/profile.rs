@@ -2,6 +2,7 @@
 
 use anyhow::{Context as _, Result, ensure};
 use perfo_analysis::profile::{Naming, Profile, Query};
+use perfo_data::without_precision;
 use perfo_timeline::Options;
 
 use super::{Input, InputArgs, SelectionArgs, SymbolArgs};
@@ -45,7 +46,12 @@ impl ProfileArgs {
 
         if let Some(event) = event {
             let names = profile.measures.iter().map(|measure| &*measure.name);
-            let is_modified = |name: &str| name.strip_prefix(event).is_some_and(|rest| rest.starts_with([':', '/']));
+            let plain = without_precision(event);
+            let is_modified = |name: &str| {
+                let rest = name.strip_prefix(&plain);
+                rest.is_some_and(|rest| rest.is_empty() || rest.starts_with([':', '/']) || plain.ends_with('/'))
+                    || without_precision(name) == plain
+            };
             let found = names.clone().position(|name| name == event).or_else(|| names.clone().position(is_modified));
             let list = || {
                 options::usage(format!(

@@ -4,7 +4,6 @@ use std::env;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::{Context as _, ensure};
 use perfo_binary::{Debuginfod, Search};
@@ -83,17 +82,12 @@ impl SymbolArgs {
 
 /// A client for `urls` or, without them, for the servers that the environment names.
 pub(crate) fn debuginfod(context: &Context, urls: Option<String>) -> anyhow::Result<Option<Debuginfod>> {
-    const DEFAULT_TIMEOUT_SECONDS: u64 = 15;
-    let setting = |name| env::var(name).ok().filter(|value| !value.trim().is_empty());
+    let setting = |name: &str| env::var(name).ok().filter(|value| !value.trim().is_empty());
     let Some(urls) = urls.or_else(|| setting("DEBUGINFOD_URLS")) else { return Ok(None) };
-    let cache =
-        setting("DEBUGINFOD_CACHE_PATH").map(PathBuf::from).or_else(|| Some(cache_home()?.join("debuginfod_client")));
+    let older = || Some(env::home_dir()?.join(".debuginfod_client_cache")).filter(|folder| folder.is_dir());
+    let usual = || older().or_else(|| Some(cache_home()?.join("debuginfod_client")));
+    let cache = setting("DEBUGINFOD_CACHE_PATH").map(PathBuf::from).or_else(usual);
     let cache = cache.context("there is no home folder for debuginfod's cache; set DEBUGINFOD_CACHE_PATH")?;
-    let seconds = setting("DEBUGINFOD_TIMEOUT").map(|seconds| seconds.trim().parse::<i32>()).transpose();
-    let seconds = seconds.context("DEBUGINFOD_TIMEOUT is not a number of seconds")?;
-    // As for other clients, zero or less means no limit.
-    let seconds =
-        seconds.map_or(DEFAULT_TIMEOUT_SECONDS, |it| if it > 0 { it } else { i32::MAX }.unsigned_abs().into());
     let notes = context.notes.clone();
-    Ok(Some(Debuginfod::new(&urls, cache, Duration::from_secs(seconds), move |line| notes.note(line))))
+    Ok(Some(Debuginfod::new(&urls, cache, &setting, move |line| notes.note(line))?))
 }

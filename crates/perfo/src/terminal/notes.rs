@@ -111,7 +111,7 @@ impl Notes {
     }
 
     pub(crate) fn send_debug_to(&self, path: &Path) -> io::Result<()> {
-        self.screen().debug_file = Some(File::options().append(true).create(true).open(path)?);
+        self.screen().debug_file = Some(perfo_files::append(path, 0o666)?);
         Ok(())
     }
 

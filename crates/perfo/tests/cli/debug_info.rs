@@ -5,7 +5,6 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use perfo_binary::{Binary, Debuginfod, Kind, Library, Origin, Problem, Provenance, Search, build_id_of, demangle};
 
@@ -286,7 +285,8 @@ fn debuginfod_serves_once_and_a_silent_server_is_given_up() {
         for _ in 0..2 {
             let said = Arc::clone(&said);
             let inform = move |line: std::fmt::Arguments<'_>| said.lock().unwrap().push(line.to_string());
-            let debuginfod = Some(Debuginfod::new(&urls, sandbox.path("cache"), Duration::from_secs(3), inform));
+            let variable = |name: &str| (name == "DEBUGINFOD_TIMEOUT").then(|| "3".to_owned());
+            let debuginfod = Debuginfod::new(&urls, sandbox.path("cache"), &variable, inform).ok();
             agrees_with_llvm(sandbox, &open(Search { debuginfod, ..Search::default() }, &origin), "whole");
         }
         assert_eq!(server.join().unwrap()[0], format!("GET /buildid/{}/debuginfo HTTP/1.1", origin.build_id.unwrap()));

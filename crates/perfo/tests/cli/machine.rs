@@ -5,11 +5,12 @@ use std::process::Command;
 
 use crate::support::{Outcome, PERFO, Sandbox, run};
 
-/// A sandbox with a sysfs tree of two CPUs, in which every hardware event counts page faults.
+/// A sandbox with a sysfs tree of two CPUs, whose counters obey their drivers' rules and count page faults.
 pub struct Machine {
     /// Where it all is.
     pub sandbox: Sandbox,
     cpuid: String,
+    drivers: String,
 }
 
 impl Machine {
@@ -17,24 +18,30 @@ impl Machine {
     pub fn new(name: &str) -> Self {
         let sandbox = Sandbox::new();
         let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/machines/{name}.txt"));
-        let (mut pmu, mut cpuid) = (String::new(), String::new());
+        let [mut pmu, mut cpuid, mut drivers] = [const { String::new() }; 3];
         for line in std::fs::read_to_string(path).unwrap().lines().filter(|line| !line.starts_with('#')) {
             match line.split_once(' ') {
                 Some(("cpuid", key)) => cpuid = key.to_owned(),
+                Some(("drivers", names)) => drivers = names.to_owned(),
                 Some((file, text)) => drop(sandbox.write(&format!("sys/bus/event_source/devices/{pmu}/{file}"), text)),
                 None => pmu = line.trim_matches(['[', ']']).to_owned(),
             }
         }
         sandbox.write("sys/devices/system/cpu/online", "0-1");
         sandbox.compile("fake_pmu.c", &["-shared", "-fPIC", "-ldl"]);
-        Self { sandbox, cpuid }
+        Self { sandbox, cpuid, drivers }
+    }
+
+    /// The same with one more of the traits that `fake_pmu.c` knows, such as `clock`.
+    pub fn with(self, driver: &str) -> Self {
+        Self { drivers: format!("{} {driver}", self.drivers), ..self }
     }
 
     /// perfo on this machine.
     pub fn command(&self) -> Command {
         let mut command = self.sandbox.command(PERFO);
         command.env("SYSFS_PATH", self.sandbox.path("sys")).env("PERF_CPUID", &self.cpuid);
-        command.env("LD_PRELOAD", self.sandbox.path("fake_pmu"));
+        command.env("LD_PRELOAD", self.sandbox.path("fake_pmu")).env("PMU_DRIVERS", &self.drivers);
         command
     }
 

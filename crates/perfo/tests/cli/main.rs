@@ -11,6 +11,7 @@ mod clients;
 mod config;
 mod daemon;
 mod debug_info;
+mod debuginfod;
 mod describe;
 mod diff;
 mod events;

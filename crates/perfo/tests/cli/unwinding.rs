@@ -5,7 +5,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use perfo_binary::{Binary, Kind, Library, Origin, Provenance, Search};
-use perfo_unwind::{AddressSpace, Architecture, Code, End, Frame, Registers, Snapshot, Unwinder};
+use perfo_data::SampleType;
+use perfo_data::write::Builder;
+use perfo_unwind::{AddressSpace, Architecture, Code, End, Frame, Precision, Registers, Snapshot, Unwinder};
 
 use crate::support::{Sandbox, installed, program_source, run, skip};
 
@@ -59,7 +61,11 @@ fn unwind(
 ) -> (Vec<Frame>, End) {
     let registers = Registers::from_sample(architecture, Registers::sample_mask(architecture), values.iter().copied());
     let mut frames = Vec::new();
-    let end = unwinder.unwind(&Snapshot { registers: &registers, stack, callchain: &[] }, space, &mut frames);
+    let end = unwinder.unwind(
+        &Snapshot { registers: &registers, stack, callchain: &[], precision: Precision::Interrupt },
+        space,
+        &mut frames,
+    );
     (frames, end)
 }
 
@@ -93,7 +99,11 @@ fn every_instruction_has_its_true_stack(flags: &[&str]) {
         if names[0] == "compare" {
             let registers = Registers::from_sample(Architecture::X86_64, 0b11 << 7, [sp, ip]);
             let mut found = Vec::new();
-            unwinder.unwind(&Snapshot { registers: &registers, stack, callchain: &[] }, &space, &mut found);
+            unwinder.unwind(
+                &Snapshot { registers: &registers, stack, callchain: &[], precision: Precision::Interrupt },
+                &space,
+                &mut found,
+            );
             assert!(frames.starts_with(&found) && found.len() > 2, "{names:?}: {:?}", space.names(&found));
         }
 
@@ -102,6 +112,119 @@ fn every_instruction_has_its_true_stack(flags: &[&str]) {
         assert!(frames.starts_with(&fewer) && (fewer == frames || end != End::Complete), "at {ip:x}: {names:?}");
     }
     assert!(deepest >= 6, "the program did not get as far as its comparison");
+}
+
+/// What a precise sample's registers are of, apart from its address.
+#[derive(Clone, Copy, Debug)]
+enum Reported {
+    /// The interrupt, as with IBS and older PEBS.
+    AtInterrupt,
+    /// The end of the noted instruction, as with adaptive PEBS.
+    AfterInstruction,
+}
+
+/// The percentages of stacks that are true and false, when each instruction in turn is noted and the interrupt comes
+/// `lag` instructions later. Without `has_chain`, the interrupt's address is not known, as in perf's files.
+fn precise_model(sandbox: &Sandbox, reported: Reported, lag: usize, has_chain: bool) -> [usize; 2] {
+    let space = Space::from_maps(&fs::read_to_string(sandbox.path("maps")).unwrap());
+    let dump = fs::read(sandbox.path("steps")).unwrap();
+    let mut rest = &dump[..];
+    let steps: Vec<_> = std::iter::from_fn(|| (!rest.is_empty()).then(|| take_snapshot(&mut rest, 17))).collect();
+    let mut unwinder = Unwinder::default();
+    let truth =
+        |(values, stack): &(Vec<u64>, &[u8])| unwind(&mut unwinder, &space, Architecture::X86_64, values, stack).0;
+    let truths: Vec<_> = steps.iter().map(truth).map(|frames| space.names(&frames)).collect();
+
+    let mut counts = [0; 2];
+    for noted in 0..steps.len() - lag {
+        let (interrupt, late_stack) = &steps[noted + lag];
+        let (mut values, early_stack) = match reported {
+            Reported::AtInterrupt => steps[noted + lag].clone(),
+            Reported::AfterInstruction => steps[noted + 1].clone(),
+        };
+        values[8] = steps[noted].0[8];
+        // Memory is copied at the interrupt. What has been popped by then is still there.
+        let popped = early_stack.len().saturating_sub(late_stack.len());
+        let stack = [&early_stack[..popped], &late_stack[late_stack.len() - (early_stack.len() - popped)..]].concat();
+        let registers =
+            Registers::from_sample(Architecture::X86_64, Registers::sample_mask(Architecture::X86_64), values);
+        let callchain = if has_chain { &interrupt[8..=8] } else { &[] };
+        let mut frames = Vec::new();
+        let snapshot = Snapshot { registers: &registers, stack: &stack, callchain, precision: Precision::Exact };
+        let end = unwinder.unwind(&snapshot, &space, &mut frames);
+        assert_ne!(end, End::BadTable, "the table is not to blame");
+        let names = space.names(&frames);
+        let mut moments = truths[noted..=noted + lag].iter();
+        counts[0] += usize::from(moments.clone().any(|truth| *truth == names));
+        counts[1] += usize::from(!moments.any(|truth| truth.starts_with(&names)));
+    }
+    counts.map(|count| (100 * count).div_ceil(steps.len() - lag))
+}
+
+#[test]
+fn precise_samples_are_unwound_from_a_moment_that_registers_and_stack_share() {
+    if !cfg!(all(target_arch = "x86_64", target_env = "gnu")) {
+        return skip("needs x86-64 and glibc");
+    }
+    let sandbox = Sandbox::new();
+    for frame_pointers in ["-fomit-frame-pointer", "-fno-omit-frame-pointer"] {
+        run(&mut sandbox.command(sandbox.compile("single_step.c", &["-O2", "-Wl,-z,lazy", frame_pointers]))).success();
+        for lag in [1, 3, 10, 30] {
+            let model = |reported, has_chain| precise_model(&sandbox, reported, lag, has_chain);
+            assert_eq!(model(Reported::AtInterrupt, true), [100, 0], "{frame_pointers}, lag {lag}");
+            for has_chain in [true, false] {
+                let [right, wrong] = model(Reported::AfterInstruction, has_chain);
+                assert!(right >= 80 && wrong <= 7, "{frame_pointers}, lag {lag}: {right}% true, {wrong}% false");
+            }
+            // Nothing can mend these, and the model checks that they are blamed on the right thing.
+            model(Reported::AtInterrupt, false);
+        }
+    }
+}
+
+#[test]
+fn arm64_frame_pointers_get_the_caller_that_is_only_in_the_link_register() {
+    if !["clang", "ld.lld"].into_iter().all(installed) {
+        return skip("needs clang and lld");
+    }
+    let sandbox = Sandbox::new();
+    let flags = "--target=aarch64-linux-gnu -nostdlib -static -fuse-ld=lld -Wl,-e,0,-Ttext=0x10000 -o calls";
+    run(sandbox.command("clang").args(flags.split(' ')).arg(program_source("arm64_calls.s"))).success();
+    let binary =
+        Library::new(Search::default(), Provenance::live()).binary(&Origin::new(Kind::File, sandbox.path("calls")));
+    let at = |name: &str| binary.address_of(binary.symbol_named(name).unwrap().start).unwrap();
+    let [caller, leaf, framed, bare] = ["caller", "leaf", "framed", "bare"].map(at);
+
+    let mut recording = Builder::new(SampleType::CALLCHAIN | SampleType::REGS_USER);
+    recording.events[0].attr.sample_regs_user = 1 << 30;
+    recording.features.arch = Some("aarch64".into());
+    let path = sandbox.path("calls");
+    recording.task(7, 7).exec("calls").mmap(
+        0x10000..0x11000,
+        binary.offset_of(0x10000).unwrap(),
+        path.to_str().unwrap(),
+    );
+    let signed = 0x5a << 48;
+    // The kernel's chain, the link register, and the truth.
+    let cases = [
+        (vec![leaf], (framed + 16) | signed, "leaf framed"),
+        (vec![framed], caller + 4, "framed caller"),
+        (vec![framed + 4], caller + 4, "framed caller"),
+        (vec![framed + 12, caller + 4], caller + 4, "framed caller"),
+        (vec![framed + 16, caller + 4], framed + 16, "framed caller"),
+        (vec![framed + 20], caller + 4, "framed caller"),
+        (vec![bare], caller + 8, "bare caller"),
+        (vec![bare], caller + 4, "bare"),
+    ];
+    for (chain, link_register, _) in &cases {
+        recording.sample_with(chain, |sample| sample.user_registers = vec![*link_register]);
+    }
+    recording.save(&sandbox.path("perf.data")).unwrap();
+    let script = sandbox.ok("script -F ip,sym");
+    let stacks = script
+        .split_terminator("\n\n")
+        .map(|stack| stack.split_whitespace().skip(1).step_by(2).collect::<Vec<_>>().join(" "));
+    assert_eq!(stacks.collect::<Vec<_>>(), cases.map(|(.., truth)| truth));
 }
 
 #[test]

@@ -83,6 +83,7 @@ impl Worker {
         {
             return;
         }
+        view.event = query.counted_as(view.event);
         let mut leaf = self.resolved.leaf(&view.leaf(), shared, timeline);
         if query.hide_unresolved && !leaf.has_symbol {
             return;

@@ -2,7 +2,7 @@
 
 use std::{fs, io};
 
-use perfo_kernel::process;
+use perfo_kernel::memory;
 
 /// What fits in a sample beside the other fields.
 const STACK_BYTES: usize = 60 << 10;
@@ -17,7 +17,7 @@ pub(super) struct Blocked {
 /// None if the thread is running, or could be.
 pub(super) fn look_at(tid: i32) -> io::Result<Option<Blocked>> {
     let Some(registers) = parse(&fs::read_to_string(format!("/proc/{tid}/syscall"))?) else { return Ok(None) };
-    let stack = process::read_memory(tid.cast_unsigned(), registers[0], STACK_BYTES)?;
+    let stack = memory::read_existing(tid.cast_unsigned(), registers[0], STACK_BYTES)?;
     Ok(Some(Blocked { registers, stack }))
 }
 

@@ -1,13 +1,16 @@
 //! The daemon's folder. Other commands learn from its files what runs, so the daemon needs no socket.
 
-use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
+use std::fs::{self, File, TryLockError};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
 use anyhow::{Context as _, Result, bail};
+use perfo_files::{Access, Destination, Folder};
 use rustix::process::{Pid, Signal, geteuid, kill_process};
+
+use crate::destination;
 
 /// The daemon, or one of its sessions.
 #[derive(Clone, Debug)]
@@ -45,17 +48,12 @@ pub(super) struct Base {
 
 /// Makes a folder that only its owner can enter, since recordings go in it.
 pub(super) fn make_private(folder: &Path) -> Result<()> {
-    DirBuilder::new()
-        .recursive(true)
-        .mode(0o700)
-        .create(folder)
-        .with_context(|| format!("cannot create {}", folder.display()))
+    Folder::create(folder, 0o700).map(drop).with_context(|| format!("cannot create {}", folder.display()))
 }
 
 /// Opens a file that output is added to.
 pub(super) fn open_log(path: &Path) -> Result<File> {
-    let opened = OpenOptions::new().create(true).append(true).mode(0o600).open(path);
-    opened.with_context(|| format!("cannot write {}", path.display()))
+    perfo_files::append(path, 0o600).with_context(|| destination::cannot_write(path))
 }
 
 impl Base {
@@ -106,9 +104,8 @@ impl Base {
     pub(super) fn publish<'a>(&self, processes: impl Iterator<Item = &'a Process>) -> io::Result<()> {
         let rows: Vec<_> =
             processes.map(|process| (process.pid, &process.name, &process.run, process.started)).collect();
-        let file = tempfile::NamedTempFile::new_in(&self.folder)?;
-        serde_json::to_writer(&file, &rows)?;
-        file.persist(self.state_file()).map(drop).map_err(Into::into)
+        Ok(Destination::at(&self.state_file())?
+            .replace(Access::Private, |file| serde_json::to_writer(file, &rows))??)
     }
 
     /// Withdraws an earlier daemon's list, whose ids may be those of other processes by now.

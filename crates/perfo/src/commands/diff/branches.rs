@@ -51,14 +51,13 @@ impl Args {
     ) -> Result<()> {
         for recording in recordings {
             let has_branches =
-                recording.events().iter().any(|it| it.attr.sample_type.contains(SampleType::BRANCH_STACK));
+                recording.events.iter().any(|(_, it)| it.attr.sample_type.contains(SampleType::BRANCH_STACK));
             ensure!(has_branches, "{} has no branch stacks; record with -b", recording.input.name);
         }
         let functions = |it: &Recording| it.profile.hits().by_function(&Binaries::new(it.input.session.timeline()));
         let functions: Vec<_> = recordings.iter().map(functions).collect();
         let (style, mut out) = (self.style(context)?, context.paged_stdout()?);
-        let events = recordings[0].events().iter().enumerate().filter(|(_, event)| !event.attr.is_dummy());
-        for (number, (index, event)) in events.enumerate() {
+        for (number, &(index, ref event)) in recordings[0].events.iter().enumerate() {
             out.write_all(if number == 0 { b"" } else { b"\n" })?;
             let table = |file: usize| {
                 let events = vec![recordings[file].counterpart(index, event)?];

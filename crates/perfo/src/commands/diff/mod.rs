@@ -11,7 +11,7 @@ use anyhow::Context as _;
 use clap::ArgAction;
 use perfo_analysis::diff::{Comparison, Method};
 use perfo_analysis::histogram::{Arrangement, Collector, Defaults, Profile, Query};
-use perfo_data::{Attr, Event};
+use perfo_data::{AcrossCores, Attr, Event};
 use perfo_timeline::Options;
 use perfo_view::diff::{Extras, Section};
 use perfo_view::report::Style;
@@ -84,6 +84,10 @@ pub(crate) struct Args {
     #[command(flatten)]
     symbols: SymbolArgs,
 
+    /// Sum an event over all kinds of core [default: on]
+    #[arg(long)]
+    hybrid_merge: Option<bool>,
+
     /// Fold the template and parameter lists of names
     #[arg(long)]
     short_names: bool,
@@ -122,6 +126,8 @@ enum Compute {
 struct Recording {
     input: Input,
     profile: Profile,
+    /// What is compared, by index. An event on all kinds of core is one, under the name of the sum.
+    events: Vec<(usize, Event)>,
 }
 
 pub(crate) fn run(context: &Context, words: &[OsString]) -> anyhow::Result<ExitCode> {
@@ -160,7 +166,7 @@ pub(crate) fn run(context: &Context, words: &[OsString]) -> anyhow::Result<ExitC
         return args.compare_branches(context, &recordings, &arrangement).map(|()| ExitCode::SUCCESS);
     }
     let mut sections = Vec::new();
-    for (index, event) in recordings[0].events().iter().enumerate().filter(|(_, event)| !event.attr.is_dummy()) {
+    for &(index, ref event) in &recordings[0].events {
         let arrange = |recording: &Recording| {
             Some(Arrangement { events: vec![recording.counterpart(index, event)?], ..arrangement.clone() })
         };
@@ -202,14 +208,17 @@ impl Args {
             let options = Options { search, forget_the_past: !columns.names_threads(), ..Options::default() };
             let mut input = file.resume(reader, notes, options);
             let (samples, places) = (selection.samples(&mut input.session)?, selection.places()?);
-            let query = Query { samples, places, short_names: self.short_names, ..Query::new(columns) };
+            let mut query = Query { samples, places, short_names: self.short_names, ..Query::new(columns) };
+            if self.hybrid_merge.unwrap_or(true) {
+                query.summed = AcrossCores::all(&input.session.header().events);
+            }
             jobs.push((input, self.ask_for_branches(query)));
         }
         let read = |(mut input, query): (Input, Query)| {
             let profile = Collector::new(query, &input.session)
                 .collect(&mut input.session)
                 .with_context(|| input.name.clone())?;
-            Ok(Recording { input, profile })
+            Ok(Recording::new(input, profile))
         };
         let recordings = std::thread::scope(|scope| {
             let readers: Vec<_> = jobs.into_iter().map(|job| scope.spawn(move || read(job))).collect();
@@ -249,8 +258,19 @@ impl Args {
 }
 
 impl Recording {
-    fn events(&self) -> &[Event] {
-        &self.input.session.header().events
+    fn new(input: Input, profile: Profile) -> Self {
+        let recorded = &input.session.header().events;
+        let shown = |(index, event): (usize, &Event)| {
+            let name = profile.query().event_name(recorded, index).filter(|_| !event.attr.is_dummy())?;
+            let mut event = Event { name: name.to_owned(), ..event.clone() };
+            if profile.query().summed.iter().any(|set| set.events[0] == index) {
+                // The upper half says which kind of core.
+                event.attr.config &= u64::from(u32::MAX);
+            }
+            Some((index, event))
+        };
+        let events = recorded.iter().enumerate().filter_map(shown).collect();
+        Self { input, profile, events }
     }
 
     /// The index of the event that counts what the baseline's event number `index` does.
@@ -260,10 +280,10 @@ impl Recording {
             event.attr.kind != Attr::TRACEPOINT
                 && (event.attr.kind, event.attr.config) == (wanted.attr.kind, wanted.attr.config)
         };
-        let named = self.events().iter().position(|event| event.name == wanted.name);
-        let in_place =
-            Some(index).filter(|&index| self.events().get(index).is_some_and(|event| event.name == wanted.name));
-        in_place.or(named).or_else(|| self.events().iter().position(is_alike))
+        let mut named = self.events.iter().filter(|(_, event)| event.name == wanted.name);
+        let in_place = named.clone().find(|(own, _)| *own == index);
+        let found = in_place.or(named.next()).or_else(|| self.events.iter().find(|(_, event)| is_alike(event)));
+        found.map(|&(own, _)| own)
     }
 }
 

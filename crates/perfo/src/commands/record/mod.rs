@@ -236,7 +236,7 @@ fn keep_kernel_image(path: &Path, keeping: &Keeping) -> Result<()> {
     let cache = keeping.cache.as_ref().context("the build-id cache is off")?;
     let (image, running) = (open_regular(path)?, running::kernel_build_id().context("the kernel has no build-id")?);
     ensure!(perfo_binary::build_id_of(&image)? == Some(running), "it is not the running kernel");
-    Ok(cache.add_file(&std::path::absolute(path)?, &running, Cached::Elf, &image)?)
+    Ok(cache.add_contents(&std::path::absolute(path)?, &running, Cached::Elf, &image, false)?)
 }
 
 /// Passes on what the recorder of `header` has to say.
@@ -245,7 +245,7 @@ pub(crate) fn tell(notes: &Notes, notice: &Notice, header: &Header) {
         Notice::ListEvents(listing) => notes.line(list_events(header, *listing).trim_end()),
         Notice::Switched { .. } => notes.line(notice),
         Notice::Dumped(_) | Notice::SizeLimit(_) => notes.line(format_args!("[ perf record: {notice} ]")),
-        Notice::NoHardwareCounters => notes.note(notice),
+        Notice::NoHardwareCounters | Notice::SlowInterrupts(_) | Notice::RateLimitFell { .. } => notes.note(notice),
         _ => notes.warn(notice),
     }
 }

@@ -140,6 +140,10 @@ pub(crate) struct HistogramArgs {
     #[arg(long)]
     pub(crate) group: Option<bool>,
 
+    /// Sum an event over all kinds of core [default: on, but not in the text of `report`]
+    #[arg(long)]
+    pub(crate) hybrid_merge: Option<bool>,
+
     /// Order by this event of each group, counted from 0
     #[arg(long, value_name = "N", default_value_t = 0, hide_default_value = true)]
     pub(crate) group_sort_idx: usize,

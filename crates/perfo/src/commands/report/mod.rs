@@ -18,7 +18,7 @@ use browse::Browsing;
 use clap::ArgAction;
 use histogram::{HistogramArgs, NO_SWITCHES, Percentage, has_switches};
 use perfo_analysis::histogram::{Arrangement, Collector, Column, Profile, Query};
-use perfo_data::Header;
+use perfo_data::{AcrossCores, Header};
 use perfo_kernel::CpuSet;
 use perfo_timeline::{Options, Summary};
 use perfo_view::report::{self, Section, Style};
@@ -166,6 +166,9 @@ fn report(context: &Context, args: &mut Args) -> anyhow::Result<Option<PathBuf>>
     args.histogram.is_piped = reader.header().data.is_none();
     let (mut query, mut style) = args.histogram.plan(context, "report", reader.header())?;
     args.refine(&mut query, context, reader.header())?;
+    if args.histogram.hybrid_merge.unwrap_or(uses_browser || args.json) {
+        query.summed = AcrossCores::all(&reader.header().events);
+    }
     query.keep_hits |= uses_browser || args.total_cycles;
     let options = Options {
         search: args.symbols.search(context, args.input.force)?,

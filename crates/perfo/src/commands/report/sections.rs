@@ -37,15 +37,16 @@ impl Grouping {
             };
             let members = leader..events.len().min(leader + size);
             leader = members.end;
-            let members: Vec<_> =
-                members.filter(|&event| !self.skip_empty || profile.totals()[event].samples() > 0).collect();
+            let has_samples = |&event: &usize| !self.skip_empty || profile.totals()[event].samples() > 0;
+            let named = |event| Some((event, profile.query().event_name(events, event)?.to_owned()));
+            let (members, names): (Vec<_>, Vec<_>) = members.filter(has_samples).filter_map(named).unzip();
             let Some(first) = members.first().map(|&first| &events[first]) else { continue };
 
             let borrows_graphs = self.reference_graphs && !has_stacks(&first.attr);
             let sort_member = Some(self.arrangement.sort_member).filter(|&member| member < members.len()).unwrap_or(0);
             let reference = if borrows_graphs { ", show reference callgraph" } else { "" };
             sections.push(Section {
-                events: members.iter().map(|&event| events[event].name.clone()).collect(),
+                events: names,
                 group: group.filter(|_| size > 1).map(|group| group.name.replace("{anon_group}", "anon group")),
                 leads_group: is_forced || group.is_some(),
                 has_graphs: has_stacks(&first.attr)

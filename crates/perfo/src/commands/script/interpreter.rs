@@ -15,7 +15,7 @@ use signal_hook::consts::SIGPIPE;
 
 use super::{Args, installed};
 use crate::terminal::interrupt;
-use crate::{Context, options};
+use crate::{Context, destination, options};
 
 macro_rules! files {
     ($folder:literal: $($name:literal),*) => {
@@ -62,7 +62,7 @@ pub(super) fn generate(context: &Context, args: &Args, target: &str) -> anyhow::
         fs::rename(path, &aside).with_context(|| format!("cannot move {path} aside"))?;
         context.notes.note(format_args!("the earlier {path} is now {aside}"));
     }
-    fs::write(path, text).with_context(|| format!("cannot write {path}"))?;
+    destination::write_file(path.as_ref(), |out| Ok(out.write_all(text.as_bytes())?))?;
     context.notes.line(format_args!("generated {language:?} script: {path}"));
     Ok(ExitCode::SUCCESS)
 }

@@ -6,7 +6,6 @@ mod interpreter;
 mod records;
 
 use std::ffi::OsString;
-use std::fs::File;
 use std::io::Write;
 use std::process::ExitCode;
 
@@ -21,7 +20,7 @@ use perfo_view::script::{FieldChoice, FieldError, Filter, Gate, Script, Settings
 use records::RecordArgs;
 
 use crate::reading::{HeaderArgs, Input, InputArgs, SelectionArgs, SwitchArgs, SymbolArgs, dump_unordered};
-use crate::{Context, options};
+use crate::{Context, destination, options};
 
 const NO_HARDWARE_TRACE: &str = "perfo does not decode hardware traces";
 
@@ -327,7 +326,7 @@ fn write_per_event(
         let is_taken = paths.contains(&format!("{path}.dump"));
         paths.push(if is_taken { format!("{path}.{index}.dump") } else { format!("{path}.dump") });
     }
-    let create = |path: &String| File::create(path).with_context(|| format!("cannot create {path}"));
+    let create = |path: &String| destination::create(path.as_ref());
     let mut files = paths.iter().map(create).collect::<Result<Vec<_>, _>>()?;
     let totals = write(script, input, &mut files, filter)?;
     for ((path, file), samples) in paths.iter().zip(files).zip(totals) {

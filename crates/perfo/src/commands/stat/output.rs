@@ -1,6 +1,6 @@
 //! The options that say how counts are summed and shown, and where they go.
 
-use std::fs::{File, OpenOptions};
+use std::fs::File;
 use std::io::{self, IsTerminal, Write};
 use std::os::fd::AsFd;
 use std::path::PathBuf;
@@ -11,7 +11,7 @@ use perfo_analysis::stat::{Aggregation, Options, Table};
 use perfo_view::describe::calendar_time;
 use perfo_view::stat::{Format, Printer, Stretch, Timing};
 
-use crate::{Context, options};
+use crate::{Context, destination, options};
 
 /// What counts are summed by.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -146,9 +146,8 @@ impl OutputOptions {
         let file = match (path, self.log_fd) {
             _ if self.quiet => None,
             (Some(path), _) => {
-                let opened =
-                    OpenOptions::new().create(true).write(true).append(self.append).truncate(!self.append).open(path);
-                Some(opened.with_context(|| format!("cannot write {}", path.display()))?)
+                let opened = if self.append { perfo_files::append(path, 0o666) } else { perfo_files::create(path) };
+                Some(opened.with_context(|| destination::cannot_write(path))?)
             }
             (None, Some(fd)) => {
                 Some(perfo_kernel::poll::inherited(fd).with_context(|| format!("cannot use descriptor {fd}"))?.into())

@@ -11,7 +11,7 @@ use anyhow::Result;
 use clap::{Arg, ArgAction};
 use feed::{Feed, Pace};
 use perfo_analysis::histogram::{Arrangement, Query};
-use perfo_data::{AttrFlags, BranchSampleType, Header, SampleType};
+use perfo_data::{AcrossCores, AttrFlags, BranchSampleType, Header, SampleType};
 use perfo_events::Catalog;
 use perfo_record::{CallGraph, Notice, Rate, Recorder, Sampling, Settings, Synthesis, parse_branch_filter};
 use perfo_timeline::Options;
@@ -259,6 +259,9 @@ impl Args {
             histogram.sort = Some(format!("dso,sym,{more}"));
         }
         let (mut query, style) = histogram.plan(context, "top", header)?;
+        if histogram.hybrid_merge.unwrap_or(true) {
+            query.summed = AcrossCores::all(&header.events);
+        }
         query.keep_hits = true;
         query.switch = self.switch.switch(header)?;
         query.full_module_path = context.verbosity(self.verbose) > 0;

@@ -18,7 +18,7 @@ use super::Args;
 use super::choice::Choice;
 use crate::commands::preset::has_cgroups;
 use crate::commands::record::target_options::TargetOptions;
-use crate::{Context, options};
+use crate::{Context, destination, options};
 
 /// Why consuming ends before the session does.
 enum Stop {
@@ -194,9 +194,10 @@ fn layout(context: &Context, args: &Args, choice: &Choice, has_many_threads: boo
 /// Standard error, or a new file at `path`. An earlier trace there is kept as `PATH.old`.
 fn open_output(path: Option<&Path>) -> Result<File> {
     let Some(path) = path else { return Ok(io::stderr().as_fd().try_clone_to_owned()?.into()) };
-    if path.symlink_metadata().is_ok_and(|about| about.is_file() && about.len() > 0) {
-        fs::rename(path, path.with_added_extension("old"))
+    let place = perfo_files::Destination::at(path).with_context(|| destination::cannot_write(path))?;
+    if place.found().is_some_and(|about| about.is_file() && about.len() > 0) {
+        fs::rename(place.path(), place.path().with_added_extension("old"))
             .with_context(|| format!("cannot keep {}", path.display()))?;
     }
-    File::create(path).with_context(|| format!("cannot write {}", path.display()))
+    destination::create(path)
 }

@@ -1,6 +1,8 @@
 //! `record` and its companions, on programs whose behaviour is known by construction.
 
+mod harmless;
 mod inject;
+mod machines;
 mod names;
 mod options;
 mod permissions;
@@ -57,7 +59,13 @@ fn read(sandbox: &Sandbox, name: impl AsRef<Path>) -> Vec<Seen> {
 
 /// Expects a fair number of samples, most of whose stacks start with `frames`.
 #[track_caller]
-fn expect_mostly(samples: &[Seen], frames: &str) {
+fn expect_mostly(mut samples: &[Seen], frames: &str) {
+    if crate::guest::is_emulated() {
+        // There it takes longer to start and end a program than the program computes.
+        let is_right = |sample: &Seen| sample.stack.starts_with(frames);
+        samples = &samples[samples.iter().position(is_right).unwrap_or(0)..];
+        samples = &samples[..samples.iter().rposition(is_right).map_or(samples.len(), |last| last + 1)];
+    }
     let right = samples.iter().filter(|sample| sample.stack.starts_with(frames)).count();
     assert!(
         right >= 20 && right * 10 >= samples.len() * 7,

@@ -133,7 +133,9 @@ fn names_from_a_recording_cannot_lead_out_of_the_cache() {
     let file = fs::File::open(sandbox.compile("inlined.c", &["-O1", "-Wl,--build-id"])).unwrap();
     let build_id = perfo_binary::build_id_of(&file).unwrap().unwrap();
     let cache = perfo_binary::BuildIdCache::new(sandbox.path("home/cache"));
-    cache.add_file("/../../.build-id/../outside".as_ref(), &build_id, perfo_binary::Cached::Elf, &file).unwrap();
+    cache
+        .add_contents("/../../.build-id/../outside".as_ref(), &build_id, perfo_binary::Cached::Elf, &file, false)
+        .unwrap();
     assert_eq!(shell(&sandbox, "find . -name elf"), format!("./home/cache/outside/{build_id}/elf\n"));
 }
 

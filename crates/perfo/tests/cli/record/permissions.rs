@@ -5,7 +5,7 @@ use std::os::unix::process::CommandExt;
 use super::{expect_mostly, is_root, read, with_busy};
 use crate::support::{Outcome, PERFO, Sandbox, run, skip};
 
-const NOBODY: u32 = 65534;
+pub(super) const NOBODY: u32 = 65534;
 
 /// Runs perfo without privileges: as we are or, if we are root, as nobody.
 pub(super) fn unprivileged(sandbox: &Sandbox, line: &str) -> Outcome {

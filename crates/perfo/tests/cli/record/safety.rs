@@ -64,9 +64,10 @@ fn a_folder_that_is_no_recording_is_left_alone() {
 #[test]
 fn a_full_disk_is_an_error_and_loses_nothing_before_it() {
     let Some(sandbox) = with_busy() else { return };
-    let script = format!("ulimit -f 60; exec {PERFO} record -N -e cpu-clock:u -o a ./busy 60000");
+    let script = format!("ulimit -f 60; exec {PERFO} record -N -e cpu-clock:u -o a sh -c './busy 1500 && echo done'");
     let outcome = run(sandbox.command("bash").args(["-c", &script]));
     assert!(outcome.status.is_some_and(|code| code != 0) && outcome.stderr.contains("cannot write a"), "{outcome:?}");
+    assert_eq!(outcome.stdout, "done\n");
     let samples = read(&sandbox, "a");
     expect_mostly(&samples, "inner;");
     assert!(samples.len() > 1000, "{}", samples.len());

@@ -48,3 +48,19 @@ fn perf_reads_every_shape_of_recording_and_finds_the_same_stacks() {
         assert!(theirs > 0 && theirs == ours.count(), "{options}");
     }
 }
+
+#[test]
+fn samples_go_on_when_the_thread_that_owns_the_rings_has_ended() {
+    let Some(sandbox) = with_busy() else { return };
+    let mut first = Running::start(&sandbox, "sleep", "600");
+    sandbox.write("job", "while [ ! -e go ]; do sleep 0.1; done; exec ./busy 1000");
+    let second = Running::start(&sandbox, "sh", "job");
+    let line = format!("record -g -m 256K -F 999 -o a -p {},{}", first.0.id(), second.0.id());
+    let mut recorder = Running::perfo(&sandbox, &line);
+    wait_until(|| sandbox.path("a").exists());
+    first.0.kill().unwrap();
+    sandbox.write("go", "");
+    assert!(recorder.0.wait().unwrap().success());
+    // Without wake-ups, a ring that holds 16 samples would be drained 16 times a second.
+    assert!(read(&sandbox, "a").len() > 500);
+}

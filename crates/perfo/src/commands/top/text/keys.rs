@@ -38,7 +38,7 @@ impl Display<'_> {
             }
             b'e' => self.style.most_rows = self.ask_number("Number of rows")?.or(self.style.most_rows),
             b'E' => {
-                let names = self.header.events.iter().map(|event| printable(&event.name).into_owned());
+                let names = self.section_names.iter().map(printable);
                 let names: Vec<_> = names.enumerate().map(|(number, name)| format!("{number} {name}")).collect();
                 self.section = self.ask_number(&format!("Event ({})", names.join(", ")))?.unwrap_or(self.section);
             }

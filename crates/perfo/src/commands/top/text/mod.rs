@@ -33,6 +33,7 @@ struct Display<'a> {
     style: Style,
     grouping: Grouping,
     section: usize,
+    section_names: Vec<String>,
     annotator: Annotator,
     code_style: annotation::Style,
     /// The name of the function to annotate, and its listing once it has had samples.
@@ -58,6 +59,7 @@ pub(super) fn show(
         style,
         grouping,
         section: 0,
+        section_names: Vec::new(),
         annotator: args.code.annotator(&context.config)?,
         annotated: args.sym_annotate.clone().map(|name| (name, None)),
         least_percent: 5.0,
@@ -101,6 +103,7 @@ fn describe_target(args: &Args, header: &Header) -> String {
 impl Display<'_> {
     fn draw(&mut self, snapshot: &Snapshot) -> Result<()> {
         let sections = self.grouping.sections(&snapshot.profile, self.header);
+        self.section_names = sections.iter().map(Section::name).collect();
         let Some(section) = sections.get(self.section).or(sections.first()) else { return Ok(()) };
         let size = rustix::termios::tcgetwinsize(io::stdout()).ok().filter(|size| size.ws_row > 0);
         let (height, width) = size.map_or((25, 80), |size| (size.ws_row.into(), size.ws_col.into()));

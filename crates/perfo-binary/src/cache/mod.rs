@@ -2,17 +2,22 @@
 //!
 //! A file that was at `/PATH` is kept in the directory `PATH/BUILDID`, to which `.build-id/BU/ILDID` links.
 
-use std::fs::{self, DirBuilder, File, Permissions};
-use std::io::{self, Read, Seek};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt, symlink};
+mod add;
+
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 use std::time::SystemTime;
 
+pub use add::Thrifty;
 use perfo_data::BuildId;
 
 use crate::bytes::{Bytes, hex};
+use crate::elf::build_id_of;
 use crate::files::open_regular;
-use crate::{Problem, Stamp, build_id_of, kernel, running};
+use crate::kernel;
+use crate::stamp::Stamp;
 
 const INDEX: &str = ".build-id";
 const CORES: &str = "[kernel.kcore]";
@@ -113,77 +118,6 @@ impl BuildIdCache {
             .is_some_and(|kept| is_sound(&kept, build_id, what))
     }
 
-    /// Keeps a copy of the ELF file that was at `name`, unless one is there. Fails if `file` is not that build.
-    pub fn add_file(&self, name: &Path, build_id: &BuildId, what: Cached, mut file: &File) -> io::Result<()> {
-        file.rewind()?;
-        self.add_contents(name, build_id, what, file, false)
-    }
-
-    /// Keeps a copy of an ELF file without a build-id, unless one is there. Fails if `file` is not that version.
-    pub fn add_stamped(&self, name: &Path, stamp: Stamp, file: &File) -> io::Result<()> {
-        let Some(key) = stamp.key().filter(|key| !self.holds(key)) else { return Ok(()) };
-        self.add_file(name, &key, Cached::Elf, file)?;
-        // Nothing in the copy shows which version it is, so the source must not have changed until now.
-        if Stamp::of(&file.metadata()?) == stamp {
-            return Ok(());
-        }
-        self.entry(&key).map_or(Ok(()), |entry| self.remove(&entry))?;
-        Err(io::Error::other("it has been overwritten"))
-    }
-
-    /// Keeps the running kernel's symbols, unless they are there, and returns its build-id.
-    pub fn add_running_kernel(&self) -> io::Result<BuildId> {
-        let build_id = running::kernel_build_id().ok_or_else(|| io::Error::other("the kernel has no build-id"))?;
-        let symbols = File::open(running::KALLSYMS)?;
-        self.add_contents(Path::new("[kernel.kallsyms]"), &build_id, Cached::Kallsyms, symbols, false)?;
-        Ok(build_id)
-    }
-
-    /// Keeps this process's vDSO, unless it is there, and returns its build-id.
-    pub fn add_running_vdso(&self) -> io::Result<BuildId> {
-        let vdso = running::vdso().ok_or_else(|| io::Error::other("the vDSO cannot be read"))?;
-        let build_id = vdso.build_id.as_deref().and_then(BuildId::new);
-        let build_id = build_id.ok_or_else(|| io::Error::other("the vDSO has no build-id"))?;
-        self.add_contents(&vdso.path, &build_id, Cached::Vdso, &*vdso.bytes, false)?;
-        Ok(build_id)
-    }
-
-    /// Keeps `contents` as a file of the build that was at `name`, unless one is there and is not to be replaced.
-    /// Readers see the whole file or none, and only its owner can read it.
-    pub fn add_contents(
-        &self,
-        name: &Path,
-        build_id: &BuildId,
-        what: Cached,
-        mut contents: impl Read,
-        replace: bool,
-    ) -> io::Result<()> {
-        if !replace && self.has_sound(build_id, what) {
-            return Ok(());
-        }
-        let create = |directory: &Path| DirBuilder::new().recursive(true).mode(0o700).create(directory);
-        let existing = self.entry(build_id).filter(|entry| self.root.join(&entry.directory).is_dir());
-        let entry = existing.unwrap_or_else(|| CacheEntry::new(name, *build_id));
-        let directory = self.root.join(&entry.directory);
-        create(&directory)?;
-        let mut copy = tempfile::Builder::new().permissions(Permissions::from_mode(0o700)).tempfile_in(&directory)?;
-        io::copy(&mut contents, copy.as_file_mut())?;
-        // The copy is checked, not the source, which may be overwritten meanwhile.
-        if !is_sound(copy.as_file(), build_id, what) {
-            return Err(match what {
-                Cached::Kallsyms => io::Error::new(io::ErrorKind::PermissionDenied, Problem::Restricted),
-                _ => io::Error::other("the file has another build-id"),
-            });
-        }
-        copy.persist(directory.join(what.file_name()))?;
-
-        let link = self.root.join(&entry.link);
-        let index = link.parent().unwrap_or(&self.root);
-        create(index)?;
-        tempfile::Builder::new().make_in(index, |path| symlink(entry.link_target(), path))?.persist(&link)?;
-        Ok(())
-    }
-
     /// The directory whose subdirectories each hold `kcore`, `kallsyms` and `modules` from one boot of a kernel.
     pub fn core_directory(&self, build_id: &BuildId) -> PathBuf {
         self.root.join(CORES).join(build_id.to_string())
@@ -195,11 +129,12 @@ impl BuildIdCache {
         if cores.exists() { fs::remove_dir_all(cores) } else { Ok(()) }
     }
 
-    /// When an entry was last read or written, as far as the file system tracks that, and its size in bytes.
+    /// When an entry was last read or written, as far as the file system tracks that, and its bytes apart from holes.
     pub fn usage(&self, entry: &CacheEntry) -> (SystemTime, u64) {
         let files = fs::read_dir(self.root.join(&entry.directory)).into_iter().flatten().flatten();
         files.filter_map(|file| file.metadata().ok()).fold((SystemTime::UNIX_EPOCH, 0), |(last_used, size), about| {
-            ([about.accessed(), about.modified()].into_iter().flatten().fold(last_used, Ord::max), size + about.len())
+            let times = [about.accessed(), about.modified()].into_iter().flatten();
+            (times.fold(last_used, Ord::max), size + about.len().min(about.blocks() * 512))
         })
     }
 
