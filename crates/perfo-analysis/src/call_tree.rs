@@ -3,7 +3,8 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use crate::histogram::{BranchNote, CallId, Path, Profile};
+use crate::Weight;
+use crate::histogram::{BranchNote, CallId, Histogram, Path};
 
 /// Which branches are too small to keep.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -12,30 +13,6 @@ pub enum Threshold {
     Period(u64),
     /// Those with a lower percentage of what they and their siblings weigh.
     ShareOfSiblings(f64),
-}
-
-/// What some samples amount to.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Weight {
-    /// The sum of their periods.
-    pub period: u64,
-    /// Their number.
-    pub samples: u64,
-}
-
-impl std::ops::AddAssign for Weight {
-    #[inline]
-    fn add_assign(&mut self, more: Self) {
-        *self = Self { period: self.period.saturating_add(more.period), samples: self.samples + more.samples };
-    }
-}
-
-impl std::iter::Sum for Weight {
-    fn sum<I: Iterator<Item = Self>>(weights: I) -> Self {
-        let mut sum = Self::default();
-        weights.for_each(|weight| sum += weight);
-        sum
-    }
 }
 
 /// A run of calls in which no stack ends or turns off.
@@ -73,7 +50,7 @@ struct Pending {
 }
 
 struct Builder<'a> {
-    profile: &'a Profile,
+    histogram: &'a Histogram,
     threshold: Threshold,
     most_siblings: usize,
     paths: Vec<Path<'a>>,
@@ -118,7 +95,7 @@ impl Builder<'_> {
             }
         }
         // The heaviest is taken first, so it goes last.
-        let name = |next: &Pending| Reverse(self.profile.call_order(CallId(self.order[next.paths.start].0 - 1)));
+        let name = |next: &Pending| Reverse(self.histogram.call_order(CallId(self.order[next.paths.start].0 - 1)));
         self.pending[first..].sort_unstable_by(|left, right| {
             left.node.total.period.cmp(&right.node.total.period).then_with(|| name(left).cmp(&name(right)))
         });
@@ -159,14 +136,14 @@ impl Builder<'_> {
 impl CallTree {
     /// Merges `paths`, keeping at most `most_siblings` nodes under each.
     pub fn new<'p>(
-        profile: &Profile,
+        histogram: &Histogram,
         paths: impl Iterator<Item = Path<'p>>,
         threshold: Threshold,
         most_siblings: usize,
     ) -> Self {
         let paths: Vec<_> = paths.filter(|path| !path.is_empty()).collect();
         let order = (0..paths.len() as u32).map(|index| (Builder::ENDED, index)).collect();
-        Builder { profile, threshold, most_siblings, paths, order, pending: Vec::new() }.build()
+        Builder { histogram, threshold, most_siblings, paths, order, pending: Vec::new() }.build()
     }
 
     /// Every node, each followed by those below it, the heaviest first.

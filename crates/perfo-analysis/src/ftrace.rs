@@ -49,9 +49,9 @@ impl Durations {
 
 /// Durations by function.
 #[derive(Clone, Debug, Default)]
-pub struct Profile(pub HashMap<String, Durations>);
+pub struct FunctionTimes(pub HashMap<String, Durations>);
 
-impl Profile {
+impl FunctionTimes {
     /// Counts one call.
     pub fn add(&mut self, function: &str, nanoseconds: u64) {
         match self.0.get_mut(function) {

@@ -26,7 +26,7 @@ struct Slot {
 
 impl TraceTexts {
     /// The text that `printer`, which is that of the sample's event, makes of it.
-    pub fn of(&mut self, printer: &Printer, view: &SampleView<'_, '_>) -> &[u8] {
+    pub fn of(&mut self, printer: &Printer, view: &SampleView<'_>) -> &[u8] {
         let raw = view.sample.raw;
         self.slots.resize_with(SLOTS, Slot::default);
         let slot = &mut self.slots[self.hasher.hash_one(raw) as usize % SLOTS];
@@ -46,7 +46,7 @@ impl TraceTexts {
 }
 
 /// Appends the name of the kernel function at `address`, and gives the offset into it.
-pub fn push_kernel_function(view: &SampleView<'_, '_>, address: u64, out: &mut Vec<u8>) -> Option<u64> {
+pub fn push_kernel_function(view: &SampleView<'_>, address: u64, out: &mut Vec<u8>) -> Option<u64> {
     let place = view.locate(CpuMode::Kernel, address).place;
     let symbol = view.timeline.symbol(place)?;
     out.name(symbol.name());

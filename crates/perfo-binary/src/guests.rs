@@ -4,8 +4,6 @@ use std::fs;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use crate::Search;
-
 const KERNEL: &str = "[guest.kernel.kallsyms";
 
 /// Whose samples count.
@@ -70,22 +68,7 @@ impl Guests {
         list.lines().filter_map(module).collect()
     }
 
-    fn root(&self, guest: i32) -> Option<PathBuf> {
+    pub(crate) fn root(&self, guest: i32) -> Option<PathBuf> {
         Some(self.mount.as_ref()?.join(guest.to_string())).filter(|root| root.is_dir())
-    }
-}
-
-impl Search {
-    /// Where to look for the kernel of a guest.
-    pub(crate) fn for_guest(&self, guest: i32) -> Self {
-        let root = self.guests.root(guest);
-        Self {
-            kallsyms: root.as_ref().map(|root| root.join("proc/kallsyms")).or_else(|| self.guests.kallsyms.clone()),
-            vmlinux: self.guests.vmlinux.clone().filter(|_| root.is_none()),
-            symfs: root,
-            symfs_is_flat: false,
-            kcore_dir: None,
-            ..self.clone()
-        }
     }
 }

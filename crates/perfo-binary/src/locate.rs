@@ -10,10 +10,10 @@ use perfo_data::BuildId;
 use rustix::ioctl;
 
 use crate::cache::index_path;
+use crate::context::Context;
 use crate::debuginfod::Artifact;
 use crate::elf::Elf;
 use crate::files::open_regular;
-use crate::library::Context;
 use crate::{Cached, Origin, Problem, Stamp, running};
 
 const DEBUG_ROOT: &str = "/usr/lib/debug";

@@ -58,6 +58,8 @@ pub enum Kind {
     JitDump {
         /// The process.
         pid: u32,
+        /// Which part of it, as a [`DumpReader`](crate::DumpReader) counts them.
+        part: u32,
     },
     /// The kernel without its modules.
     Kernel {

@@ -18,6 +18,17 @@ pub enum Binding {
     Global,
 }
 
+impl Binding {
+    /// ELF's `STB_*`.
+    pub fn number(self) -> u8 {
+        match self {
+            Self::Local => 0,
+            Self::Global => 1,
+            Self::Weak => 2,
+        }
+    }
+}
+
 /// One symbol.
 #[derive(Clone, Copy)]
 pub(crate) struct Entry {

@@ -15,12 +15,13 @@ mod open;
 mod output;
 mod process;
 mod recorder;
+mod runtimes;
 mod sampling;
 mod schedstat;
 mod supervise;
 mod target;
 
-pub use count::{CountLog, Counting, Totals};
+pub use count::{CountLog, Counted, Counting, FreezeOnSmi, Progress, Schedule, Totals};
 pub use describe::{Synthesis, describe_machine};
 pub use drain::{Lane, parse_lanes};
 pub use error::Error;
@@ -30,7 +31,8 @@ pub use open::{Counter, EventSet, OnUnsupported, OpenEvent, Refusal, Request, St
 pub use output::{Output, Rotation, Staged, Written, copy_running_kernel};
 pub use process::Keeping;
 pub use recorder::{Live, Recorder, Settings, Step, Summary};
-pub use sampling::{CallGraph, Rate, SampleFilter, Sampling, Selection, Waiting, parse_branch_filter};
+pub use runtimes::turn_on_symbols;
+pub use sampling::{CallGraph, FieldFilter, Rate, Sampling, SelectedEvent, Waiting, parse_branch_filter};
 pub use schedstat::record_scheduler_counters;
 pub use supervise::{BadDelay, Control, Delay, Ending, EventListing, Order, Outcome, Supervisor, Wake};
 pub use target::Target;

@@ -4,14 +4,14 @@
 //! then need no order, and a [`Session`] shares them among threads: [`Session::fold`] for results that
 //! are merged, [`Session::stream`] for those that follow time.
 
-mod filter;
 mod model;
-mod sample;
+mod reservoir;
 mod session;
+mod view;
 
-pub use filter::{FilterError, PlaceFilter, SampleFilter, Switch, TimeRanges};
-pub use model::{Mapping, Maps, Module, ModuleId, ModuleKind, Moment, NameId, Place, Task, Thread, Timeline};
-pub use sample::{
-    Frame, Item, Memo, RecordView, SampleView, Scope, Selection, Shortfall, StackUnwinder, Stitcher, Unwound,
+pub use model::{
+    FrameKind, Mapping, Maps, Module, ModuleId, ModuleKind, Moment, NameId, Place, Task, Thread, Timeline,
 };
+pub use reservoir::Reservoir;
 pub use session::{Error, Needs, Options, Progress, Session, Slice, Summary};
+pub use view::{Frame, Item, RecordView, SampleView};

@@ -3,7 +3,7 @@
 use perfo_binary::{Architecture, Binary};
 
 use crate::machine::Machine;
-use crate::rule::{Rule, Simple};
+use crate::rule::{OffsetRule, Rule};
 
 /// The dynamic loader's entry code, which has no table, is shorter than this.
 const ENTRY_CODE_SIZE: u64 = 128;
@@ -35,7 +35,7 @@ pub(crate) fn evident_rule(machine: &Machine, binary: &Binary, address: u64) -> 
         Some((section.bytes, position))
     };
     if let Some((stubs, position)) = [".plt", ".plt.sec", ".plt.got", ".iplt"].into_iter().find_map(position_in) {
-        return Some(Rule::Simple(Simple::at_entry(machine, pushed_in_stub(machine, stubs, position, code)?)));
+        return Some(Rule::Offset(OffsetRule::at_entry(machine, pushed_in_stub(machine, stubs, position, code)?)));
     }
     let pushed = match (machine.architecture, code) {
         // ret; endbr64; push %rbp, then mov %rsp,%rbp
@@ -46,7 +46,7 @@ pub(crate) fn evident_rule(machine: &Machine, binary: &Binary, address: u64) -> 
         (Architecture::Aarch64, [0xc0, 0x03, 0x5f, 0xd6, ..]) => 0,
         _ => return None,
     };
-    Some(Rule::Simple(Simple::at_entry(machine, pushed)))
+    Some(Rule::Offset(OffsetRule::at_entry(machine, pushed)))
 }
 
 /// How many bytes are on the stack above the return address. The stubs for lazy binding push, and so does the header

@@ -51,14 +51,14 @@ pub struct Code<'a> {
 
 /// One link of a call chain.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Frame {
+pub enum FrameAddress {
     /// The next instruction to run, where a sample or a signal struck or a signal handler returns to.
     InstructionPointer(u64),
     /// The instruction after a call. It may belong to another line, or to another function.
     ReturnAddress(u64),
 }
 
-impl Frame {
+impl FrameAddress {
     /// The address as the processor had it.
     pub fn address(self) -> u64 {
         let (Self::InstructionPointer(address) | Self::ReturnAddress(address)) = self;

@@ -6,7 +6,7 @@
 use crate::instructions::{self, Preceding};
 use crate::rule::Rule;
 use crate::walk::code_address;
-use crate::{AddressSpace, Frame, Registers, Unwinder};
+use crate::{AddressSpace, FrameAddress, Registers, Unwinder};
 
 impl Unwinder {
     /// The return address that belongs between the first two of `callchain`, the kernel's walk of frame pointers.
@@ -24,8 +24,8 @@ impl Unwinder {
         }
         let code = space.code_at(*callchain.first()?)?;
         let binary = code.binary?;
-        let is_in_register = match self.rule(machine, code, Frame::InstructionPointer(callchain[0])) {
-            Rule::Simple(rule) => {
+        let is_in_register = match self.rule(machine, code, FrameAddress::InstructionPointer(callchain[0])) {
+            Rule::Offset(rule) => {
                 rule.returns_through(link_register)
                     || binary.code(code.offset).is_some_and(instructions::arm64_makes_record)
             }

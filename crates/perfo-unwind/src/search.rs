@@ -6,15 +6,15 @@
 use perfo_binary::{Architecture, Binary, Symbol};
 
 use crate::instructions::{self, Preceding};
-use crate::rule::Simple;
+use crate::rule::OffsetRule;
 use crate::walk::Walk;
-use crate::{AddressSpace, Code, Frame};
+use crate::{AddressSpace, Code, FrameAddress};
 
 /// How many words of a frame are searched: in assembly without a table, and in compiled code.
 const MOST_IN_ASSEMBLY: u64 = 64;
 const MOST_IN_COMPILED: u64 = 2048;
 
-fn function_at(code: Code<'_>, frame: Frame) -> Option<(&Binary, Symbol<'_>)> {
+fn function_at(code: Code<'_>, frame: FrameAddress) -> Option<(&Binary, Symbol<'_>)> {
     let binary = code.binary.filter(|binary| binary.architecture().is_some())?;
     Some((binary, binary.symbol(code.offset.wrapping_sub(frame.address().wrapping_sub(frame.lookup_address())))?))
 }
@@ -41,22 +41,22 @@ impl<S: AddressSpace + ?Sized> Walk<'_, S> {
     }
 
     /// A rule for assembly without a table.
-    pub(crate) fn search_for_caller(&self, code: Code<'_>, frame: Frame) -> Option<Simple> {
+    pub(crate) fn search_for_caller(&self, code: Code<'_>, frame: FrameAddress) -> Option<OffsetRule> {
         let (machine, function) = (self.machine, function_at(code, frame)?);
         if let Some(link) = machine.link_register {
-            let is_leaf =
-                matches!(frame, Frame::InstructionPointer(_)) && self.returns_from(self.registers.get(link)?, function);
-            return is_leaf.then(|| Simple::at_entry(machine, 0));
+            let is_leaf = matches!(frame, FrameAddress::InstructionPointer(_))
+                && self.returns_from(self.registers.get(link)?, function);
+            return is_leaf.then(|| OffsetRule::at_entry(machine, 0));
         }
         // From a frame record on, the frame pointer tells more: it also restores the caller's.
         let record = self.registers.get(machine.frame_pointer).zip(self.registers.get(machine.stack_pointer));
         let record = record.map(|(record, stack_pointer)| record.wrapping_sub(stack_pointer));
         let distances = (0..MOST_IN_ASSEMBLY).map(|index| index * u64::from(machine.word));
         let at = self.find_return(function, distances.take_while(|&at| record != Some(at)))?;
-        Some(Simple::at_entry(machine, at as i32))
+        Some(OffsetRule::at_entry(machine, at as i32))
     }
 
-    /// The frame's address, from a pointer to its return address. OpenSSL's hashes keep one where their tables say,
+    /// The CFA, from a pointer to its return address. OpenSSL's hashes keep one where their tables say,
     /// which is below the stack pointer and so not copied, and another in the frame.
     pub(crate) fn search_for_saved_stack_pointer(&self) -> Option<u64> {
         let (word, stack_pointer) = (u64::from(self.machine.word), self.registers.get(self.machine.stack_pointer)?);
@@ -81,9 +81,14 @@ impl<S: AddressSpace + ?Sized> Walk<'_, S> {
 
     /// Works out the frame pointer if `rule` needs it and it is unknown: above such assembly, and in a thread that was
     /// not sampled but found asleep.
-    pub(crate) fn recover_frame_pointer(&mut self, rule: &Simple, code: Code<'_>, frame: Frame) -> Option<()> {
+    pub(crate) fn recover_frame_pointer(
+        &mut self,
+        rule: &OffsetRule,
+        code: Code<'_>,
+        frame: FrameAddress,
+    ) -> Option<()> {
         let machine = self.machine;
-        if machine.architecture != Architecture::X86_64 || rule.frame_address(&self.registers).is_some() {
+        if machine.architecture != Architecture::X86_64 || rule.cfa(&self.registers).is_some() {
             return None;
         }
         let (function, stack_pointer) = (function_at(code, frame)?, self.registers.get(machine.stack_pointer)?);

@@ -8,7 +8,7 @@
 use iced_x86::{Decoder, DecoderOptions, FlowControl};
 
 use crate::machine::{Machine, Registers};
-use crate::{AddressSpace, End, Frame, Snapshot, Unwinder};
+use crate::{AddressSpace, End, FrameAddress, Snapshot, Unwinder};
 
 /// How the instruction pointer of a sample relates to its interrupt.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -36,7 +36,7 @@ impl Unwinder {
         &mut self,
         snapshot: &Snapshot<'_>,
         space: &(impl AddressSpace + ?Sized),
-        frames: &mut Vec<Frame>,
+        frames: &mut Vec<FrameAddress>,
     ) -> End {
         let (Some(machine), Some(noted)) = (snapshot.registers.machine, snapshot.registers.instruction_pointer())
         else {
@@ -60,12 +60,12 @@ impl Unwinder {
             readings.reverse();
         }
         let start = frames.len();
-        let mut best = (End::Skid, vec![Frame::InstructionPointer(noted)]);
+        let mut best = (End::Skid, vec![FrameAddress::InstructionPointer(noted)]);
         for (attempt, (reading, vote)) in readings.into_iter().enumerate() {
             let Some(Reading { registers, stack, address }) = reading else { continue };
             let end = self.walk(&Snapshot { registers: &registers, stack, ..*snapshot }, space, frames);
             if let Some(innermost) = frames.get_mut(start) {
-                *innermost = Frame::InstructionPointer(address);
+                *innermost = FrameAddress::InstructionPointer(address);
             }
             // What these say holds only if the reading is right, and they lead to touching or dropping memory.
             self.cut_frame_end = None;

@@ -3,12 +3,12 @@
 use foldhash::HashMap;
 use gimli::{
     BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, EhFrameHdr, EndianSlice, FrameDescriptionEntry,
-    LittleEndian, RegisterRule, UnwindContext, UnwindExpression, UnwindSection, Vendor,
+    LittleEndian, UnwindContext, UnwindExpression, UnwindSection, Vendor,
 };
 use perfo_binary::{Architecture, Binary, LoadedSection};
 
 use crate::machine::{Machine, REGISTER_COUNT};
-use crate::rule::{General, Rule, Source};
+use crate::rule::{DwarfRule, RegisterRule, Rule};
 
 type Slice<'a> = EndianSlice<'a, LittleEndian>;
 
@@ -107,24 +107,28 @@ fn convert<'a, S: UnwindSection<Slice<'a>>>(
     let general =
         |register: gimli::Register| u8::try_from(register.0).ok().filter(|&it| usize::from(it) < REGISTER_COUNT);
     let program = |expression: &UnwindExpression<usize>| Some(Box::from(expression.get(section).ok()?.0.slice()));
-    let frame_address = match row.cfa() {
-        CfaRule::RegisterAndOffset { register, offset } => Source::Register(general(*register)?, *offset),
-        CfaRule::Expression(expression) => Source::Computed(program(expression)?),
+    let cfa = match row.cfa() {
+        CfaRule::RegisterAndOffset { register, offset } => RegisterRule::Register(general(*register)?, *offset),
+        CfaRule::Expression(expression) => RegisterRule::ValExpression(program(expression)?),
     };
     let registers = row.registers().filter_map(|(register, rule)| {
         let source = match rule {
-            RegisterRule::SameValue => return None,
-            RegisterRule::Offset(distance) => Some(Source::Saved(*distance)),
-            RegisterRule::ValOffset(distance) => Some(Source::FromFrame(*distance)),
-            RegisterRule::Register(other) => general(*other).map(|other| Source::Register(other, 0)),
-            RegisterRule::Expression(expression) => program(expression).map(Source::SavedAtComputed),
-            RegisterRule::ValExpression(expression) => program(expression).map(Source::Computed),
+            gimli::RegisterRule::SameValue => return None,
+            gimli::RegisterRule::Offset(distance) => Some(RegisterRule::Offset(*distance)),
+            gimli::RegisterRule::ValOffset(distance) => Some(RegisterRule::ValOffset(*distance)),
+            gimli::RegisterRule::Register(other) => general(*other).map(|other| RegisterRule::Register(other, 0)),
+            gimli::RegisterRule::Expression(expression) => program(expression).map(RegisterRule::Expression),
+            gimli::RegisterRule::ValExpression(expression) => program(expression).map(RegisterRule::ValExpression),
             _ => None,
         };
-        Some((general(*register)?, source.unwrap_or(Source::Lost)))
+        Some((general(*register)?, source.unwrap_or(RegisterRule::Undefined)))
     });
-    let returns_by = general(entry.cie().return_address_register())?;
-    let rule =
-        General { frame_address, registers: registers.collect(), returns_by, is_signal: entry.is_signal_trampoline() };
+    let return_address_register = general(entry.cie().return_address_register())?;
+    let rule = DwarfRule {
+        cfa,
+        registers: registers.collect(),
+        return_address_register,
+        is_signal: entry.is_signal_trampoline(),
+    };
     Some(rule.simplified())
 }

@@ -8,7 +8,7 @@ use crate::machine::{Machine, Registers};
 use crate::rule::Rule;
 use crate::stack::Stack;
 use crate::tables::Tables;
-use crate::{AddressSpace, Code, End, Frame, Precision, Snapshot};
+use crate::{AddressSpace, Code, End, FrameAddress, Precision, Snapshot};
 
 /// More than the largest copy of a stack can hold. Only forged signal frames get this far.
 const MOST_FRAMES: usize = 20_000;
@@ -44,7 +44,7 @@ impl Unwinder {
         &mut self,
         snapshot: &Snapshot<'_>,
         space: &(impl AddressSpace + ?Sized),
-        frames: &mut Vec<Frame>,
+        frames: &mut Vec<FrameAddress>,
     ) -> End {
         match snapshot.precision {
             Precision::Interrupt => self.walk(snapshot, space, frames),
@@ -57,7 +57,7 @@ impl Unwinder {
         &mut self,
         snapshot: &Snapshot<'_>,
         space: &(impl AddressSpace + ?Sized),
-        frames: &mut Vec<Frame>,
+        frames: &mut Vec<FrameAddress>,
     ) -> End {
         self.stack_in_use = None;
         self.cut_frame_end = None;
@@ -70,7 +70,7 @@ impl Unwinder {
         };
         let stack = Stack { start, bytes: snapshot.stack, word: machine.word };
         let mut walk = Walk { machine, space, stack, registers, stack_pointer_is_exact: true };
-        let mut frame = Frame::InstructionPointer(address);
+        let mut frame = FrameAddress::InstructionPointer(address);
         let Some(mut code) = space.code_at(address) else {
             frames.push(frame);
             return End::Unmapped;
@@ -81,23 +81,23 @@ impl Unwinder {
         for _ in 0..MOST_FRAMES {
             let rule = self.rule(machine, code, frame);
             let is_trampoline =
-                matches!(rule, Rule::SignalReturn) || matches!(rule, Rule::General(rule) if rule.is_signal);
-            frames.push(if is_trampoline { Frame::InstructionPointer(frame.address()) } else { frame });
+                matches!(rule, Rule::SignalReturn) || matches!(rule, Rule::Dwarf(rule) if rule.is_signal);
+            frames.push(if is_trampoline { FrameAddress::InstructionPointer(frame.address()) } else { frame });
             let (keeps_record, is_known) = match rule {
                 Rule::Outermost => {
                     let top = walk.registers.get(machine.stack_pointer).filter(|_| beyond.is_none());
                     self.stack_in_use = top.and_then(|top| top.checked_sub(start));
                     return End::Complete;
                 }
-                Rule::Simple(rule) => (rule.frame_record(machine).is_some(), true),
+                Rule::Offset(rule) => (rule.frame_record(machine).is_some(), true),
                 Rule::Unknown => (true, false),
                 _ => (false, true),
             };
-            if let (Rule::Simple(rule), None) = (rule, walk.registers.get(machine.frame_pointer)) {
+            if let (Rule::Offset(rule), None) = (rule, walk.registers.get(machine.frame_pointer)) {
                 walk.recover_frame_pointer(rule, code, frame);
             }
             let frame_end = match rule {
-                Rule::Simple(rule) if walk.stack_pointer_is_exact => rule.frame_address(&walk.registers),
+                Rule::Offset(rule) if walk.stack_pointer_is_exact => rule.cfa(&walk.registers),
                 _ => None,
             };
             let step = match rule {
@@ -128,7 +128,11 @@ impl Unwinder {
                 },
             };
             callee = Some(std::mem::replace(&mut code, caller.1));
-            frame = if is_trampoline { Frame::InstructionPointer(caller.0) } else { Frame::ReturnAddress(caller.0) };
+            frame = if is_trampoline {
+                FrameAddress::InstructionPointer(caller.0)
+            } else {
+                FrameAddress::ReturnAddress(caller.0)
+            };
             walk.registers.set(machine.instruction_pointer, Some(caller.0));
         }
         End::BadTable
@@ -145,12 +149,12 @@ impl Unwinder {
     }
 
     #[inline]
-    pub(crate) fn rule(&mut self, machine: &Machine, code: Code<'_>, frame: Frame) -> &Rule {
+    pub(crate) fn rule(&mut self, machine: &Machine, code: Code<'_>, frame: FrameAddress) -> &Rule {
         let Some(binary) = code.binary else { return &Rule::Unknown };
         if self.rules.len() >= MOST_RULES {
             self.rules.clear();
         }
-        let is_return = matches!(frame, Frame::ReturnAddress(_));
+        let is_return = matches!(frame, FrameAddress::ReturnAddress(_));
         let look_up = || look_up(&mut self.tables, machine, binary, code.offset, is_return).unwrap_or(Rule::Unknown);
         self.rules.entry((binary.id(), code.offset, is_return)).or_insert_with(look_up)
     }
@@ -159,11 +163,11 @@ impl Unwinder {
         &mut self,
         walk: &mut Walk<'_, S>,
         code: Code<'_>,
-        frame: Frame,
+        frame: FrameAddress,
     ) -> Result<u64, End> {
         let machine = walk.machine;
         if let Some(rule) = walk.search_for_caller(code, frame) {
-            let return_address = walk.step(&Rule::Simple(rule), frame)?;
+            let return_address = walk.step(&Rule::Offset(rule), frame)?;
             walk.drop_implausible_frame_pointer();
             return Ok(return_address);
         }
@@ -225,31 +229,31 @@ fn look_up(tables: &mut Tables, machine: &Machine, binary: &Binary, offset: u64,
 
 impl<'a, S: AddressSpace + ?Sized> Walk<'a, S> {
     /// Turns the registers into the caller's, and returns the address at which that will go on.
-    fn step(&mut self, rule: &Rule, frame: Frame) -> Result<u64, End> {
+    fn step(&mut self, rule: &Rule, frame: FrameAddress) -> Result<u64, End> {
         let (machine, stack) = (self.machine, &self.stack);
         let is_exact = std::mem::replace(&mut self.stack_pointer_is_exact, true);
         let before = self.registers.get(machine.stack_pointer).ok_or(End::NoRegisters)?;
         // Only an interrupted function can be without a frame; any other step that does not climb would loop.
-        let climbs = |to: u64| to > before || (to == before && matches!(frame, Frame::InstructionPointer(_)));
+        let climbs = |to: u64| to > before || (to == before && matches!(frame, FrameAddress::InstructionPointer(_)));
         match rule {
-            Rule::Simple(rule) => {
-                let frame_address = if is_exact {
-                    rule.frame_address(&self.registers).ok_or(End::NoRegisters)?
+            Rule::Offset(rule) => {
+                let cfa = if is_exact {
+                    rule.cfa(&self.registers).ok_or(End::NoRegisters)?
                 } else {
                     let record = self.registers.get(machine.frame_pointer).zip(rule.frame_record(machine));
                     record.map(|(record, distance)| record.wrapping_add_signed(-distance)).ok_or(End::NoTable)?
                 };
-                if !climbs(frame_address) {
+                if !climbs(cfa) {
                     return Err(End::BadTable);
                 }
-                rule.apply(machine, frame_address, &mut self.registers, stack)
+                rule.apply(machine, cfa, &mut self.registers, stack)
             }
-            Rule::General(rule) => {
-                let frame_address = match rule.frame_address(&self.registers, stack) {
+            Rule::Dwarf(rule) => {
+                let cfa = match rule.cfa(&self.registers, stack) {
                     Err(End::BadTable) => self.search_for_saved_stack_pointer().ok_or(End::BadTable)?,
                     computed => computed?,
                 };
-                let return_address = rule.apply(machine, frame_address, &mut self.registers, stack)?;
+                let return_address = rule.apply(machine, cfa, &mut self.registers, stack)?;
                 let is_sound = rule.is_signal || self.registers.get(machine.stack_pointer).is_some_and(climbs);
                 if is_sound { Ok(return_address) } else { Err(End::BadTable) }
             }

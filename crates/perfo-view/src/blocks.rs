@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use perfo_analysis::blocks::{BlockChange, NamedBlock, Stream};
-use perfo_analysis::histogram::{BranchNote, Profile};
+use perfo_analysis::histogram::{BranchNote, Histogram};
 
 use crate::report::{Section, Style, call_text};
 use crate::text::{Append, printable};
@@ -154,7 +154,7 @@ fn bars(change: &BlockChange<'_>, other: usize) -> Option<String> {
 }
 
 /// Writes the hot streams of two recordings as `diff --stream` does: side by side where both have them.
-pub fn write_streams(out: &mut dyn Write, sides: [(&Profile, Vec<Stream>); 2]) -> io::Result<()> {
+pub fn write_streams(out: &mut dyn Write, sides: [(&Histogram, Vec<Stream>); 2]) -> io::Result<()> {
     let [old, new] = sides.map(|(profile, streams)| {
         let lines = |stream: Stream| {
             let call = |&call| {

@@ -12,7 +12,6 @@ mod heat;
 pub mod list;
 pub mod report;
 pub mod script;
-pub mod scripting;
 pub mod stat;
 pub mod system;
 pub mod trace;

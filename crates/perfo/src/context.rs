@@ -2,11 +2,12 @@
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::{env, io};
 
 use perfo_config::{Config, ConfigError};
+use perfo_data::Verdict;
 
 use crate::terminal::{Notes, Output};
 
@@ -22,6 +23,8 @@ pub(crate) struct Context {
     /// The verbosity that `--debug` asks for.
     pub(crate) debug_level: u8,
     reader_left: Arc<AtomicBool>,
+    /// For each recording that has been opened.
+    verdicts: Mutex<Vec<(String, Verdict)>>,
 }
 
 impl Context {
@@ -34,6 +37,7 @@ impl Context {
             buildid_dir: None,
             debug_level: 0,
             reader_left: Arc::default(),
+            verdicts: Mutex::default(),
         }
     }
 
@@ -68,6 +72,18 @@ impl Context {
     /// Whether whoever read our output has closed it, which ends the command and is no error.
     pub(crate) fn reader_left(&self) -> bool {
         self.reader_left.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn await_verdict(&self, recording: String, verdict: Verdict) {
+        self.verdicts.lock().unwrap_or_else(PoisonError::into_inner).push((recording, verdict));
+    }
+
+    /// Fails if any recording was cut, so that scripts do not take a part for the whole.
+    pub(crate) fn ensure_recordings_whole(&self) -> anyhow::Result<()> {
+        for (name, verdict) in self.verdicts.lock().unwrap_or_else(PoisonError::into_inner).iter() {
+            anyhow::ensure!(verdict.whole().is_ok(), "{name}: only part of the recording could be read");
+        }
+        Ok(())
     }
 
     /// The build-id cache; `None` if it is turned off or there is no home folder.

@@ -98,7 +98,8 @@ fn launch(context: &mut Context, words: &[OsString]) -> Result<ExitCode> {
     match commands::find(&name) {
         Ok(command) => {
             context.command = command.name;
-            (command.run)(context, rest)
+            let status = (command.run)(context, rest)?;
+            context.ensure_recordings_whole().and(Ok(status))
         }
         Err(unknown) => {
             context.notes.error(&anyhow!(unknown));

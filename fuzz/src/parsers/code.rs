@@ -39,8 +39,8 @@ pub const JITDUMP: Target = Target {
     words: "",
     exercise: |input| {
         let (path, library) = (scratch::write("jit-7.dump", input), library());
-        let Some(dump) = library.jit_dump(7, &path) else { return false };
-        let binary = library.binary(&Origin::new(Kind::JitDump { pid: 7 }, path));
+        let Some(dump) = library.open_jit_dump(7, &path).and_then(|mut it| it.next_part()) else { return false };
+        let binary = library.binary(&Origin::new(Kind::JitDump { pid: 7, part: 0 }, path));
         assert!(binary.file_problem().is_none());
         assert!(
             dump.loads().iter().all(|load| binary.code(load.offset).is_some_and(|it| it.len() as u64 >= load.size))

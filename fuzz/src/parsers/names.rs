@@ -1,7 +1,7 @@
 //! Lists of symbols, their names, and probes on them.
 
-use perfo_binary::probe::{Filter, LineRange, Spec, matches};
 use perfo_binary::{Binary, Kind, Library, Origin, Provenance, Search, demangle};
+use perfo_probe::{Filter, LineRange, Spec, matches};
 
 use super::texts;
 use crate::{Target, scratch};

@@ -10,7 +10,8 @@ use perfo_data::write::{Builder, Writer};
 use perfo_data::{
     Attr, AttrFlags, Branch, Count, Ksymbol, ReadFormat, Reader, Record, RecordKind, SampleType, context,
 };
-use perfo_timeline::{Error, Item, Options, Session};
+use perfo_stacks::{Pipeline, Step};
+use perfo_timeline::{Error, Options, Session};
 use perfo_tracepoint::{Abi, Format, TracingData};
 
 use super::tracepoint;
@@ -55,9 +56,9 @@ fn session(reader: Reader) -> Session {
 fn fold(mut session: Session) -> usize {
     let formats = TracingData::of(session.header()).ok().flatten();
     let mut states = [(0, Vec::new())];
-    let folded = session.fold(&mut states, |(count, frames), view| {
+    let folded = Pipeline::default().fold(&mut session, &mut states, |(count, frames), view, stacks| {
         *count += 1;
-        view.stack(frames);
+        stacks.of(view).clone_into(frames);
         frames.extend(view.sample.branches.iter().map(|branch| view.locate_anywhere(branch.to)).chain([view.leaf()]));
         frames.iter().for_each(|frame| _ = view.timeline.symbol(frame.place));
         view.timeline.name(view.timeline.first_name(&view.task.thread));
@@ -66,17 +67,18 @@ fn fold(mut session: Session) -> usize {
         }
     });
     folded.unwrap();
-    session.shortfalls().for_each(drop);
+    perfo_stacks::shortfalls(session.timeline()).for_each(drop);
     session.header().features.sections();
     states[0].0
 }
 
 fn stream(mut session: Session) -> usize {
     let mut count = 0;
-    let streamed = session.for_each(|item| {
-        match item {
-            Item::Sample(_) => count += 1,
-            Item::Other(view) => _ = (Record::parse(&view.record), StatRecord::parse(&view.record)),
+    let streamed = Pipeline::default().for_each(&mut session, |step| {
+        match step {
+            Step::Pause => {}
+            Step::Sample(..) => count += 1,
+            Step::Record(view, ..) => _ = (Record::parse(&view.record), StatRecord::parse(&view.record)),
         }
         Ok::<_, Error>(())
     });

@@ -5,8 +5,8 @@ use perfo_timeline::Timeline;
 use rayon::prelude::*;
 
 use super::{Annotator, Binaries, FunctionHits, Hits, Listing};
+use crate::Weight;
 use crate::blocks::Timing;
-use crate::call_tree::Weight;
 
 /// The block that most often ended with an instruction.
 #[derive(Clone, Debug, PartialEq)]

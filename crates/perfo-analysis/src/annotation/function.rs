@@ -53,14 +53,14 @@ impl Binaries {
     }
 
     /// The function that holds `offset` in `module`.
-    pub fn function(&self, module: ModuleId, offset: u64) -> Option<Function> {
-        Function::at(self.owner(module)?, offset)
+    pub fn function(&self, module: ModuleId, offset: u64) -> Option<BinarySymbol> {
+        BinarySymbol::at(self.owner(module)?, offset)
     }
 }
 
 /// One symbol of one binary.
 #[derive(Clone, Debug)]
-pub struct Function {
+pub struct BinarySymbol {
     /// The binary.
     pub owner: Arc<Owner>,
     /// The offset of its first byte.
@@ -70,7 +70,7 @@ pub struct Function {
     index: u32,
 }
 
-impl Function {
+impl BinarySymbol {
     /// The function that holds `offset`.
     pub fn at(owner: &Arc<Owner>, offset: u64) -> Option<Self> {
         let Symbol { start, size, index, .. } = owner.binary.symbol(offset)?;

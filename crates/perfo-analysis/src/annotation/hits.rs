@@ -4,9 +4,9 @@ use foldhash::HashMap;
 use perfo_timeline::{ModuleId, SampleView};
 use rayon::prelude::*;
 
-use super::{Binaries, Function};
+use super::{Binaries, BinarySymbol};
+use crate::Weight;
 use crate::blocks::{self, Block, Blocks, Timing};
-use crate::call_tree::Weight;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 struct Site {
@@ -26,7 +26,7 @@ pub struct Hits {
 #[derive(Clone, Debug)]
 pub struct FunctionHits {
     /// The function.
-    pub function: Function,
+    pub function: BinarySymbol,
     /// One of the modules through which it ran.
     pub module: ModuleId,
     /// Offsets, each with an event and what its samples there weigh, in no order.
@@ -45,7 +45,7 @@ impl FunctionHits {
 impl Hits {
     /// Counts a sample.
     #[inline]
-    pub fn add(&mut self, view: &SampleView<'_, '_>) {
+    pub fn add(&mut self, view: &SampleView<'_>) {
         let place = view.leaf().place;
         let site = Site { offset: place.offset, module: place.module, event: view.event as u32 };
         *self.sites.entry(site).or_default() += Weight { period: view.sample.period, samples: 1 };
@@ -81,7 +81,7 @@ impl Hits {
     }
 
     /// The function with the most samples among those called `name`, with or without its parameter list.
-    pub fn function_named(&self, name: &str, binaries: &Binaries) -> Option<Function> {
+    pub fn function_named(&self, name: &str, binaries: &Binaries) -> Option<BinarySymbol> {
         let is_named = |hits: &FunctionHits| {
             hits.function.name().strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('('))
         };
@@ -95,7 +95,7 @@ impl Hits {
     }
 
     /// What was seen in `function`, which may be nothing.
-    pub fn of(&self, function: &Function, binaries: &Binaries) -> FunctionHits {
+    pub fn of(&self, function: &BinarySymbol, binaries: &Binaries) -> FunctionHits {
         // A live view may have loaded the binary anew since the function was opened.
         let is_owner =
             |module| binaries.owner(module).is_some_and(|it| it.binary.origin() == function.owner.binary.origin());
@@ -117,7 +117,7 @@ impl Hits {
     pub fn by_function(&self, binaries: &Binaries) -> Vec<FunctionHits> {
         self.modules().par_iter().filter_map(|&module| binaries.owner(module)).for_each(|owner| owner.binary.preload());
 
-        let mut all: HashMap<_, (Function, Gathered<'_>)> = HashMap::default();
+        let mut all: HashMap<_, (BinarySymbol, Gathered<'_>)> = HashMap::default();
         for site in &self.sites {
             if let Some(function) = binaries.function(site.0.module, site.0.offset) {
                 all.entry(function.id()).or_insert((function, Gathered::default())).1.sites.push(site);
@@ -141,7 +141,7 @@ struct Gathered<'h> {
 }
 
 impl Gathered<'_> {
-    fn into_hits(self, function: Function) -> FunctionHits {
+    fn into_hits(self, function: BinarySymbol) -> FunctionHits {
         let modules = self.sites.iter().map(|(site, _)| site.module).chain(self.blocks.iter().map(|it| it.0.module));
         FunctionHits {
             module: modules.min().unwrap_or_default(),

@@ -6,7 +6,7 @@ use perfo_binary::SourceFrame;
 use perfo_binary::disassembly::{Disassembler, Disassembly, Error, Flow, Instruction, Slot};
 
 use super::source::{Interleaver, Sources};
-use super::{Function, SourceLine, SourcePaths};
+use super::{BinarySymbol, SourceLine, SourcePaths};
 
 /// One line of a listing.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,14 +23,14 @@ pub struct Target {
     /// Such as `main+0x1c`, or `free@got` for the slot through which a function is reached.
     pub name: String,
     /// The function or variable, if it is in the same binary.
-    pub symbol: Option<Function>,
+    pub symbol: Option<BinarySymbol>,
 }
 
 /// A function as code and source.
 #[derive(Debug)]
 pub struct Listing {
     /// The function.
-    pub function: Function,
+    pub function: BinarySymbol,
     /// Its instructions.
     pub code: Disassembly,
     /// Its instructions and, if that was asked for, its source.
@@ -53,7 +53,7 @@ impl Annotator {
     }
 
     /// The listing of `function`. Without `with_source`, no debug information is read.
-    pub fn listing(&self, function: &Function, with_source: bool) -> Result<Listing, Error> {
+    pub fn listing(&self, function: &BinarySymbol, with_source: bool) -> Result<Listing, Error> {
         let binary = &function.owner.binary;
         let code = self.disassembler.disassemble(binary, &function.symbol().ok_or(Error::NoCode)?)?;
         let (function, jumps_to) = (function.clone(), vec![0; code.instructions.len()]);
@@ -119,7 +119,7 @@ impl Listing {
             // Generated functions do not lie in their image as they lay in memory.
             owner.binary.origin().is_laid_out_as_run().then_some(())?;
             let offset = if self.code.from_memory { address } else { owner.binary.offset_of(address)? };
-            let symbol = Function::at(owner, offset)?;
+            let symbol = BinarySymbol::at(owner, offset)?;
             let distance = offset.wrapping_sub(symbol.start);
             (symbol, distance)
         };

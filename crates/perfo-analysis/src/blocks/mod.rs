@@ -88,7 +88,7 @@ pub struct Blocks(HashMap<Block, Timing>);
 impl Blocks {
     /// Adds the blocks of a sample's branch stack, where the hardware timed them.
     #[inline]
-    pub fn add(&mut self, view: &SampleView<'_, '_>) {
+    pub fn add(&mut self, view: &SampleView<'_>) {
         let mut branches = view.sample.branches.iter().peekable();
         while let Some(branch) = branches.next() {
             if branch.cycles == 0 {

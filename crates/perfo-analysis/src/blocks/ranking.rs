@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use foldhash::HashMap;
 
 use super::Timing;
-use crate::annotation::{Function, FunctionHits};
+use crate::annotation::{BinarySymbol, FunctionHits};
 
 /// A block with its function.
 #[derive(Clone, Copy, Debug)]
@@ -35,7 +35,7 @@ impl<'h> NamedBlock<'h> {
     }
 
     /// Its function.
-    pub fn function(&self) -> &'h Function {
+    pub fn function(&self) -> &'h BinarySymbol {
         &self.hits.function
     }
 

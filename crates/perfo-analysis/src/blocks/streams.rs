@@ -18,7 +18,7 @@ impl Stream {
     /// The `most` streams with the most samples, from a table whose stacks start with branch histories.
     pub fn hottest(table: &Table<'_>, most: usize) -> Vec<Self> {
         let paths = table.rows().iter().flat_map(|&row| table.paths(row));
-        let tree = CallTree::new(table.profile(), paths, Threshold::Period(0), usize::MAX);
+        let tree = CallTree::new(table.histogram(), paths, Threshold::Period(0), usize::MAX);
         let mut stacks: Vec<_> = tree.stacks().collect();
         let samples: u64 = stacks.iter().map(|(weight, _)| weight.samples).sum();
         stacks.sort_by_key(|(weight, _)| std::cmp::Reverse(weight.samples));

@@ -1,8 +1,8 @@
 //! Changes in absolute time or counts, and whether sampling alone explains them.
 
-use crate::call_tree::Weight;
+use crate::Weight;
 
-/// A profile has many rows, so a change must be this many standard deviations before it is believed.
+/// A histogram has many rows, so a change must be this many standard deviations before it is believed.
 const DEVIATIONS: f64 = 3.0;
 
 /// A quantity that was estimated by sampling.

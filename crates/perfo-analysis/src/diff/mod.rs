@@ -12,7 +12,7 @@ use rayon::prelude::*;
 use renaming::Renaming;
 use smallvec::SmallVec;
 
-use crate::call_tree::Weight;
+use crate::Weight;
 use crate::histogram::{Label, Table, Value};
 
 /// How a row of one recording is compared with the baseline's.

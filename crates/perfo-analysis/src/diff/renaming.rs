@@ -34,7 +34,7 @@ pub(super) struct Renaming<'p>(Vec<HashMap<Cow<'p, Label>, Cow<'p, Label>>>);
 
 impl<'p> Renaming<'p> {
     pub(super) fn new(baseline: &Table<'p>, other: &Table<'p>) -> Self {
-        let columns = baseline.profile().columns();
+        let columns = baseline.histogram().columns();
         let symbol = columns.key("symbol").filter(|_| !std::ptr::eq(baseline, other));
         let renamed = |key| match symbol {
             Some(symbol) if [columns.key("dso"), columns.key("comm")].contains(&Some(key)) => {

@@ -2,12 +2,12 @@
 
 use compact_str::{CompactString, format_compact};
 use foldhash::HashMap;
-use perfo_timeline::Timeline;
+use perfo_timeline::{FrameKind, ModuleId, ModuleKind, Timeline};
 use rayon::prelude::*;
 
 use super::columns::keys::{IPC, Source, largest_first};
+use super::dictionary::Dictionary;
 use super::number::distinct;
-use super::profile::Dictionary;
 use super::{Function, Key, Label, LabelText, Query, Value};
 use crate::annotation::Throughput;
 
@@ -35,7 +35,12 @@ pub(super) struct Speller<'a> {
 impl Labels {
     /// Spells `values`: what each context, or each spot, has for `key`.
     pub(super) fn new(key: &Key, values: impl Iterator<Item = Value>, count: usize, speller: &Speller<'_>) -> Self {
-        let (values, mut indexes) = distinct(values, count);
+        let (mut values, mut indexes) = distinct(values, count);
+        if let Some(merged) = speller.with_generated_code_merged(&values) {
+            let (fewer, places) = distinct(merged.into_iter(), values.len());
+            indexes.iter_mut().for_each(|index| *index = places[*index as usize]);
+            values = fewer;
+        }
         let labels: Vec<_> = values.par_iter().with_min_len(2048).map(|&value| speller.spell(key, value)).collect();
         let mut order: Vec<u32> = (0..values.len() as u32).collect();
         // Addresses are in order already, and this sort makes use of that.
@@ -71,15 +76,38 @@ impl Labels {
 }
 
 impl Speller<'_> {
+    /// Processes that run the same script are to share its rows, as those that run the same program do.
+    fn with_generated_code_merged(&self, values: &[Value]) -> Option<Vec<Value>> {
+        let is_generated = |value: &Value| match *value {
+            Value::Module(id) if self.query.merge_generated => self.timeline.module(id).frame_kind == FrameKind::Jit,
+            Value::Module(id) if !self.query.full_module_path => match self.timeline.module(id).kind {
+                ModuleKind::Jit { pid } => self.timeline.library().has_perf_map(pid.cast_unsigned()),
+                ref kind => matches!(kind, ModuleKind::JitDump { .. }),
+            },
+            other => other == Value::Generated,
+        };
+        let mut generated = values.iter().filter(|value| is_generated(value));
+        generated.nth(usize::from(!self.query.merge_generated))?;
+        Some(values.iter().map(|value| if is_generated(value) { Value::Generated } else { *value }).collect())
+    }
+
     fn spell(&self, key: &Key, value: Value) -> Label {
         let Self { query, dictionary, timeline, .. } = self;
         match value {
             _ if key.name == IPC => Label::text(self.throughput(value).unwrap_or_else(|| "-      -".into())),
             Value::None => Label::default(),
             Value::Number(number) => match key.source {
-                Source::Number(_, spell) => spell(number, query),
-                _ => largest_first(number, query),
+                Source::Number(_, spell) => spell(number),
+                _ => largest_first(number),
             },
+            Value::Time(time) => {
+                let (unit, digits) = if query.nanoseconds { (1, 9) } else { (1000, 6) };
+                Label::ranked(
+                    time,
+                    format_compact!("{}.{:0digits$}", time / 1_000_000_000, time % 1_000_000_000 / unit),
+                )
+            }
+            Value::Generated => Label::text("[JIT]"),
             Value::Text(text) => Label::text(CompactString::from_utf8_lossy(&dictionary.texts[text])),
             Value::Name(name) => Label::text(timeline.name(name)),
             Value::Thread(tid, birth) => {
@@ -114,18 +142,15 @@ impl Speller<'_> {
     }
 
     /// Values that read the same, such as two static functions of one name, still need an order that is not luck.
-    fn origin(&self, value: Value) -> (u32, u64, Option<Value>) {
+    fn origin(&self, value: Value) -> (Option<(ModuleId, u64)>, Option<Value>) {
         match value {
-            Value::Function(_, id) | Value::Within(_, id, _) => {
-                let function = &self.dictionary.functions[id.0];
-                (function.module.0, function.start, None)
-            }
-            other => (0, 0, Some(other)),
+            Value::Function(_, id) | Value::Within(_, id, _) => (self.dictionary.functions[id.0].origin(), None),
+            other => (None, Some(other)),
         }
     }
 }
 
-/// As C's `%#.16x`, which gives zero no prefix. A profile of stripped code has very many of these.
+/// As C's `%#.16x`, which gives zero no prefix. A histogram of stripped code has very many of these.
 fn sixteen_digits(address: u64) -> CompactString {
     let text: [u8; 18] = std::array::from_fn(|place| match place.checked_sub(2) {
         Some(digit) => b"0123456789abcdef"[(address >> (60 - 4 * digit)) as usize & 15],

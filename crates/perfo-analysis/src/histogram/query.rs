@@ -2,24 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use perfo_data::{AcrossCores, CpuMode, Event};
-use perfo_timeline::{PlaceFilter, SampleFilter, Switch};
+use perfo_data::{AcrossCores, Event};
+use perfo_stacks::Pipeline;
 use regex_lite::Regex;
 
-use super::Columns;
 use super::columns::keys::IPC;
-
-/// What counts as one observation.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Mode {
-    /// A sample, weighing its period.
-    #[default]
-    Samples,
-    /// Each branch of a sample, weighing one.
-    Branches,
-    /// A memory access, weighing its latency.
-    Memory,
-}
+use super::{Columns, Mode};
 
 /// The end from which call trees grow.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -75,7 +63,7 @@ impl OwnSource {
     }
 }
 
-/// Everything that decides what a [`Profile`](super::Profile) holds.
+/// Everything that decides what a [`Histogram`](super::Histogram) holds.
 #[derive(Clone, Debug, Default)]
 pub struct Query {
     /// The keys to group by and the figures to sum.
@@ -92,32 +80,14 @@ pub struct Query {
     pub order: Order,
     /// Inlined functions are frames of their own.
     pub inline: bool,
-    /// Stacks from branch records are extended with what earlier samples saw.
-    pub stitch: bool,
-    /// The most frames of a stack to use.
-    pub max_stack: Option<usize>,
     /// What the `parent` key looks for in a stack.
     pub parent: Option<Regex>,
     /// Samples without such a parent are filtered out.
     pub exclude_other: bool,
     /// Functions that are charged with all that they call.
     pub ignore_callees: Option<Regex>,
-    /// Samples outside its times and processors are dropped; those of other threads are filtered out.
-    pub samples: SampleFilter,
-    /// Samples elsewhere are filtered out: they have no row, but still count in the unfiltered totals.
-    pub places: PlaceFilter,
-    /// Samples whose symbol lacks this text are filtered out.
-    pub symbol_text: Option<String>,
-    /// Samples on other sockets are filtered out.
-    pub socket: Option<u32>,
-    /// If not empty, samples with another number of running threads are filtered out.
-    pub parallelism: Vec<u64>,
-    /// Samples that were taken in these modes are dropped.
-    pub hidden_modes: Vec<CpuMode>,
-    /// Samples and frames without a symbol are dropped.
-    pub hide_unresolved: bool,
-    /// Samples outside the on and off events are dropped.
-    pub switch: Switch,
+    /// The samples and their stacks. If it hides samples without a symbol, such frames are hidden too.
+    pub pipeline: Pipeline,
     /// The length in nanoseconds of the steps of the `time` key.
     pub time_quantum: u64,
     /// Times have nine decimals.
@@ -128,6 +98,8 @@ pub struct Query {
     pub own_source: Option<OwnSource>,
     /// Binaries have their whole path.
     pub full_module_path: bool,
+    /// Generated code is one binary, even where that has no names or is a single process's.
+    pub merge_generated: bool,
     /// Names lose their template and parameter lists.
     pub short_names: bool,
     /// Samples are also counted by instruction and by block, for annotation.

@@ -7,27 +7,43 @@ use compact_str::CompactString;
 use perfo_data::CpuMode;
 use perfo_timeline::{ModuleId, NameId};
 
-/// The number of a [`Function`] in its profile.
+/// The number of a [`Function`] in its histogram.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct FunctionId(pub(super) u32);
 
-/// A symbol, or a function inlined into one.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// A symbol, or a function inlined into one. Generated code is known by its name alone: a runtime compiles a function
+/// many times, and in every process.
+#[derive(Clone, Debug, Eq)]
 pub struct Function {
     /// Its name as it is shown.
     pub name: Arc<str>,
-    /// The binary that holds it.
+    /// The binary that holds it, or one of its copies.
     pub module: ModuleId,
     /// The offset of the symbol.
     pub start: u64,
     /// Whether it is only inlined into that symbol.
     pub inlined: bool,
+    /// Whether a runtime generated it.
+    pub is_generated: bool,
+}
+
+impl Function {
+    /// What tells it from others of its name.
+    pub(super) fn origin(&self) -> Option<(ModuleId, u64)> {
+        (!self.is_generated).then_some((self.module, self.start))
+    }
+}
+
+impl PartialEq for Function {
+    fn eq(&self, other: &Self) -> bool {
+        (self.origin(), self.inlined, &self.name) == (other.origin(), other.inlined, &other.name)
+    }
 }
 
 impl std::hash::Hash for Function {
-    /// Names are long, and tell apart only the functions that are inlined into one symbol.
+    /// Names are long, and most functions are told apart without them.
     fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
-        (self.module, self.start, self.inlined.then_some(&self.name)).hash(state);
+        (self.origin(), (self.inlined || self.is_generated).then_some(&self.name)).hash(state);
     }
 }
 
@@ -39,14 +55,18 @@ pub enum Value {
     None,
     /// A number, or a code that the key knows how to spell.
     Number(u64),
-    /// Text, by its number in the profile.
+    /// Text, by its number in the histogram.
     Text(u32),
+    /// A time in nanoseconds.
+    Time(u64),
     /// The name of a thread.
     Name(NameId),
     /// A thread, by its id and birth.
     Thread(i32, u64),
     /// A binary.
     Module(ModuleId),
+    /// The generated code of several processes, as one binary.
+    Generated,
     /// A function.
     Function(CpuMode, FunctionId),
     /// A place in a function, by its distance from the start.

@@ -1,18 +1,18 @@
 //! Each thread gathers a profile of its own, and they are merged in time order.
 
 use std::collections::hash_map::Entry;
-use std::ops::Range;
 
 use foldhash::HashMap;
-use perfo_timeline::{Error, Frame, ModuleId, NameId, Place, SampleView, Session, Timeline};
+use perfo_stacks::{Code, StackBuilder, Symbolizer};
+use perfo_timeline::{Error, Frame, FrameKind, NameId, Place, SampleView, Session, Timeline};
 
-use super::{Call, Function, Kind, Profile, Query, Sample, Source, StackId, Thread, is_waiting, number, stack_of};
+use super::{NamedFunction, Profile, Query, Sample, Source, StackId, Stacks, Thread, is_waiting, number};
 
 impl Profile {
     /// Reads all of `session`.
     pub fn collect(session: &mut Session, query: &Query) -> Result<Self, Error> {
-        let mut workers: Vec<_> = (0..session.threads()).map(|_| Worker::default()).collect();
-        session.fold(&mut workers, |worker, sample| worker.visit(sample, query))?;
+        let mut workers: Vec<_> = (0..session.threads()).map(|_| Worker::new(query)).collect();
+        query.pipeline.fold(session, &mut workers, |worker, view, stacks| worker.visit(view, stacks, query))?;
 
         let mut samples = Vec::with_capacity(workers.iter().map(|worker| worker.sink.samples.len()).sum());
         for (index, worker) in workers.iter_mut().enumerate() {
@@ -28,9 +28,10 @@ impl Profile {
         let (events, stacks) = (&session.header().events, &profile.stacks);
         for sample in &mut sink.samples {
             let leaf = stacks.step(sample.stack).map(|(_, frame)| stacks.function_of(frame).kind);
-            sample.is_waiting = leaf == Some(Kind::Waiting) || is_waiting(&events[sample.event as usize]);
+            sample.is_waiting = leaf == Some(FrameKind::Waiting) || is_waiting(&events[sample.event as usize]);
         }
         profile.samples = sink.samples;
+        profile.times = session.summary().sample_times;
         profile.find_measures(events);
         Ok(profile)
     }
@@ -64,41 +65,39 @@ impl Sink {
     }
 }
 
-#[derive(Default)]
 struct Worker {
     profile: Profile,
     sink: Sink,
     /// The number of each thread, and the stack that its stacks start with.
     threads: HashMap<(i32, i32, NameId), (u32, StackId)>,
-    admitted: HashMap<Place, bool>,
-    /// Where in `site_frames` the frames of each place are.
-    sites: HashMap<Place, Range<u32>>,
-    /// Likewise for whole symbols, since most places need no frames of their own.
-    symbols: HashMap<(ModuleId, Option<u32>), Range<u32>>,
+    /// Where in `site_frames` the frames of each place start and end.
+    sites: Symbolizer<(u32, u32)>,
     site_frames: Vec<u32>,
-    addresses: Vec<Frame>,
     /// The latest stack from its root on. The next one tends to start alike, and that part needs no look-ups.
-    latest: (StackId, Vec<(Place, StackId)>),
+    latest: Vec<(Place, StackId)>,
+    /// Its root, and the generation of its names.
+    latest_root: (StackId, u64),
 }
 
 impl Worker {
-    fn visit(&mut self, view: &mut SampleView<'_, '_>, query: &Query) {
-        let timeline = view.timeline;
-        if !query.samples.admits_time_and_cpu(&view.sample.id)
-            || !query.samples.admits_thread(&view.task.thread, timeline)
-            || !(query.places.is_empty() || self.admits(view.leaf().place, query, timeline))
-        {
-            return;
+    fn new(query: &Query) -> Self {
+        Self {
+            profile: Profile::default(),
+            sink: Sink::default(),
+            threads: HashMap::default(),
+            sites: Symbolizer::new(query.detail),
+            site_frames: Vec::new(),
+            latest: Vec::new(),
+            latest_root: Default::default(),
         }
-        let (thread, root) = self.thread(&view.task.thread, query, timeline);
-        stack_of(view, &mut self.addresses);
-        let stack = self.stack(root, query, timeline);
-        let (moment, period, event) = (view.moment, view.sample.period, view.event as u32);
-        self.sink.add(Sample { moment, period, count: 1, stack, thread, event, is_waiting: false }, query);
     }
 
-    fn admits(&mut self, place: Place, query: &Query, timeline: &Timeline) -> bool {
-        *self.admitted.entry(place).or_insert_with(|| query.places.admits(place, timeline))
+    fn visit(&mut self, view: &SampleView<'_>, stacks: &mut StackBuilder, query: &Query) {
+        let (thread, root) = self.thread(&view.task.thread, query, view.timeline);
+        let stack = self.stack(root, stacks.of(view), query, view.timeline);
+        let event = view.event as u32;
+        let period = view.sample.period;
+        self.sink.add(Sample { moment: view.moment, period, count: 1, stack, thread, event, is_waiting: false }, query);
     }
 
     fn thread(&mut self, thread: &perfo_timeline::Thread, query: &Query, timeline: &Timeline) -> (u32, StackId) {
@@ -108,8 +107,9 @@ impl Worker {
                 let thread = Thread { pid, tid, name: timeline.name(name).into() };
                 let mut root = StackId::EMPTY;
                 if query.thread_roots {
-                    let function = Function { name: thread.name.clone(), module: "".into(), kind: Kind::Thread };
-                    let frame = stacks.frame(Call { function, file: None, line: 0 }, None);
+                    let function =
+                        NamedFunction { name: thread.name.clone(), module: "".into(), kind: FrameKind::Thread };
+                    let frame = stacks.frame(function, None, 0, None);
                     root = stacks.push(root, frame);
                 }
                 (number(threads, thread), root)
@@ -117,32 +117,35 @@ impl Worker {
         )
     }
 
-    fn stack(&mut self, root: StackId, query: &Query, timeline: &Timeline) -> StackId {
-        let (stacks, (latest_root, latest)) = (&mut self.profile.stacks, &mut self.latest);
-        let places = self.addresses.iter().rev().map(|frame| frame.place);
-        let shared = places.clone().zip(&*latest).take_while(|(place, (known, _))| place == known).count();
-        latest.truncate(if std::mem::replace(latest_root, root) == root { shared } else { 0 });
+    fn stack(&mut self, root: StackId, frames: &[Frame], query: &Query, timeline: &Timeline) -> StackId {
+        let stacks = &mut self.profile.stacks;
+        let frames = frames.iter().rev();
+        let shared = frames.clone().zip(&self.latest).take_while(|(frame, (known, _))| frame.place == *known).count();
+        let start = (root, timeline.generation());
+        self.latest.truncate(if std::mem::replace(&mut self.latest_root, start) == start { shared } else { 0 });
 
-        let mut stack = latest.last().map_or(root, |&(_, stack)| stack);
-        for place in places.skip(latest.len()) {
-            let site = self.sites.entry(place).or_insert_with(|| {
-                let mut add_frames = || {
-                    let start = self.site_frames.len() as u32;
-                    for (depth, call) in (0..).zip(query.naming.calls(place, timeline)) {
-                        self.site_frames.push(stacks.frame(call, query.addresses.then_some((place, depth))));
-                    }
-                    start..self.site_frames.len() as u32
-                };
-                match query.naming.deciding_symbol(place, timeline).filter(|_| !query.addresses) {
-                    Some(symbol) => self.symbols.entry(symbol).or_insert_with(add_frames).clone(),
-                    None => add_frames(),
-                }
+        let mut stack = self.latest.last().map_or(root, |&(_, stack)| stack);
+        for frame in frames.skip(self.latest.len()) {
+            let (start, end) = self.sites.of(frame, timeline, |code| {
+                let start = self.site_frames.len() as u32;
+                self.site_frames.extend(locations(code, query.detail.offset, stacks));
+                (start, self.site_frames.len() as u32)
             });
-            for &frame in &self.site_frames[site.start as usize..site.end as usize] {
-                stack = stacks.push(stack, frame);
+            for &location in &self.site_frames[start as usize..end as usize] {
+                stack = stacks.push(stack, location);
             }
-            latest.push((place, stack));
+            self.latest.push((frame.place, stack));
         }
         stack
     }
+}
+
+/// The numbers of the calls at `code`, outermost first.
+fn locations(code: &Code<'_>, with_place: bool, stacks: &mut Stacks) -> impl Iterator<Item = u32> {
+    code.calls().rev().zip(0..).map(move |(call, depth)| {
+        let function = NamedFunction { name: call.label(), module: call.module_name().into(), kind: call.kind() };
+        let position = if call.is_inlined() { call.source.first() } else { call.source.last() };
+        let place = with_place.then_some((code.frame.place, depth));
+        stacks.frame(function, position.and_then(|it| it.file.clone()), position.map_or(0, |it| it.line), place)
+    })
 }

@@ -1,37 +1,23 @@
 //! Whole stacks with names, from which flame graphs and exports are made.
 
-mod calls;
 mod fold;
 mod stacks;
 
 use std::sync::Arc;
 
-pub use calls::{Call, Function, Kind, Naming, stack_of};
-use foldhash::fast::RandomState;
-use indexmap::IndexSet;
 use perfo_data::{AcrossCores, Event, without_precision};
-use perfo_timeline::{Moment, PlaceFilter, SampleFilter};
-use stacks::Importer;
-pub use stacks::{Frame, StackId, Stacks};
-
-/// Values that are numbered in the order in which they were first seen.
-pub type Numbered<T> = IndexSet<T, RandomState>;
-
-fn number<T: std::hash::Hash + Eq>(set: &mut Numbered<T>, value: T) -> u32 {
-    set.insert_full(value).0 as u32
-}
+use perfo_stacks::{Detail, Pipeline};
+use perfo_timeline::Moment;
+use stacks::{Importer, number};
+pub use stacks::{Location, NamedFunction, Numbered, StackId, Stacks};
 
 /// Which samples a profile holds, and how finely it tells them apart.
 #[derive(Clone, Debug, Default)]
 pub struct Query {
-    /// Chooses by time and thread.
-    pub samples: SampleFilter,
-    /// Chooses by the instruction that ran.
-    pub places: PlaceFilter,
-    /// How frames are named.
-    pub naming: Naming,
-    /// Frames keep their address.
-    pub addresses: bool,
+    /// The samples and their stacks.
+    pub pipeline: Pipeline,
+    /// How frames are named. With offsets, they keep their address.
+    pub detail: Detail,
     /// Each stack starts with the name of its thread.
     pub thread_roots: bool,
     /// Samples stay apart. Otherwise those of one stack, thread and event are summed.
@@ -91,6 +77,8 @@ impl Measure {
 pub struct Profile {
     /// What can be measured, the most telling first. Events without samples are left out.
     pub measures: Vec<Measure>,
+    /// Those of the recording's first and last sample.
+    pub times: Option<std::ops::RangeInclusive<u64>>,
     /// The threads that were sampled.
     pub threads: Numbered<Thread>,
     /// Their stacks.

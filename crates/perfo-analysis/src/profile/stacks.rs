@@ -2,9 +2,27 @@
 
 use std::sync::Arc;
 
-use perfo_timeline::Place;
+use foldhash::fast::RandomState;
+use indexmap::IndexSet;
+use perfo_timeline::{FrameKind, Place};
 
-use super::{Call, Function, Numbered, number};
+/// Values that are numbered in the order in which they were first seen.
+pub type Numbered<T> = IndexSet<T, RandomState>;
+
+pub(super) fn number<T: std::hash::Hash + Eq>(set: &mut Numbered<T>, value: T) -> u32 {
+    set.insert_full(value).0 as u32
+}
+
+/// A function by its name, so that it is the same in every process, build and recording.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct NamedFunction {
+    /// For code without a symbol, the name of its module in brackets.
+    pub name: Arc<str>,
+    /// The short name of its module.
+    pub module: Arc<str>,
+    /// Where it comes from.
+    pub kind: FrameKind,
+}
 
 /// The number of a stack. It is larger than its parent's.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -22,7 +40,7 @@ impl StackId {
 
 /// A position in one function, as finely as the query asked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Frame {
+pub struct Location {
     /// An index into [`Stacks::functions`].
     pub function: u32,
     /// An index into [`Stacks::files`].
@@ -37,11 +55,11 @@ pub struct Frame {
 #[derive(Default)]
 pub struct Stacks {
     /// The functions.
-    pub functions: Numbered<Function>,
+    pub functions: Numbered<NamedFunction>,
     /// The paths of source files.
     pub files: Numbered<Arc<str>>,
     /// The frames.
-    pub frames: Numbered<Frame>,
+    pub frames: Numbered<Location>,
     /// The parent and innermost frame of each stack after the empty one.
     steps: Numbered<(StackId, u32)>,
 }
@@ -68,7 +86,7 @@ impl Stacks {
     }
 
     /// The function of the frame with this index.
-    pub fn function_of(&self, frame: u32) -> &Function {
+    pub fn function_of(&self, frame: u32) -> &NamedFunction {
         &self.functions[self.frames[frame as usize].function as usize]
     }
 
@@ -80,10 +98,16 @@ impl Stacks {
         weights
     }
 
-    pub(super) fn frame(&mut self, call: Call, place: Option<(Place, u32)>) -> u32 {
-        let function = number(&mut self.functions, call.function);
-        let file = call.file.map(|file| number(&mut self.files, file));
-        number(&mut self.frames, Frame { function, file, line: call.line, place })
+    pub(super) fn frame(
+        &mut self,
+        function: NamedFunction,
+        file: Option<Arc<str>>,
+        line: u32,
+        place: Option<(Place, u32)>,
+    ) -> u32 {
+        let function = number(&mut self.functions, function);
+        let file = file.map(|file| number(&mut self.files, file));
+        number(&mut self.frames, Location { function, file, line, place })
     }
 
     #[inline]
@@ -117,9 +141,9 @@ impl<'s> Importer<'s> {
         let mut copy = self.stacks[stack.index()];
         while let Some((stack, index)) = self.pending.pop() {
             let frame = *self.frames[index as usize].get_or_insert_with(|| {
-                let Frame { file, line, place, .. } = self.source.frames[index as usize];
+                let Location { file, line, place, .. } = self.source.frames[index as usize];
                 let file = file.map(|file| Arc::clone(&self.source.files[file as usize]));
-                target.frame(Call { function: self.source.function_of(index).clone(), file, line }, place)
+                target.frame(self.source.function_of(index).clone(), file, line, place)
             });
             copy = target.push(copy, frame);
             self.stacks[stack.index()] = copy;

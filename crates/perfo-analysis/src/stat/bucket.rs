@@ -82,6 +82,30 @@ pub struct CpuLocation {
     pub caches: Vec<(u32, i32)>,
 }
 
+impl CpuLocation {
+    /// Those of this machine's online CPUs, by number.
+    pub fn all(sysfs: &perfo_kernel::sysfs::Sysfs, with_caches: bool) -> HashMap<u32, Self> {
+        let nodes = sysfs.numa_nodes();
+        let caches = if with_caches { sysfs.caches() } else { Vec::new() };
+        let locate = |cpu: u32| {
+            let place = sysfs.cpu_place(cpu);
+            let own = caches.iter().filter(|cache| cache.cpus.contains(cpu) && cache.kind != "Instruction");
+            let location = Self {
+                socket: place.socket.unwrap_or(-1),
+                die: place.die.unwrap_or(-1),
+                cluster: place.cluster.unwrap_or(-1),
+                core: place.core.unwrap_or(-1),
+                node: nodes.iter().find(|node| node.cpus.contains(cpu)).map_or(0, |node| node.id.cast_signed()),
+                caches: own
+                    .map(|cache| (cache.level, cache.id.or(cache.cpus.iter().next()).unwrap_or(0).cast_signed()))
+                    .collect(),
+            };
+            (cpu, location)
+        };
+        sysfs.online_cpus().iter().map(locate).collect()
+    }
+}
+
 /// The CPUs and threads that places refer to.
 #[derive(Clone, Debug, Default)]
 pub struct Machine {

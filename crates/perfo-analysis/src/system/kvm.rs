@@ -150,7 +150,7 @@ impl Fields {
     }
 
     #[inline(always)]
-    fn decode(&self, view: &SampleView<'_, '_>, subject: Subject, names: &mut Names) -> Option<Event> {
+    fn decode(&self, view: &SampleView<'_>, subject: Subject, names: &mut Names) -> Option<Event> {
         const MMIO_READ: u64 = 1;
         const MMIO_WRITE: u64 = 2;
         let raw = view.sample.raw;
@@ -236,7 +236,7 @@ pub fn follow_guests<E: From<Error> + From<perfo_timeline::Error> + Send>(
     if query.vcpu.is_some() && !has(|it| matches!(it, Fields::Entry { vcpu: Some(_) })) {
         return Err(Error::NoField("kvm:kvm_entry".to_owned(), "vcpu_id").into());
     }
-    let decode = |item: &mut Item<'_, '_, '_>, names: &mut Names| match item {
+    let decode = |item: Item<'_>, names: &mut Names| match item {
         Item::Sample(view) if !query.pids.is_empty() && !query.pids.contains(&view.sample.id.pid) => None,
         Item::Sample(view) => table.get(view.event)?.as_ref()?.decode(view, query.subject, names),
         Item::Other(_) => is_loss(item).then_some(Event::Loss),

@@ -1,6 +1,7 @@
 //! Following chosen tracepoints through a recording: decoded on every thread, consumed in time order.
 
 use perfo_data::{Attr, Header, RecordKind, SampleId};
+use perfo_stacks::StackBuilder;
 use perfo_timeline::{Frame, Item, Moment, Place, Session, Slice, Timeline};
 use perfo_tracepoint::{Field, Format, Printer, TracingData};
 
@@ -104,7 +105,7 @@ pub(super) fn printed_between(printer: &Printer, raw: &[u8], before: &str, after
 
 /// Whether a record says that others were lost.
 #[inline]
-pub(super) fn is_loss(item: &Item<'_, '_, '_>) -> bool {
+pub(super) fn is_loss(item: Item<'_>) -> bool {
     matches!(item, Item::Other(view) if view.record.kind == RecordKind::LOST)
 }
 
@@ -163,7 +164,7 @@ struct Decoded<T> {
 struct Worker<T, C> {
     decoded: Vec<Decoded<T>>,
     frames: Vec<Frame>,
-    stack: Vec<Frame>,
+    stacks: StackBuilder,
     cache: C,
 }
 
@@ -171,22 +172,23 @@ struct Worker<T, C> {
 pub(super) fn follow<T: Send, C: Default + Send, E: From<perfo_timeline::Error> + Send>(
     session: &mut Session,
     wants_stack: impl Fn(&T) -> bool + Sync,
-    decode: impl Fn(&mut Item<'_, '_, '_>, &mut C) -> Option<T> + Sync,
+    decode: impl Fn(Item<'_>, &mut C) -> Option<T> + Sync,
     mut consume: impl FnMut(&Traced<'_, T>) -> Result<(), E> + Send,
 ) -> Result<(), E> {
-    let new = || Worker { decoded: Vec::new(), frames: Vec::new(), stack: Vec::new(), cache: C::default() };
-    let prepare = |worker: &mut Worker<T, C>, slice: &mut Slice<'_>| {
+    let new =
+        || Worker { decoded: Vec::new(), frames: Vec::new(), stacks: StackBuilder::default(), cache: C::default() };
+    let prepare = |worker: &mut Worker<T, C>, slice: &Slice<'_>| {
         worker.decoded.clear();
         worker.frames.clear();
         slice.for_each(
             #[inline(always)]
-            |mut item| {
-                let Some(what) = decode(&mut item, &mut worker.cache) else { return };
+            |item| {
+                let Some(what) = decode(item, &mut worker.cache) else { return };
                 let (SampleId { cpu, pid, tid, .. }, moment, depth) = match item {
                     Item::Sample(view) if wants_stack(&what) => {
-                        view.stack(&mut worker.stack);
-                        worker.frames.extend_from_slice(&worker.stack);
-                        (view.sample.id, view.moment, worker.stack.len() as u32)
+                        let stack = worker.stacks.of(view);
+                        worker.frames.extend_from_slice(stack);
+                        (view.sample.id, view.moment, stack.len() as u32)
                     }
                     Item::Sample(view) => (view.sample.id, view.moment, 0),
                     Item::Other(view) => (view.id, view.moment, 0),
@@ -196,7 +198,7 @@ pub(super) fn follow<T: Send, C: Default + Send, E: From<perfo_timeline::Error> 
             },
         );
     };
-    let commit = |worker: &mut Worker<T, C>, slice: &mut Slice<'_>| {
+    let commit = |worker: &mut Worker<T, C>, slice: &Slice<'_>| {
         let (timeline, horizon, mut frames) = (slice.timeline(), slice.horizon(), &worker.frames[..]);
         for &Decoded { ref what, moment, cpu, pid, tid, depth } in &worker.decoded {
             let stack = frames.split_off(..depth as usize).unwrap_or_default();
@@ -204,5 +206,5 @@ pub(super) fn follow<T: Send, C: Default + Send, E: From<perfo_timeline::Error> 
         }
         Ok(())
     };
-    session.stream(new, prepare, commit).map(drop)
+    session.stream(new, prepare, commit)
 }

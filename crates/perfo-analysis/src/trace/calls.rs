@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use perfo_tracepoint::syscalls::{Syscall, Table};
 
-use super::{Files, Selection};
+use super::{Files, SyscallFilter};
 
 /// The place of a [`Call`] in [`Calls`].
 pub(super) type CallId = usize;
@@ -19,7 +19,7 @@ pub(super) struct Call {
 }
 
 pub(super) struct Calls {
-    selection: Selection,
+    selection: SyscallFilter,
     table: Table,
     narrow_table: Option<Table>,
     /// By number, and whether a 32-bit program made the call on a 64-bit kernel.
@@ -28,7 +28,7 @@ pub(super) struct Calls {
 }
 
 impl Calls {
-    pub(super) fn new(table: Table, selection: Selection) -> Self {
+    pub(super) fn new(table: Table, selection: SyscallFilter) -> Self {
         Self { selection, narrow_table: table.narrow(), table, ids: HashMap::default(), all: Vec::new() }
     }
 

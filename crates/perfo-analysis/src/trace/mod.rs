@@ -22,7 +22,7 @@ use crate::HashMap;
 
 /// Which system calls are wanted.
 #[derive(Clone, Debug, Default)]
-pub enum Selection {
+pub enum SyscallFilter {
     /// All of them.
     #[default]
     All,
@@ -32,7 +32,7 @@ pub enum Selection {
     Except(HashSet<String>),
 }
 
-impl Selection {
+impl SyscallFilter {
     /// Whether `call` is wanted.
     pub fn includes(&self, call: &Syscall) -> bool {
         match self {
@@ -47,7 +47,7 @@ impl Selection {
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
     /// The system calls.
-    pub selection: Selection,
+    pub selection: SyscallFilter,
     /// Only calls that took at least this many nanoseconds.
     pub least_duration: u64,
     /// Only calls that failed.
@@ -98,7 +98,7 @@ pub struct Who {
 
 impl Who {
     #[inline]
-    fn of(view: &SampleView<'_, '_>) -> Self {
+    fn of(view: &SampleView<'_>) -> Self {
         let thread = &view.task.thread;
         Self { pid: thread.pid, tid: thread.tid, name: thread.name }
     }
@@ -142,7 +142,7 @@ struct ThreadState {
 
 impl ThreadState {
     #[inline]
-    fn is_narrow(&mut self, view: &SampleView<'_, '_>) -> bool {
+    fn is_narrow(&mut self, view: &SampleView<'_>) -> bool {
         *self.is_narrow.get_or_insert_with(|| runs_narrow_program(view))
     }
 
@@ -207,7 +207,7 @@ impl Tracer {
     }
 
     /// Takes in a record that is not a sample.
-    pub fn record(&mut self, view: &RecordView<'_, '_>) {
+    pub fn record(&mut self, view: &RecordView<'_>) {
         match Record::parse(&view.record) {
             Ok(Record::Fork { task, synthesized: false }) if task.pid != task.parent_pid => {
                 self.files.fork(task.parent_pid, task.pid);
@@ -226,11 +226,7 @@ impl Tracer {
 
     /// Takes in a sample, and gives `show` the lines that it completes.
     #[inline]
-    pub fn sample<'r, 't>(
-        &mut self,
-        view: &mut SampleView<'r, 't>,
-        mut show: impl FnMut(&Line, &mut SampleView<'r, 't>),
-    ) {
+    pub fn sample(&mut self, view: &SampleView<'_>, mut show: impl FnMut(&Line)) {
         let (raw, id) = (view.sample.raw, view.sample.id);
         let mut subject = Subject::Event;
         match self.roles.get(view.event).unwrap_or(&Role::Other) {
@@ -274,31 +270,25 @@ impl Tracer {
         if let Some(left @ 1..) = self.settings.event_lines.get_mut(view.event) {
             *left -= 1;
             if matches!(subject, Subject::Event) {
-                self.show_unfinished(view, &mut show);
+                self.show_unfinished(&mut show);
             }
             let (thread, files) = (Who::of(view), &self.files);
-            show(&Line { subject, thread, cpu: id.cpu, time: Some(id.time), duration: None, files }, view);
+            show(&Line { subject, thread, cpu: id.cpu, time: Some(id.time), duration: None, files });
         }
     }
 
-    fn show_unfinished<V>(&mut self, view: &mut V, show: &mut impl FnMut(&Line, &mut V)) {
+    fn show_unfinished(&mut self, show: &mut impl FnMut(&Line)) {
         let state = self.latest.take().and_then(|tid| self.threads.get_mut(&tid));
         if let Some(ThreadState { running: Some(running @ Running { is_shown: false, .. }), arguments, .. }) = state {
             running.is_shown = true;
             let Running { call, thread, cpu, time, .. } = *running;
             let subject = Subject::Call(&self.calls[call].syscall, Some(arguments), Outcome::Unfinished);
-            show(&Line { subject, thread, cpu, time: Some(time), duration: None, files: &self.files }, view);
+            show(&Line { subject, thread, cpu, time: Some(time), duration: None, files: &self.files });
         }
     }
 
     #[inline]
-    fn enter<'r, 't>(
-        &mut self,
-        number: i64,
-        values: [u64; 6],
-        view: &mut SampleView<'r, 't>,
-        show: &mut impl FnMut(&Line, &mut SampleView<'r, 't>),
-    ) {
+    fn enter(&mut self, number: i64, values: [u64; 6], view: &SampleView<'_>, show: &mut impl FnMut(&Line)) {
         let (SampleId { tid, time, cpu, .. }, thread) = (view.sample.id, Who::of(view));
         let mut state = self.threads.entry(tid).or_default();
         let call = self.calls.find(number, state.is_narrow(view));
@@ -306,7 +296,7 @@ impl Tracer {
         if is_wanted {
             self.summary.count(view);
             if self.latest.is_some() {
-                self.show_unfinished(view, show);
+                self.show_unfinished(show);
                 state = self.threads.entry(tid).or_default();
             }
         }
@@ -317,18 +307,12 @@ impl Tracer {
             self.latest = is_to_show.then_some(tid).or(self.latest.filter(|latest| *latest != tid));
         } else if is_wanted && self.settings.least_duration == 0 && !self.settings.failures_only {
             let subject = Subject::Call(&self.calls[call].syscall, Some(&state.arguments), Outcome::NeverReturns);
-            show(&Line { subject, thread, cpu, time: Some(time), duration: None, files: &self.files }, view);
+            show(&Line { subject, thread, cpu, time: Some(time), duration: None, files: &self.files });
         }
     }
 
     #[inline]
-    fn exit<'r, 't>(
-        &mut self,
-        number: i64,
-        result: i64,
-        view: &mut SampleView<'r, 't>,
-        show: &mut impl FnMut(&Line, &mut SampleView<'r, 't>),
-    ) {
+    fn exit(&mut self, number: i64, result: i64, view: &SampleView<'_>, show: &mut impl FnMut(&Line)) {
         let SampleId { pid, tid, time: end, cpu, .. } = view.sample.id;
         let state = self.threads.entry(tid).or_default();
         self.latest = self.latest.filter(|latest| *latest != tid);
@@ -348,7 +332,7 @@ impl Tracer {
             if duration.unwrap_or(0) >= self.settings.least_duration && (failed || !self.settings.failures_only) {
                 let arguments = running.filter(|running| !running.is_shown).map(|_| &state.arguments);
                 let subject = Subject::Call(&call.syscall, arguments, Outcome::Returned(result));
-                show(&Line { subject, thread: Who::of(view), cpu, time, duration, files: &self.files }, view);
+                show(&Line { subject, thread: Who::of(view), cpu, time, duration, files: &self.files });
             }
         }
         if call.changes_files && running.is_some() && !failed {
@@ -362,7 +346,7 @@ impl Tracer {
 }
 
 /// A 64-bit program has its vDSO far above the first 4 GB.
-fn runs_narrow_program(view: &SampleView<'_, '_>) -> bool {
+fn runs_narrow_program(view: &SampleView<'_>) -> bool {
     let is_vdso = |module| matches!(view.timeline.module(module).kind, ModuleKind::Vdso);
     view.task.maps.to_vec().iter().any(|mapping| mapping.end <= 1 << 32 && is_vdso(mapping.module))
 }

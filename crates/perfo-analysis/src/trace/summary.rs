@@ -111,7 +111,7 @@ impl Summary {
 
     /// Counts an event, and gives the totals that it belongs to.
     #[inline(always)]
-    pub(super) fn count(&mut self, view: &SampleView<'_, '_>) -> &mut Totals {
+    pub(super) fn count(&mut self, view: &SampleView<'_>) -> &mut Totals {
         let (thread, cgroup) = (&view.task.thread, view.sample.cgroup);
         let (key, owner) = match self.grouping {
             Grouping::Thread => ((thread.tid, thread.birth), Owner::Thread(thread.tid, thread.name)),

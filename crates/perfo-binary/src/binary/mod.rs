@@ -13,9 +13,9 @@ pub use names::Symbol;
 use names::Symbols;
 use perfo_data::BuildId;
 
+use crate::context::{Context, lock};
 use crate::dwarf::Dwarf;
 use crate::elf::{self, Elf};
-use crate::library::Context;
 use crate::symbols::Table;
 use crate::{Architecture, Cached, Kind, LoadedSection, Origin, Problem, kernel};
 
@@ -225,8 +225,8 @@ impl Binary {
                     let shift = kernel::displacement(&elf::symbols::table(&[&elf], false), reference.as_ref());
                     (elf, Placement::Shifted(shift))
                 }
-                Kind::JitDump { pid } => {
-                    let dump = context.jit_dump(*pid, &origin.path).ok_or(Problem::Missing)?;
+                Kind::JitDump { .. } => {
+                    let dump = lock(&context.jit_dumps).get(origin).cloned().ok_or(Problem::Missing)?;
                     (Elf::parse(&origin.path, dump.image().into())?, Placement::Segments)
                 }
                 Kind::Jit { .. } | Kind::Generated { .. } => return Err(Problem::Missing),

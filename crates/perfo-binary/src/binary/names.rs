@@ -51,6 +51,13 @@ impl Binary {
         self.loaded_symbols();
     }
 
+    /// Whether its names came from a perf map that has changed since.
+    pub fn is_outdated(&self) -> bool {
+        let (Kind::Jit { .. }, Some(symbols)) = (&self.origin.kind, self.symbols.get()) else { return false };
+        let read = symbols.as_ref().map_or(0, |symbols| symbols.table.text().len() as u64);
+        self.context.rooted(&self.origin.path).metadata().is_ok_and(|now| now.len() != read)
+    }
+
     /// Whether anyone has yet asked for the symbol at an offset.
     pub fn was_asked_for_names(&self) -> bool {
         self.was_asked_for_names.load(Ordering::Relaxed)

@@ -8,7 +8,7 @@ use crate::dwarf::program::{self, Program};
 
 impl Binary {
     /// Every symbol in its code, aliases too, but no stubs.
-    pub(crate) fn code_symbols(&self) -> impl Iterator<Item = Symbol<'_>> {
+    pub fn code_symbols(&self) -> impl Iterator<Item = Symbol<'_>> {
         let count = self.loaded_symbols().map_or(0, |symbols| symbols.table.len());
         // The kernel's list of symbols needs no image, and a file without section headers gives no way to tell.
         let elf = (self.origin.kind == Kind::File).then(|| self.image()).flatten().map(|image| &image.elf);
@@ -21,7 +21,7 @@ impl Binary {
     }
 
     /// The offsets of the functions that only choose, at load time, which function does the work.
-    pub(crate) fn indirect_functions(&self) -> Vec<u64> {
+    pub fn indirect_functions(&self) -> Vec<u64> {
         let Some(file) = self.image().and_then(|image| object::File::parse(&*image.elf.bytes).ok()) else {
             return Vec::new();
         };
@@ -32,14 +32,15 @@ impl Binary {
     }
 
     /// Lends its debug information, if it has any, to `use_it`.
-    pub(crate) fn with_program<T>(&self, use_it: impl FnOnce(Option<&Program<'_>>) -> T) -> T {
+    pub fn with_program<T>(&self, use_it: impl FnOnce(Option<&Program<'_>>) -> T) -> T {
         match self.file_with_dwarf() {
             Some(elf) => program::open(elf, &self.origin.path, &self.context, use_it),
             None => use_it(None),
         }
     }
 
-    pub(crate) fn is_big_endian(&self) -> bool {
+    /// The byte order of its file.
+    pub fn is_big_endian(&self) -> bool {
         self.image().map_or(cfg!(target_endian = "big"), |image| image.elf.endian == object::Endianness::Big)
     }
 }

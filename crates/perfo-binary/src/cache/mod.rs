@@ -16,7 +16,7 @@ use perfo_data::BuildId;
 use crate::bytes::{Bytes, hex};
 use crate::elf::build_id_of;
 use crate::files::open_regular;
-use crate::kernel;
+use crate::kallsyms::shows_addresses;
 use crate::stamp::Stamp;
 
 const INDEX: &str = ".build-id";
@@ -187,7 +187,7 @@ impl BuildIdCache {
 
 fn is_sound(file: &File, build_id: &BuildId, what: Cached) -> bool {
     match what {
-        Cached::Kallsyms => Bytes::of(file).is_ok_and(|symbols| kernel::shows_addresses(&symbols)),
+        Cached::Kallsyms => Bytes::of(file).is_ok_and(|symbols| shows_addresses(&symbols)),
         _ => {
             build_id_of(file).is_ok_and(|found| found.map_or(Stamp::is_key(build_id), |found| found.matches(build_id)))
         }

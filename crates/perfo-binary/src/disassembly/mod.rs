@@ -1,7 +1,7 @@
 //! The instructions of a function.
 //!
-//! Each decoder yields only text, spelled as GNU objdump spells it. Where an instruction leads is then read from that
-//! text in one place, so the built-in decoders and an external objdump give the same kind of result.
+//! Their text is spelled as GNU objdump spells it. Where each leads is asked of iced or Capstone, even if the text came
+//! from objdump. Only for other architectures is it read from the text.
 
 mod aarch64;
 mod instruction;
@@ -50,7 +50,7 @@ pub enum Error {
     },
     /// The built-in decoder for Arm did not start.
     #[error("cannot decode Arm code: {0}")]
-    Decoder(String),
+    Decoder(#[from] capstone::Error),
 }
 
 /// The code of one function, or of a part of one.
@@ -117,7 +117,16 @@ impl Disassembler {
         let bytes = code.get(..(size + overhang) as usize).unwrap_or(code).to_vec();
         let file = binary.file().filter(|_| !from_memory);
         let mut instructions = self.decode(architecture, address, (&bytes, size as usize), file)?;
-        instruction::interpret(&mut instructions, architecture);
+        let encodings = instructions.iter_mut().map(|instruction| {
+            let rest = bytes.get(instruction.address.wrapping_sub(address) as usize..).unwrap_or_default();
+            (instruction, rest)
+        });
+        match architecture {
+            Architecture::X86_64 => x86::follow(64, encodings),
+            Architecture::X86 => x86::follow(32, encodings),
+            Architecture::Aarch64 => aarch64::follow(encodings)?,
+            Architecture::Arm | Architecture::Other(_) => encodings.for_each(|(it, _)| objdump::follow(it)),
+        }
         Ok(Disassembly { address, bytes, instructions, from_memory })
     }
 
@@ -135,9 +144,7 @@ impl Disassembler {
         match architecture {
             Architecture::X86_64 if is_built_in || file().is_none() => Ok(x86::decode(64, intel, address, bytes, span)),
             Architecture::X86 if is_built_in || file().is_none() => Ok(x86::decode(32, intel, address, bytes, span)),
-            Architecture::Aarch64 if is_built_in || file().is_none() => {
-                aarch64::decode(address, bytes).map_err(|error| Error::Decoder(error.to_string()))
-            }
+            Architecture::Aarch64 if is_built_in || file().is_none() => Ok(aarch64::decode(address, bytes)?),
             _ => {
                 let file = file().ok_or(Error::NoCode)?;
                 let program = self.objdump.as_deref().unwrap_or(Path::new("objdump"));

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use super::Instruction;
+use super::{Flow, Instruction};
 
 pub(super) fn decode(
     program: &Path,
@@ -49,4 +49,22 @@ fn parse(line: &str) -> Option<(u64, String)> {
         None => text.to_owned(),
     };
     Some((address, text))
+}
+
+/// Knows the branches of 32-bit Arm, and those of RISC-V, POWER and s390 whose names cannot be mistaken.
+pub(super) fn follow(instruction: &mut Instruction) {
+    const CONDITIONS: [&str; 18] = [
+        "eq", "ne", "cs", "cc", "mi", "pl", "vs", "vc", "hi", "ls", "ge", "lt", "gt", "le", "geu", "ltu", "eqz", "nez",
+    ];
+    instruction.flow = match instruction.mnemonic().split(['.', '+', '-']).next().unwrap_or_default() {
+        "blr" | "ret" => Flow::Return,
+        "bl" | "blx" | "jal" | "jalr" | "bctrl" | "brasl" => Flow::Call,
+        "b" | "br" | "bx" | "cbz" | "cbnz" | "j" | "jr" => Flow::Jump,
+        stem if stem.strip_prefix('b').is_some_and(|rest| CONDITIONS.contains(&rest)) => Flow::Jump,
+        _ => Flow::Next,
+    };
+    let operand = instruction.text[instruction.last_operand()].trim_start_matches("0x");
+    if let (Flow::Jump | Flow::Call, Ok(address)) = (instruction.flow, u64::from_str_radix(operand, 16)) {
+        instruction.leads_to(address);
+    }
 }

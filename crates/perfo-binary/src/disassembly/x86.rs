@@ -1,11 +1,11 @@
 //! x86 in AT&T and Intel syntax, through iced, with objdump's habits of spelling.
 
 use iced_x86::{
-    Decoder, DecoderOptions, Formatter, FormatterOutput, FormatterTextKind, GasFormatter, IntelFormatter,
-    MemorySizeOptions, Mnemonic, OpKind, Register,
+    ConditionCode, Decoder, DecoderOptions, FlowControl, Formatter, FormatterOutput, FormatterTextKind, GasFormatter,
+    IntelFormatter, MemorySizeOptions, Mnemonic, OpKind, Register,
 };
 
-use super::Instruction;
+use super::{Flow, Instruction, Reference};
 
 /// The instructions that start in the first `span` of `bytes`.
 pub(super) fn decode(bitness: u32, intel: bool, address: u64, bytes: &[u8], span: usize) -> Vec<Instruction> {
@@ -39,6 +39,58 @@ pub(super) fn decode(bitness: u32, intel: bool, address: u64, bytes: &[u8], span
         instructions.push(Instruction::new(decoded.ip(), encoding.len() as u32, words.joined()));
     }
     instructions
+}
+
+/// Fills in where each instruction leads, given the bytes that start with it.
+pub(super) fn follow<'a>(bitness: u32, encodings: impl Iterator<Item = (&'a mut Instruction, &'a [u8])>) {
+    let mut previous: Option<(&mut Instruction, iced_x86::Instruction)> = None;
+    for (instruction, bytes) in encodings {
+        let decoded = Decoder::with_ip(bitness, bytes, instruction.address, DecoderOptions::NONE).decode();
+        instruction.flow = match decoded.flow_control() {
+            FlowControl::UnconditionalBranch | FlowControl::ConditionalBranch | FlowControl::IndirectBranch => {
+                Flow::Jump
+            }
+            FlowControl::Return => Flow::Return,
+            // iced also counts system calls as calls.
+            _ if decoded.mnemonic() == Mnemonic::Call => Flow::Call,
+            _ if decoded.mnemonic() == Mnemonic::Xbegin => Flow::Jump,
+            _ => Flow::Next,
+        };
+        if matches!(decoded.op0_kind(), OpKind::NearBranch16 | OpKind::NearBranch32 | OpKind::NearBranch64) {
+            instruction.leads_to(decoded.near_branch_target());
+        } else if decoded.is_ip_rel_memory_operand() {
+            let address = decoded.ip_rel_memory_address();
+            instruction.reference =
+                relative_operand(&instruction.text).map(|span| Reference { address, span, is_relative: true });
+        }
+        if let Some((first, its_encoding)) = previous.replace((instruction, decoded)) {
+            first.fuses = decoded.is_jcc_short_or_near() && fuses(&its_encoding, decoded.condition_code());
+        }
+    }
+}
+
+/// Where `text` has an operand such as `-0x10(%rip)` or `[rip+0x10]`.
+fn relative_operand(text: &str) -> Option<std::ops::Range<usize>> {
+    if let Some(end) = text.find("(%rip)") {
+        return Some(text[..end].rfind([' ', ',', '*', ':'])? + 1..end + "(%rip)".len());
+    }
+    let start = text.find("[rip")? + 1;
+    Some(start..start + text[start..].find(']')?)
+}
+
+/// Intel's rules for macro-fusion.
+fn fuses(first: &iced_x86::Instruction, jump: ConditionCode) -> bool {
+    use {ConditionCode as C, Mnemonic as M};
+    let is_signed_or_equal = matches!(jump, C::e | C::ne | C::l | C::le | C::g | C::ge);
+    let suits = match first.mnemonic() {
+        M::Test | M::And => true,
+        M::Add | M::Sub | M::Cmp => is_signed_or_equal || matches!(jump, C::b | C::be | C::a | C::ae),
+        M::Inc | M::Dec => is_signed_or_equal,
+        _ => false,
+    };
+    // With memory as its first operand, it must neither write there nor have an immediate.
+    let only_compares = matches!(first.mnemonic(), M::Cmp | M::Test) && first.op1_kind() == OpKind::Register;
+    suits && (first.op0_kind() != OpKind::Memory || only_compares) && !first.is_ip_rel_memory_operand()
 }
 
 /// The text of an instruction, in the two parts that objdump aligns.
@@ -185,4 +237,48 @@ fn shifts_by_one(decoded: &iced_x86::Instruction) -> bool {
     matches!(decoded.mnemonic(), M::Shl | M::Sal | M::Shr | M::Sar | M::Rol | M::Ror | M::Rcl | M::Rcr)
         && decoded.op1_kind() == OpKind::Immediate8
         && decoded.immediate8() == 1
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn followed(intel: bool, bytes: &[u8]) -> Vec<Instruction> {
+        let mut all = decode(64, intel, 0, bytes, bytes.len());
+        follow(64, all.iter_mut().map(|it| (it.address as usize, it)).map(|(start, it)| (it, &bytes[start..])));
+        all
+    }
+
+    #[test]
+    fn targets_are_found_in_both_syntaxes() {
+        for (intel, bytes, flow, reference) in [
+            (false, &b"\xf2\xeb\x10"[..], Flow::Jump, Some((0x13, "13"))),
+            (false, b"\xff\x15\xfe\xff\xff\xff", Flow::Call, Some((4, "-0x2(%rip)"))),
+            (true, b"\x48\x8b\x05\x09\0\0\0", Flow::Next, Some((16, "rip+0x9"))),
+            (false, b"\x3e\xff\xe0", Flow::Jump, None),
+            (false, b"\x0f\x05", Flow::Next, None),
+            (false, b"\xf3\xc3", Flow::Return, None),
+        ] {
+            let it = &followed(intel, bytes)[0];
+            let found = it.reference.as_ref().map(|to| (to.address, &it.text[to.span.clone()]));
+            assert_eq!((it.flow, found), (flow, reference), "{}", it.text);
+        }
+    }
+
+    #[test]
+    fn only_some_pairs_fuse() {
+        for (first, jump, text, expected) in [
+            (&b"\x48\x39\xc7"[..], 0x75, "cmp    %rax,%rdi; jne", true),
+            (b"\x48\x39\x07", 0x72, "cmp    %rax,(%rdi); jb", true),
+            (b"\x85\xc0", 0x78, "test   %eax,%eax; js", true),
+            (b"\x48\x39\xc7", 0x78, "cmp    %rax,%rdi; js", false),
+            (b"\xff\xc9", 0x72, "dec    %ecx; jb", false),
+            (b"\x48\x01\x07", 0x75, "add    %rax,(%rdi); jne", false),
+            (b"\x83\x3f\0", 0x75, "cmpl   $0x0,(%rdi); jne", false),
+            (b"\x48\x39\xc7", 0xeb, "cmp    %rax,%rdi; jmp", false),
+        ] {
+            let pair = followed(false, &[first, &[jump, 0]].concat());
+            assert_eq!((&*format!("{}; {}", pair[0].text, pair[1].mnemonic()), pair[0].fuses), (text, expected));
+        }
+    }
 }

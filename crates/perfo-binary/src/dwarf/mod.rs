@@ -5,7 +5,8 @@
 
 mod functions;
 mod lines;
-pub(crate) mod program;
+#[expect(missing_docs, reason = "the fields are DWARF's own")]
+pub mod program;
 mod ranges;
 mod sections;
 mod units;
@@ -15,8 +16,8 @@ use std::sync::Arc;
 
 use gimli::{EndianSlice, RunTimeEndian};
 
+use crate::context::Context;
 use crate::elf::Elf;
-use crate::library::Context;
 use sections::Files;
 use units::Units;
 
@@ -35,6 +36,19 @@ pub struct SourceFrame {
     pub column: u32,
     /// Tells apart blocks that share a line.
     pub discriminator: u32,
+}
+
+impl SourceFrame {
+    /// The file with or without its folders.
+    pub fn file_name(&self, full_path: bool) -> Option<&str> {
+        let path = self.file.as_deref()?;
+        if full_path { Some(path) } else { path.rsplit('/').next() }
+    }
+
+    /// That and the line, as in `main.c:7`.
+    pub fn label(&self, full_path: bool) -> Option<String> {
+        Some(format!("{}:{}", self.file_name(full_path)?, self.line))
+    }
 }
 
 self_cell::self_cell! {

@@ -12,9 +12,9 @@ use object::{Endianness, Object, ObjectSection, ObjectSymbol, RelocationKind, Re
 
 use super::Slice;
 use crate::bytes::{self, Bytes};
+use crate::context::Context;
 use crate::debuginfod::Artifact;
 use crate::elf::Elf;
-use crate::library::Context;
 
 /// Variables' locations, types and macros are never read, so they are never decompressed.
 const NEEDED: [SectionId; 12] = [

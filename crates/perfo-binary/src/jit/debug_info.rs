@@ -5,7 +5,7 @@ use gimli::write::{
 };
 use gimli::{Encoding, Format, LineEncoding, LittleEndian};
 
-use super::dump::{Function, JitDump, Position, Row};
+use super::dump::{CompiledCode, JitDump, Position, Row};
 
 const ENCODING: Encoding = Encoding { format: Format::Dwarf32, version: 4, address_size: 8 };
 /// Deeper than any compiler inlines. The writer recurses.
@@ -31,7 +31,7 @@ pub(super) fn sections(dump: &JitDump) -> gimli::write::Result<Vec<(&'static str
     Ok(written)
 }
 
-fn unit(function: &Function, name: &[u8], rows: &[Row<'_>]) -> Unit {
+fn unit(function: &CompiledCode, name: &[u8], rows: &[Row<'_>]) -> Unit {
     let (start, size) = (function.offset, function.code.len() as u64);
     let first_file = LineString::String(file_name(rows[0].position));
     let mut lines =

@@ -5,8 +5,7 @@ use std::ops::Range;
 use foldhash::HashMap;
 use perfo_data::{Cursor, Endian, TooShort, until_nul};
 
-use super::image::TEXT_START;
-use super::v8;
+use super::v8::{self, string};
 use crate::bytes::Bytes;
 
 const MAGIC: u32 = 0x4a69_5444;
@@ -20,7 +19,8 @@ const DEBUG_INFO: u32 = 2;
 const UNWINDING_INFO: u32 = 4;
 /// Follows the lines in a record of perfo's JVM agent, where other readers do not look. See docs/jit.md.
 const INLINES_MARK: &[u8] = b"INLINES\0";
-pub(super) const LONGEST_PATH: usize = 4096;
+/// Where code starts in the image of a dump, after the headers and the build-id.
+pub(super) const TEXT_START: u64 = 0x1000;
 
 /// Whether a mapped file is named like a jitdump: `jit-PID.dump`.
 pub fn is_jitdump_path(path: &[u8]) -> bool {
@@ -38,12 +38,14 @@ pub struct CodeLoad {
     pub start: u64,
     /// Its length.
     pub size: u64,
-    /// Its offset in [`JitDump::image`].
+    /// The part of the dump that has its code.
+    pub part: u32,
+    /// Its offset in that part's [`JitDump::image`].
     pub offset: u64,
 }
 
 /// One function. Its parts are ranges of the dump's bytes.
-pub(super) struct Function {
+pub(super) struct CompiledCode {
     pub(super) offset: u64,
     pub(super) name: Range<usize>,
     pub(super) code: Range<usize>,
@@ -67,12 +69,12 @@ pub(super) struct Row<'a> {
     pub(super) inlined: Vec<(&'a [u8], Position<'a>)>,
 }
 
-/// All that one process has said about its code.
+/// What one process has said about its code: all of it, or a part if it is still running.
 pub struct JitDump {
     pub(super) bytes: Bytes,
     pub(super) endian: Endian,
     pub(super) machine: u16,
-    pub(super) functions: Vec<Function>,
+    pub(super) functions: Vec<CompiledCode>,
     loads: Vec<CodeLoad>,
     is_v8: bool,
     is_cut: bool,
@@ -84,37 +86,61 @@ struct Reading {
     /// By the address of the code that they describe.
     lines: HashMap<u64, Range<usize>>,
     eh_frame: Range<usize>,
-    /// The image offset and size of the function at each address.
-    placed: HashMap<u64, (u64, u64)>,
     text_size: u64,
+}
+
+/// What parts leave for those that follow.
+#[derive(Default)]
+pub(crate) struct Placed {
+    pub(crate) parts: u32,
+    /// By address.
+    code: HashMap<u64, CodeLoad>,
 }
 
 impl JitDump {
     /// Takes the records up to the first that is cut or malformed. None if there is no sound header.
-    pub(super) fn parse(bytes: Bytes) -> Option<Self> {
+    ///
+    /// The header stays in `bytes`, with the records that describe code which is still to come.
+    pub(crate) fn parse(bytes: &mut Vec<u8>, placed: &mut Placed) -> Option<Self> {
         let magic = *bytes.first_chunk()?;
         let endian = [Endian::Little, Endian::Big].into_iter().find(|endian| endian.u32(magic) == MAGIC)?;
-        let mut header = Cursor::new(&bytes, endian);
+        let mut header = Cursor::new(bytes, endian);
         let [_magic, _version, size, machine, padding, _pid] = [(); 6].map(|()| header.u32().unwrap_or(0));
-        let (_time, flags) = (header.u64().ok()?, header.u64().ok()?);
-        let mut rest = bytes.get(size.max(HEADER_SIZE) as usize..)?;
+        let [_time, flags] = words(&mut header).ok()?;
+        let header_size = Some(size.max(HEADER_SIZE) as usize).filter(|&size| size <= bytes.len())?;
 
-        let is_v8 = padding == v8::PADDING;
-        let (functions, loads, machine) = (Vec::new(), Vec::new(), machine as u16);
-        let mut dump = Self { bytes: bytes.clone(), endian, machine, functions, loads, is_v8, is_cut: false };
+        let whole = Bytes::from(std::mem::take(bytes));
+        let mut dump = Self {
+            bytes: whole.clone(),
+            endian,
+            machine: machine as u16,
+            functions: Vec::new(),
+            loads: Vec::new(),
+            is_v8: padding == v8::PADDING,
+            is_cut: false,
+        };
         let mut reading = Reading::default();
-        while !rest.is_empty() && !dump.is_cut {
-            let mut records = Cursor::new(rest, endian);
-            dump.is_cut = dump.read_record(&mut records, &mut reading).is_err();
-            rest = records.rest();
+        let mut records = Cursor::new(&whole[header_size..], endian);
+        let mut unsettled = records.rest();
+        while !records.rest().is_empty() && !dump.is_cut {
+            let loads = dump.loads.len();
+            dump.is_cut = dump.read_record(&mut records, &mut reading, placed).is_err();
+            unsettled = if dump.loads.len() > loads { records.rest() } else { unsettled };
         }
+        *bytes = [&whole[..header_size], unsettled].concat();
+        placed.parts += 1;
         if flags & ARCH_TIMESTAMP != 0 {
             dump.loads.iter_mut().for_each(|load| load.time = 0);
         }
         Some(dump)
     }
 
-    fn read_record(&mut self, records: &mut Cursor<'_>, reading: &mut Reading) -> Result<(), TooShort> {
+    fn read_record(
+        &mut self,
+        records: &mut Cursor<'_>,
+        reading: &mut Reading,
+        placed: &mut Placed,
+    ) -> Result<(), TooShort> {
         let (kind, size, time) = (records.u32()?, records.u32()?, records.u64()?);
         let body = records.bytes(size.checked_sub(RECORD_HEADER_SIZE).ok_or(TooShort)?.into())?;
         let end = self.bytes.len() - records.rest().len();
@@ -124,22 +150,21 @@ impl JitDump {
                 let [_task, _vma, start, size, _index] = words(&mut fields)?;
                 let name_start = end - fields.rest().len();
                 let name = fields.bytes((fields.rest().len() as u64).checked_sub(size).ok_or(TooShort)?)?;
-                let (lines, eh_frame) =
-                    (reading.lines.remove(&start).unwrap_or_default(), std::mem::take(&mut reading.eh_frame));
+                let lines = reading.lines.remove(&start).unwrap_or_default();
+                let eh_frame = std::mem::take(&mut reading.eh_frame);
                 if size > 0 {
                     let offset = TEXT_START + reading.text_size;
                     reading.text_size += size.next_multiple_of(16);
-                    reading.placed.insert(start, (offset, size));
-                    let (name, code) = (name_start..name_start + until_nul(name).len(), end - size as usize..end);
-                    self.functions.push(Function { offset, name, code, eh_frame, address: start, lines });
-                    self.loads.push(CodeLoad { time, start, size, offset });
+                    let name = name_start..name_start + until_nul(name).len();
+                    let code = end - size as usize..end;
+                    self.functions.push(CompiledCode { offset, name, code, eh_frame, address: start, lines });
+                    self.load(CodeLoad { time, start, size, part: placed.parts, offset }, placed);
                 }
             }
             MOVE => {
                 let [_task, _vma, old, start] = words(&mut fields)?;
-                if let Some((offset, size)) = reading.placed.remove(&old) {
-                    reading.placed.insert(start, (offset, size));
-                    self.loads.push(CodeLoad { time, start, size, offset });
+                if let Some(code) = placed.code.remove(&old) {
+                    self.load(CodeLoad { time, start, ..code }, placed);
                 }
             }
             DEBUG_INFO => drop(reading.lines.insert(fields.u64()?, end - fields.rest().len()..end)),
@@ -153,6 +178,11 @@ impl JitDump {
         Ok(())
     }
 
+    fn load(&mut self, code: CodeLoad, placed: &mut Placed) {
+        placed.code.insert(code.start, code);
+        self.loads.push(code);
+    }
+
     /// Where code was put, in the order in which that was written.
     pub fn loads(&self) -> &[CodeLoad] {
         &self.loads
@@ -164,7 +194,7 @@ impl JitDump {
     }
 
     /// The rows that lie inside `function`, by offset.
-    pub(super) fn rows(&self, function: &Function) -> Vec<Row<'_>> {
+    pub(super) fn rows(&self, function: &CompiledCode) -> Vec<Row<'_>> {
         let mut rows = Vec::new();
         // What comes before a fault is kept.
         _ = self.read_rows(function, &mut rows);
@@ -173,7 +203,7 @@ impl JitDump {
         rows
     }
 
-    fn read_rows<'a>(&'a self, function: &Function, rows: &mut Vec<Row<'a>>) -> Result<(), TooShort> {
+    fn read_rows<'a>(&'a self, function: &CompiledCode, rows: &mut Vec<Row<'a>>) -> Result<(), TooShort> {
         let fields = &mut Cursor::new(&self.bytes[function.lines.clone()], self.endian);
         let start = function.address.wrapping_add(if self.is_v8 { v8::LINE_BIAS } else { 0 });
         let is_row = |address| self.endian.u64(address).wrapping_sub(start) <= function.code.len() as u64;
@@ -206,10 +236,4 @@ impl JitDump {
 fn words<const N: usize>(fields: &mut Cursor<'_>) -> Result<[u64; N], TooShort> {
     let words = fields.words(N as u64)?;
     Ok(std::array::from_fn(|index| words.get(index).unwrap_or(0)))
-}
-
-/// A file or an inlined function. Any number of rows can refer to it, so it is cut to a length that a path can have.
-pub(super) fn string<'a>(fields: &mut Cursor<'a>) -> Result<&'a [u8], TooShort> {
-    let length = until_nul(fields.rest()).len();
-    Ok(&fields.bytes(length as u64 + 1)?[..length.min(LONGEST_PATH)])
 }

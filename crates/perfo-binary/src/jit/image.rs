@@ -8,11 +8,8 @@ use object::pod::bytes_of;
 use perfo_data::BuildId;
 
 use super::debug_info;
-use super::dump::{Function, JitDump};
+use super::dump::{CompiledCode, JitDump, TEXT_START};
 use super::elf_writer::{BUILD_ID, ElfWriter};
-
-/// The headers and the build-id come before it.
-pub(super) const TEXT_START: u64 = 0x1000;
 
 impl JitDump {
     /// The ELF file and its build-id, which follows from its contents.
@@ -65,7 +62,7 @@ impl JitDump {
     }
 
     /// Copies a function's unwind table to the end of `image`. Runtimes write it as if it followed the code.
-    fn append_eh_frame(&self, function: &Function, image: &mut Vec<u8>) -> Option<()> {
+    fn append_eh_frame(&self, function: &CompiledCode, image: &mut Vec<u8>) -> Option<()> {
         let (bytes, base) = (&self.bytes[function.eh_frame.clone()], image.len());
         let table = EhFrame::new(bytes, LittleEndian);
         let (size, bases) = (function.code.len() as u64, BaseAddresses::default().set_eh_frame(0));

@@ -1,11 +1,8 @@
 //! `/tmp/perf-PID.map`: lines of `START SIZE NAME`, with the numbers in hexadecimal.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 
-use crate::Problem;
 use crate::bytes::{Bytes, leading_hex, whole_lines};
-use crate::library::Context;
 use crate::symbols::{Entry, Span, Table, Text};
 
 /// Where process `pid` lists its code.
@@ -13,24 +10,8 @@ pub fn perf_map_path(pid: u32) -> String {
     format!("/tmp/perf-{pid}.map")
 }
 
-impl Context {
-    pub(crate) fn perf_map(&self, pid: u32) -> Result<Table, Problem> {
-        let path = PathBuf::from(perf_map_path(pid));
-        let text = match self.jit_file(pid, &path) {
-            Err(Problem::Missing) => return Err(Problem::NoPerfMap),
-            Ok(text) if text.is_empty() => return Err(Problem::NoPerfMap),
-            text => text?,
-        };
-        let (table, is_whole) = parse(text);
-        if !is_whole && !self.provenance.is_live {
-            self.note_jit_fault(Problem::Damaged { path });
-        }
-        Ok(table)
-    }
-}
-
 /// The table, and whether all of `text` made sense.
-fn parse(text: Bytes) -> (Table, bool) {
+pub(crate) fn parse(text: Bytes) -> (Table, bool) {
     let mut is_whole = text.ends_with(b"\n");
     let mut entries = Vec::new();
     for (at, line) in whole_lines(&text) {

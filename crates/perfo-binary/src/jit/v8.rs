@@ -2,14 +2,19 @@
 
 use perfo_data::{Cursor, TooShort, until_nul};
 
-use super::dump::{LONGEST_PATH, string};
-
+const LONGEST_PATH: usize = 4096;
 /// V8 fills the padding of the header with this.
 pub(super) const PADDING: u32 = 0xdead_beef;
 /// It adds the size of an ELF header to the address of each line.
 pub(super) const LINE_BIAS: u64 = 0x40;
 /// In node 20 it may free a script's name before writing it, and the allocator overwrites this many bytes.
 const OVERWRITTEN: usize = 16;
+
+/// A file or an inlined function. Any number of rows can refer to it, so it is cut to a length that a path can have.
+pub(super) fn string<'a>(fields: &mut Cursor<'a>) -> Result<&'a [u8], TooShort> {
+    let length = until_nul(fields.rest()).len();
+    Ok(&fields.bytes(length as u64 + 1)?[..length.min(LONGEST_PATH)])
+}
 
 /// Reads the script of one line of the function called `function`. `is_row` knows the address of a line.
 ///

@@ -5,9 +5,9 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
+use crate::context::Context;
 use crate::elf::Elf;
 use crate::files::open_kernel_file;
-use crate::library::Context;
 use crate::{Kind, Origin, running};
 
 /// Enough for the header and the segment table of a machine with many memory ranges.

@@ -1,15 +1,12 @@
 //! Names for the kernel and its modules, from kallsyms, vmlinux and `.ko` files.
 
-mod kallsyms;
 mod kcore;
 
 use std::path::{Path, PathBuf};
 
-pub(crate) use kallsyms::{KallsymsFiles, shows_addresses};
-
+use crate::context::Context;
 use crate::debuginfod::Artifact;
 use crate::elf::Elf;
-use crate::library::Context;
 use crate::locate::first_of_build;
 use crate::symbols::Table;
 use crate::{Cached, Kind, Origin, Problem, running};

@@ -173,6 +173,17 @@ impl Attr {
         self.kind == Self::SOFTWARE && self.config == 9
     }
 
+    /// Whether perf names the `addr` of its samples: it does for page faults, and for the target of a traced branch.
+    pub fn addr_has_symbol(&self) -> bool {
+        const FAULTS: [u64; 3] = [2, 5, 6];
+        const BRANCHES: u64 = 4;
+        match self.kind {
+            Self::SOFTWARE => FAULTS.contains(&self.config),
+            Self::HARDWARE => self.config == BRANCHES && self.sample_period == 1,
+            _ => false,
+        }
+    }
+
     /// Whether this is `cpu-clock` or `task-clock`, whose periods are nanoseconds.
     pub fn is_clock(&self) -> bool {
         self.kind == Self::SOFTWARE && self.config <= 1

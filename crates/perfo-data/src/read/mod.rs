@@ -7,6 +7,7 @@ mod file_header;
 mod framer;
 mod inflate;
 mod source;
+mod verdict;
 
 use std::collections::VecDeque;
 use std::fs::File;
@@ -22,6 +23,7 @@ pub use eventless::read_without_events;
 use file_header::{Sections, preamble};
 pub(crate) use inflate::MOST_EXPANSION;
 use source::{Source, Step};
+pub use verdict::Verdict;
 
 use crate::file_format::PREAMBLE_SIZE;
 use crate::{Damage, Error, Header, RecordKind};
@@ -42,6 +44,7 @@ pub struct Reader {
     modified: Option<SystemTime>,
     has_rounds: bool,
     damage: Vec<Damage>,
+    verdict: Verdict,
 }
 
 impl Reader {
@@ -91,7 +94,11 @@ impl Reader {
         }
         let data = description.header.data.clone().unwrap_or(PREAMBLE_SIZE..PREAMBLE_SIZE);
         let source = Source::file(Arc::new(file), data.start, (!data.is_empty()).then_some(data.end));
-        Ok(Self { modified, ..Self::start(description, source, Some(length), damage)? })
+        let reader = Self { modified, ..Self::start(description, source, Some(length), damage)? };
+        if data.end > length && !data.is_empty() {
+            reader.verdict.0.get_or_init(|| Damage::Cut(length));
+        }
+        Ok(reader)
     }
 
     fn start(description: Description, source: Source, size: Option<u64>, damage: Vec<Damage>) -> Result<Self, Error> {
@@ -106,6 +113,7 @@ impl Reader {
             modified: None,
             has_rounds: true,
             damage,
+            verdict: Verdict::default(),
         };
         reader.read_description()?;
         if reader.header().events.len() > MOST_EVENTS {
@@ -159,11 +167,21 @@ impl Reader {
         &self.damage
     }
 
+    /// Whether it proves to be whole.
+    pub fn verdict(&self) -> Verdict {
+        self.verdict.clone()
+    }
+
     /// Replaces the contents of `block` with the next records. False at the end.
     pub fn read_block(&mut self, block: &mut Block) -> Result<bool, Error> {
         match self.ahead.pop_front() {
             Some(next) => *block = next,
-            None => return self.read_from_sources(block),
+            None if self.read_from_sources(block)? => {}
+            None => {
+                let loss = self.damage.iter().find(|it| !matches!(it, Damage::Unfinished | Damage::BadFeatures));
+                loss.filter(|_| self.header().data.is_some()).map(|loss| self.verdict.0.get_or_init(|| loss.clone()));
+                return Ok(false);
+            }
         }
         Ok(true)
     }

@@ -1,6 +1,8 @@
 //! Counting: open events, switched on and off together, and read as a whole.
 
 mod log;
+mod run;
+mod smi;
 mod stopwatch;
 
 use std::collections::BTreeSet;
@@ -11,6 +13,8 @@ pub use log::CountLog;
 use perfo_data::{AttrFlags, CounterValue, Place, ReadFormat, SampleType};
 use perfo_events::{EventSpec, Tool};
 use perfo_kernel::workload::Exit;
+pub use run::{Counted, Progress, Schedule};
+pub use smi::FreezeOnSmi;
 use stopwatch::Stopwatch;
 
 use crate::error::During;
@@ -67,12 +71,12 @@ impl Counting {
     }
 
     /// Starts the clock for events that the workload's exec is about to start.
-    pub fn start_clock(&mut self) {
+    fn start_clock(&mut self) {
         self.stopwatch.start();
     }
 
     /// Starts or stops all events, or those called `name`. Says whether there were any.
-    pub fn set_enabled(&mut self, enabled: bool, name: Option<&str>) -> Result<bool, Error> {
+    fn set_enabled(&mut self, enabled: bool, name: Option<&str>) -> Result<bool, Error> {
         if enabled {
             self.stopwatch.start();
         }
@@ -84,12 +88,12 @@ impl Counting {
     }
 
     /// Takes the exact times of a workload that was counted from its start to its end.
-    pub fn workload_ended(&mut self, exit: &Exit) {
+    fn workload_ended(&mut self, exit: &Exit) {
         self.stopwatch.workload_ended(exit);
     }
 
     /// Reads every counter.
-    pub fn read(&mut self) -> Result<&Totals, Error> {
+    fn read(&mut self) -> Result<&Totals, Error> {
         let events = &self.set.events;
         for (index, leader) in events.iter().enumerate().filter(|(index, event)| event.leader == *index) {
             // A weak group that has fallen apart leaves other events between its members.

@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use foldhash::{HashMap, HashSet};
 use perfo_data::write::Encoder;
 use perfo_data::{Attr, BuildId, BuildIdEntry, CpuMode, FileIdentity, Layout, Mmap, Record};
-use perfo_timeline::{Frame, ModuleId, RecordView, SampleView, Timeline};
+use perfo_timeline::{Frame, ModuleId, ModuleKind, RecordView, SampleView, Timeline};
 
 use super::replaced_process;
 
@@ -54,7 +54,7 @@ impl<'a> Identifier<'a> {
     }
 
     /// Appends what must come before `sample`, for what it has `touched`.
-    pub(super) fn before_sample(&mut self, sample: &SampleView<'_, '_>, touched: &[Frame], out: &mut Vec<u8>) {
+    pub(super) fn before_sample(&mut self, sample: &SampleView<'_>, touched: &[Frame], out: &mut Vec<u8>) {
         for frame in touched.iter().filter(|frame| !frame.mode.is_guest()) {
             match (self.scope, frame.mode) {
                 (BuildIds::Hit, _) => self.list(sample.timeline, frame.place.module, frame.mode, out),
@@ -64,14 +64,14 @@ impl<'a> Identifier<'a> {
         }
     }
 
-    fn write_mapping(&mut self, sample: &SampleView<'_, '_>, address: u64, out: &mut Vec<u8>) {
+    fn write_mapping(&mut self, sample: &SampleView<'_>, address: u64, out: &mut Vec<u8>) {
         let (id, Some(map)) = (sample.sample.id, sample.task.maps.find(address)) else { return };
         if !self.written.entry(id.pid).or_default().insert(map.start) {
             return;
         }
         let by_inode = FileIdentity::Inode { major: 0, minor: 0, inode: map.inode, generation: 0 };
         let module = sample.timeline.module(map.module);
-        let is_generated = matches!(module.kind, perfo_timeline::ModuleKind::Jit { .. });
+        let is_generated = matches!(module.kind, ModuleKind::Jit { .. } | ModuleKind::JitDump { .. });
         let record = Mmap {
             pid: id.pid,
             tid: id.tid,
@@ -89,7 +89,7 @@ impl<'a> Identifier<'a> {
     }
 
     /// Appends what must come before a record that is not a sample, or in its place. True if it is not to be kept.
-    pub(super) fn takes(&mut self, view: &RecordView<'_, '_>, out: &mut Vec<u8>) -> bool {
+    pub(super) fn takes(&mut self, view: &RecordView<'_>, out: &mut Vec<u8>) -> bool {
         let (mode, timeline) = (view.record.cpu_mode(), view.timeline);
         let map = match Record::parse(&view.record) {
             Ok(Record::Mmap(map)) if !mode.is_guest() => map,

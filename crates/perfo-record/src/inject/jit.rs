@@ -5,7 +5,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
 use foldhash::{HashMap, HashSet};
-use perfo_binary::{BuildIdCache, Cached, JitDump, is_jitdump_path};
+use perfo_binary::{BuildIdCache, Cached, JitDump, Kind, Origin, is_jitdump_path};
 use perfo_data::write::Encoder;
 use perfo_data::{Attr, BuildIdEntry, CpuMode, FileIdentity, Mmap, Record};
 use perfo_files::{Access, Destination};
@@ -26,7 +26,7 @@ pub struct JitImages {
 
 pub(super) struct JitInjector<'a> {
     settings: &'a JitImages,
-    /// The path of each module's image; none if it is not a jitdump.
+    /// The path of each module's image; none if its dump is gone.
     images: HashMap<ModuleId, Option<Vec<u8>>>,
     /// The start and offset of the functions that each process has been given since its maps last changed.
     written: HashMap<i32, HashSet<(u64, u64)>>,
@@ -40,9 +40,9 @@ impl<'a> JitInjector<'a> {
     }
 
     /// Appends the mappings that `sample` needs for the code that it has `touched`.
-    pub(super) fn before_sample(&mut self, sample: &SampleView<'_, '_>, touched: &[Frame], out: &mut Vec<u8>) {
+    pub(super) fn before_sample(&mut self, sample: &SampleView<'_>, touched: &[Frame], out: &mut Vec<u8>) {
         for frame in touched {
-            if let ModuleKind::Jit { pid } = sample.timeline.module(frame.place.module).kind
+            if let ModuleKind::JitDump { pid, .. } = sample.timeline.module(frame.place.module).kind
                 && let Some(map) = sample.task.maps.find(frame.address)
                 && self.written.entry(sample.sample.id.pid).or_default().insert((map.start, map.offset))
             {
@@ -51,7 +51,7 @@ impl<'a> JitInjector<'a> {
         }
     }
 
-    fn write_mapping(&mut self, sample: &SampleView<'_, '_>, map: &Mapping, owner: i32, out: &mut Vec<u8>) {
+    fn write_mapping(&mut self, sample: &SampleView<'_>, map: &Mapping, owner: i32, out: &mut Vec<u8>) {
         if !self.images.contains_key(&map.module) {
             let image = self.write_image(sample.timeline, map.module, owner, out);
             self.images.insert(map.module, image);
@@ -68,8 +68,7 @@ impl<'a> JitInjector<'a> {
     }
 
     fn write_image(&mut self, timeline: &Timeline, module: ModuleId, pid: i32, out: &mut Vec<u8>) -> Option<Vec<u8>> {
-        let source = Some(timeline.module(module)).filter(|module| module.is_jitdump())?.path();
-        let dump = timeline.library().jit_dump(pid.cast_unsigned(), Path::new(source))?;
+        let dump = timeline.library().jit_dump(timeline.module(module).binary()?.origin())?;
         let path = self.settings.folder.join(format!("jitted-{pid}-{}.so", self.images.values().flatten().count()));
         match self.save(&dump, &path).during(format_args!("write {}", path.display())) {
             Ok(entry) => Encoder::new(out, &Attr::default()).build_id(&entry),
@@ -89,11 +88,12 @@ impl<'a> JitInjector<'a> {
     }
 
     /// Takes note of a record that is not a sample. True if it announces a jitdump that is now injected.
-    pub(super) fn takes(&mut self, view: &RecordView<'_, '_>) -> bool {
+    pub(super) fn takes(&mut self, view: &RecordView<'_>) -> bool {
         let pid = match Record::parse(&view.record) {
             Ok(Record::Mmap(map)) if is_jitdump_path(map.path) => {
                 let path = Path::new(std::ffi::OsStr::from_bytes(map.path));
-                return view.timeline.library().jit_dump(map.pid.cast_unsigned(), path).is_some();
+                let first_part = Origin::new(Kind::JitDump { pid: map.pid.cast_unsigned(), part: 0 }, path);
+                return view.timeline.library().jit_dump(&first_part).is_some();
             }
             // Either may lay something else over the functions.
             Ok(Record::Mmap(map)) => Some(map.pid),

@@ -18,7 +18,7 @@ pub use jit::JitImages;
 use jit::JitInjector;
 use perfo_data::write::{push_record, replace_stack_with_callers};
 use perfo_data::{Attr, AttrFlags, Block, BuildId, Endian, Layout, Reader, Record, RecordKind, SampleType};
-use perfo_timeline::{Item, Options, Session, Slice, Summary};
+use perfo_timeline::{Item, Options, SampleView, Session, Slice, Summary};
 use preparation::{Preparation, Prepared, Wanted};
 use sleeps::Sleeps;
 
@@ -41,6 +41,7 @@ pub struct Injection {
 
 impl Injection {
     /// Writes the recording of `reader` to `path`, or to standard output. Gives what was noticed in the input.
+    /// If that proves to be cut, no file is left.
     pub fn rewrite(&self, reader: Reader, options: Options, path: Option<&Path>) -> Result<Summary, Error> {
         let mut header = reader.header().clone();
         if header.endian != Endian::NATIVE {
@@ -60,13 +61,17 @@ impl Injection {
             .retain(|kept| self.jit.is_none() || !perfo_binary::is_jitdump_path(kept.path.as_bytes()));
         let sleeps = self.merge_sleeps.then(|| Sleeps::new(&header)).transpose()?;
         let mut out = Destination::create(header, path)?;
+        let verdict = reader.verdict();
         let summary =
             if self.build_ids.is_none() && !self.convert_callchains && !self.merge_sleeps && self.jit.is_none() {
                 copy(reader, &mut out)?
             } else {
                 self.edit(Session::open(reader, options), sleeps, &mut out)?
             };
-        out.finish()?;
+        // What is left of a cut recording would pass for a whole one.
+        if verdict.whole().is_ok() {
+            out.finish()?;
+        }
         Ok(summary)
     }
 
@@ -79,13 +84,14 @@ impl Injection {
             code: jit.is_some() || matches!(self.build_ids, Some(BuildIds::Hit | BuildIds::HitMappings)),
             data: self.build_ids == Some(BuildIds::HitMappings),
         };
-        let write = |preparation: &mut Preparation, slice: &mut Slice<'_>| {
+        let write = |preparation: &mut Preparation, slice: &Slice<'_>| {
             let (mut prepared, mut latest) = (preparation.samples(), None);
             records.clear();
             slice.for_each(|item| match item {
                 // A sample that reads a group is visited once for each member.
                 Item::Sample(sample) if latest.replace(sample.moment) == Some(sample.moment) => {}
-                Item::Sample(sample) => {
+                Item::Sample(SampleView { record: None, .. }) => drop(prepared.next()),
+                Item::Sample(sample @ SampleView { record: Some(record), .. }) => {
                     let Prepared { callers, touched } = prepared.next().unwrap_or_default();
                     if let Some(jit) = &mut jit {
                         jit.before_sample(sample, touched, &mut records);
@@ -98,9 +104,9 @@ impl Injection {
                     }
                     match callers {
                         Some(callers) => {
-                            replace_stack_with_callers(&mut records, sample.record, sample.sample, callers, 0);
+                            replace_stack_with_callers(&mut records, record, sample.sample, callers, 0);
                         }
-                        None => records.extend_from_slice(sample.record.as_bytes()),
+                        None => records.extend_from_slice(record.as_bytes()),
                     }
                 }
                 Item::Other(view) if view.record.kind == RecordKind::FINISHED_ROUND => {}

@@ -1,6 +1,7 @@
 //! What is worked out for the samples of a slice on every thread, before they are written in order.
 
-use perfo_timeline::{Frame, Item, SampleView, Slice, StackUnwinder};
+use perfo_stacks::{StackBuilder, StackUnwinder};
+use perfo_timeline::{Frame, Item, SampleView, Slice};
 
 use super::has_dump;
 
@@ -34,7 +35,7 @@ pub(super) struct Preparation {
     touched: Vec<Frame>,
     /// For each sample, how many callers it has if it has a dump, and how much it touches.
     counts: Vec<(Option<usize>, usize)>,
-    stack: Vec<Frame>,
+    stacks: StackBuilder,
     /// By a hash of the address: the `run`, the process and the frame.
     recent: Vec<(u64, i32, Frame)>,
     /// Counts the runs of samples with no other record between them.
@@ -42,7 +43,7 @@ pub(super) struct Preparation {
 }
 
 impl Preparation {
-    pub(super) fn prepare(&mut self, slice: &mut Slice<'_>, wanted: Wanted) {
+    pub(super) fn prepare(&mut self, slice: &Slice<'_>, wanted: Wanted) {
         self.callers.clear();
         self.touched.clear();
         self.counts.clear();
@@ -64,7 +65,7 @@ impl Preparation {
         });
     }
 
-    fn unwind(&mut self, view: &SampleView<'_, '_>) -> usize {
+    fn unwind(&mut self, view: &SampleView<'_>) -> usize {
         let frames = self
             .unwinder
             .unwind(view.timeline, view.task, view.sample, view.attr)
@@ -73,20 +74,18 @@ impl Preparation {
         frames.len()
     }
 
-    fn locate(&mut self, view: &mut SampleView<'_, '_>, with_data: bool) -> usize {
-        view.stack(&mut self.stack);
-        self.stack.push(view.leaf());
+    fn locate(&mut self, view: &SampleView<'_>, with_data: bool) -> usize {
         let branches = view.sample.branches.iter().flat_map(|branch| [branch.from, branch.to]);
         let data = Some(view.sample.addr).filter(|&address| with_data && address != 0);
-        self.stack.extend(branches.chain(data).map(|address| view.locate_anywhere(address)));
+        let others = branches.chain(data).map(|address| view.locate_anywhere(address));
 
         let before = self.touched.len();
-        for frame in &self.stack {
+        for frame in self.stacks.of(view).iter().copied().chain([view.leaf()]).chain(others) {
             let slot = (frame.address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - RECENT_BITS)) as usize;
-            let seen = (self.run, view.sample.id.pid, *frame);
+            let seen = (self.run, view.sample.id.pid, frame);
             if self.recent[slot] != seen {
                 self.recent[slot] = seen;
-                self.touched.push(*frame);
+                self.touched.push(frame);
             }
         }
         self.touched.len() - before

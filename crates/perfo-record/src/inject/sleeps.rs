@@ -36,7 +36,7 @@ impl Sleeps {
     }
 
     /// Keeps a switch for later, and replaces a statistic with its thread's switch. False for any other sample.
-    pub(super) fn takes(&mut self, view: &SampleView<'_, '_>, out: &mut Vec<u8>) -> bool {
+    pub(super) fn takes(&mut self, view: &SampleView<'_>, out: &mut Vec<u8>) -> bool {
         let sample = view.sample;
         if view.event == self.switch.0 {
             let (id, kept) = self.switches.entry(sample.id.tid).or_default();

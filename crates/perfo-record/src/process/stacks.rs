@@ -8,7 +8,8 @@ use perfo_binary::{Kind, Library, Origin};
 use perfo_data::write::{drop_user_frames, replace_stack_with_callers, set_build_id, trim_stack};
 use perfo_data::{AttrFlags, BuildId, Endian, Layout, RawRecord, Record, RecordKind, Records, Sample};
 
-use perfo_timeline::{ModuleId, Moment, Selection, StackUnwinder, Timeline};
+use perfo_stacks::StackUnwinder;
+use perfo_timeline::{Moment, Timeline};
 use perfo_unwind::End;
 
 use super::holes::Holes;
@@ -27,8 +28,6 @@ struct LaneState {
     callers: Vec<u64>,
     settled: Vec<u8>,
     holes: Holes,
-    /// Where and why stacks end.
-    ends: Selection<(ModuleId, End)>,
 }
 
 pub(super) struct Stacks {
@@ -101,9 +100,7 @@ impl Stacks {
 
     /// A word on the stacks that do not reach their thread's entry point, if there are many.
     pub(super) fn verdict(&self) -> Option<Notice> {
-        let mut ends = Selection::default();
-        self.lanes.iter().for_each(|lane| ends.merge(&lane.ends));
-        ends.cut_stacks(&self.timeline).map(|shortfall| Notice::StacksCut(shortfall.to_string()))
+        perfo_stacks::cut_stacks(&self.timeline).map(|shortfall| Notice::StacksCut(shortfall.to_string()))
     }
 }
 
@@ -149,7 +146,7 @@ impl LaneState {
             self.callers.extend(unwound.frames.iter().map(|frame| frame.address()));
             // A task that is starting or ending in the kernel has registers but no stack.
             if !sample.user_stack.is_empty() {
-                self.ends.offer(sample.id.time, || (unwound.last_module(), unwound.end));
+                unwound.note_end(sample.id.time);
             }
         }
         replace_stack_with_callers(out, record, &sample, &self.callers, registers);

@@ -3,13 +3,13 @@
 use perfo_events::EventSpec;
 use perfo_kernel::workload::Command;
 
-use crate::{Delay, Keeping, Lane, Sampling, Selection, Synthesis, Target};
+use crate::{Delay, Keeping, Lane, Sampling, SelectedEvent, Synthesis, Target};
 
 /// What to record, and how.
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
     /// Groups of events, each with its leader first. None for cycles or, failing those, the CPU clock.
-    pub events: Vec<Vec<Selection>>,
+    pub events: Vec<Vec<SelectedEvent>>,
     /// Events that are not recorded, but ask for a snapshot.
     pub triggers: Vec<EventSpec>,
     /// What samples hold.

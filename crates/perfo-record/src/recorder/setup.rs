@@ -12,7 +12,9 @@ use perfo_kernel::sysfs::Sysfs;
 use crate::drain::{Drain, Urgency};
 use crate::error::During;
 use crate::sampling::{InterruptBudget, Planned, RingBudget, plan};
-use crate::{Error, EventSet, Lane, Notice, OnUnsupported, Refusal, Request, Sampling, Selection, Settings, Target};
+use crate::{
+    Error, EventSet, Lane, Notice, OnUnsupported, Refusal, Request, Sampling, SelectedEvent, Settings, Target,
+};
 
 /// Below this, a ring is not worth having.
 const SMALLEST_RING: usize = 64 << 10;
@@ -65,7 +67,7 @@ pub(super) fn open(settings: &Settings, target: &Target, notices: &mut Vec<Notic
     }
 }
 
-fn default_events(sampling: &Sampling, notices: &mut Vec<Notice>) -> Result<Vec<Vec<Selection>>, Error> {
+fn default_events(sampling: &Sampling, notices: &mut Vec<Notice>) -> Result<Vec<Vec<SelectedEvent>>, Error> {
     let catalog = Catalog::new();
     let budget = (sampling.copies_stacks() && catalog.has_core_pmu()).then(InterruptBudget::of_machine).flatten();
     let event = match budget.and_then(InterruptBudget::exhausted_limit) {
@@ -78,17 +80,17 @@ fn default_events(sampling: &Sampling, notices: &mut Vec<Notice>) -> Result<Vec<
         None => "cycles:P",
     };
     let groups = catalog.parse(event).map_err(|error| Error::Invalid(error.to_string()))?;
-    Ok(groups.into_iter().map(Selection::of_group).collect())
+    Ok(groups.into_iter().map(SelectedEvent::of_group).collect())
 }
 
 /// Puts the CPU clock in the place of every cycle counter, and says whether there was one.
-fn replace_cycles(events: &mut Vec<Vec<Selection>>) -> bool {
+fn replace_cycles(events: &mut Vec<Vec<SelectedEvent>>) -> bool {
     // The upper half of a generic event's config names its PMU.
     let is_cycles = |spec: &EventSpec| spec.attr.kind == Attr::HARDWARE && spec.attr.config as u32 == 0;
     // One clock does for every kind of core.
     let mut origins = HashSet::new();
     for group in events.iter_mut() {
-        group.retain(|Selection { spec, .. }| !is_cycles(spec) || origins.insert(spec.origin));
+        group.retain(|SelectedEvent { spec, .. }| !is_cycles(spec) || origins.insert(spec.origin));
     }
     events.retain(|group| !group.is_empty());
     for spec in events.iter_mut().flatten().map(|selection| &mut selection.spec).filter(|spec| is_cycles(spec)) {
@@ -105,7 +107,7 @@ fn replace_cycles(events: &mut Vec<Vec<Selection>>) -> bool {
 }
 
 fn attempt(
-    events: &[Vec<Selection>],
+    events: &[Vec<SelectedEvent>],
     settings: &Settings,
     target: &Target,
     rings: RingBudget,

@@ -7,7 +7,7 @@ use perfo_kernel::limits;
 use perfo_tracepoint::bpf_output;
 use perfo_unwind::Registers;
 
-use super::{CallGraph, Planned, Purpose, Rate, RingSize, Sampling, Selection, Waiting, parse_branch_filter};
+use super::{CallGraph, Planned, Purpose, Rate, RingSize, Sampling, SelectedEvent, Waiting, parse_branch_filter};
 use crate::open::DUMMY;
 use crate::{Error, Notice, Request, Start, Target};
 
@@ -138,7 +138,7 @@ impl Planner<'_> {
         Ok(events)
     }
 
-    pub(super) fn group(&mut self, members: &[Selection]) -> Result<Vec<Planned>, Error> {
+    pub(super) fn group(&mut self, members: &[SelectedEvent]) -> Result<Vec<Planned>, Error> {
         let mut group = members.iter().map(|member| self.event(member)).collect::<Result<Vec<_>, _>>()?;
         group.iter_mut().for_each(|member| leave_room_for_registers(member.attr(), members.len()));
         // One event samples, and its samples stand for the others too.
@@ -165,7 +165,7 @@ impl Planner<'_> {
         Ok(group)
     }
 
-    fn event(&mut self, selection: &Selection) -> Result<Planned, Error> {
+    fn event(&mut self, selection: &SelectedEvent) -> Result<Planned, Error> {
         let (spec, sampling) = (&selection.spec, self.sampling);
         if spec.tool().is_some() {
             return Err(Error::Invalid(format!("{} is worked out by 'stat', and cannot be sampled", spec.name)));

@@ -112,9 +112,9 @@ struct Test {
 
 /// Tests such as `period > 1000, cpu == 0 || cpu == 2`: each part between commas must have one that holds.
 #[derive(Clone, Debug, Default)]
-pub struct SampleFilter(Vec<Vec<Test>>);
+pub struct FieldFilter(Vec<Vec<Test>>);
 
-impl SampleFilter {
+impl FieldFilter {
     /// Reads `text` for samples of `attr`.
     pub fn parse(text: &str, attr: &Attr) -> Result<Self, Error> {
         let alternatives = |part: &str| part.split("||").map(|test| Test::parse(test.trim(), attr)).collect();
@@ -153,7 +153,7 @@ mod tests {
     #[test]
     fn commas_join_conditions_and_bars_offer_alternatives() {
         let attr = Attr { sample_type: S::IP | S::DATA_SRC, ..Attr::default() };
-        let filter = SampleFilter::parse("mem_op == load || mem_op == store, mem_lvl > l1, ip >= 0x10", &attr).unwrap();
+        let filter = FieldFilter::parse("mem_op == load || mem_op == store, mem_lvl > l1, ip >= 0x10", &attr).unwrap();
         let admits =
             |op: u64, level: u64, ip| filter.admits(&Sample { data_src: op | level << 33, ip, ..Sample::default() });
         assert!(admits(2, 2, 16) && admits(4, 13, 17));
@@ -162,7 +162,7 @@ mod tests {
 
     #[test]
     fn a_field_that_is_not_sampled_names_its_option() {
-        let error = SampleFilter::parse("cpu == 1", &Attr::default()).unwrap_err();
+        let error = FieldFilter::parse("cpu == 1", &Attr::default()).unwrap_err();
         assert!(error.to_string().ends_with("add --sample-cpu"), "{error}");
     }
 }

@@ -11,7 +11,7 @@ mod ring_size;
 pub(crate) use attributes::{STACK_POINTER, is_hardware};
 pub use branches::parse_branch_filter;
 pub use call_graph::CallGraph;
-pub use filter::SampleFilter;
+pub use filter::FieldFilter;
 pub(crate) use interrupt_cost::InterruptBudget;
 use perfo_data::{Attr, AttrFlags, BranchSampleType, ReadFormat, SampleType};
 use perfo_events::{EventSpec, Group};
@@ -38,18 +38,18 @@ pub struct Waiting {
 
 /// An event to record, with the options that followed it.
 #[derive(Clone, Debug, Default)]
-pub struct Selection {
+pub struct SelectedEvent {
     /// The event.
     pub spec: EventSpec,
     /// The name of its group, if the user gave one.
     pub group_name: Option<String>,
     /// Only the tasks of this control group.
     pub cgroup: Option<String>,
-    /// Conditions that must all hold: in the kernel's syntax for a tracepoint, else in that of [`SampleFilter`].
+    /// Conditions that must all hold: in the kernel's syntax for a tracepoint, else in that of [`FieldFilter`].
     pub filters: Vec<String>,
 }
 
-impl Selection {
+impl SelectedEvent {
     /// The members of `group`, with no options.
     pub fn of_group(group: Group) -> Vec<Self> {
         group.events.into_iter().map(|spec| Self { spec, group_name: group.name.clone(), ..Self::default() }).collect()

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use perfo_data::{Attr, AttrFlags as F, ReadFormat, SampleType as S};
 
 use super::attributes::{Planner, call_graph_of, is_hardware, rate_of};
-use super::{CallGraph, InterruptBudget, Rate, RingBudget, RingSize, SampleFilter, Selection};
+use super::{CallGraph, FieldFilter, InterruptBudget, Rate, RingBudget, RingSize, SelectedEvent};
 use crate::{Error, Notice, Request, Settings, Start, Target};
 
 /// The records without which addresses and thread ids mean nothing.
@@ -39,7 +39,7 @@ pub(crate) struct Planned {
     pub(crate) unwinds: Option<u64>,
     /// The recorder keeps only its latest samples, since a ring of stack copies would hold too few.
     pub(crate) windowed: bool,
-    pub(crate) filter: Option<SampleFilter>,
+    pub(crate) filter: Option<FieldFilter>,
 }
 
 impl Planned {
@@ -67,7 +67,7 @@ impl Planned {
 
 /// The groups to open for `events`, and the size of their rings.
 pub(crate) fn plan(
-    events: &[Vec<Selection>],
+    events: &[Vec<SelectedEvent>],
     settings: &Settings,
     target: &Target,
     rings: RingBudget,
@@ -77,7 +77,7 @@ pub(crate) fn plan(
     let (mut copies, mut bursty) = (sampling.waiting.is_some(), false);
     // The same event on another kind of core never shares an interrupt with it.
     let mut hardware_copiers = BTreeSet::new();
-    for Selection { spec, .. } in events.iter().flatten() {
+    for SelectedEvent { spec, .. } in events.iter().flatten() {
         if call_graph_of(spec, sampling)?.is_some_and(CallGraph::copies_stack) {
             copies = true;
             hardware_copiers.extend(is_hardware(&spec.attr).then_some(spec.origin));
@@ -158,10 +158,10 @@ fn harmonize(events: &mut [&mut Planned], watermark: u32, unbuffered: bool) {
     }
 }
 
-fn add_filters(planned: &mut Planned, selection: &Selection) -> Result<(), Error> {
+fn add_filters(planned: &mut Planned, selection: &SelectedEvent) -> Result<(), Error> {
     planned.request.filter = selection.tracepoint_filter();
     if planned.request.filter.is_none() && !selection.filters.is_empty() {
-        planned.filter = Some(SampleFilter::parse(&selection.filters.join(","), planned.attr())?);
+        planned.filter = Some(FieldFilter::parse(&selection.filters.join(","), planned.attr())?);
     }
     Ok(())
 }

@@ -56,6 +56,12 @@ impl<T> History<T> {
         self.changes.iter().map(|(_, value)| value)
     }
 
+    /// The values for which `key`, which never falls as time goes on, is `wanted`.
+    pub(super) fn with_key(&self, wanted: u64, key: fn(&T) -> u64) -> impl DoubleEndedIterator<Item = &T> {
+        let later = &self.changes[self.changes.partition_point(|(_, value)| key(value) < wanted)..];
+        later[..later.partition_point(|(_, value)| key(value) == wanted)].iter().map(|(_, value)| value)
+    }
+
     /// Drops the values that were replaced before `moment`.
     pub(super) fn forget_before(&mut self, moment: Moment) {
         self.changes.drain(..self.split(moment).0.len().saturating_sub(1));

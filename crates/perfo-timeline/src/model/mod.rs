@@ -7,77 +7,38 @@ mod kernel;
 mod maps;
 mod module;
 mod process;
+mod schedule;
+mod task;
 
 use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
-use generated::Schedule;
 use history::History;
 pub use history::Moment;
 use kernel::Kernel;
 pub use maps::{Mapping, Maps};
 use module::Modules;
-pub use module::{Module, ModuleId, ModuleKind, Place};
+pub use module::{FrameKind, Module, ModuleId, ModuleKind, Place};
 use perfo_binary::{Library, Symbol};
 use perfo_data::{BuildIdEntry, Comm, CpuMode, Mmap, Record, RecordKind, TaskChange};
 use process::Space;
+use schedule::Schedule;
+pub use task::{NameId, Task, Thread};
+
+use crate::Reservoir;
 
 /// The place of the control group namespace among a task's namespaces.
 const CGROUP_NAMESPACE: usize = 6;
 
-/// The name of a thread, as a small value. [`Timeline::name`] gives the text.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum NameId {
-    /// A name from the recording. Equal names have equal numbers.
-    Known(u32),
-    /// The recording does not name this thread.
-    Unknown(i32),
-}
-
-/// A thread as it was for a while.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Thread {
-    /// Its process.
-    pub pid: i32,
-    /// Its own id, which a later thread may reuse.
-    pub tid: i32,
-    /// The thread that made it; -1 if that was not recorded.
-    pub parent_tid: i32,
-    /// Its name.
-    pub name: NameId,
-    /// The position of the record that made it, which tells it from others with its id; 0 if there is none.
-    pub birth: u64,
-    /// When it ended, if it has.
-    pub exited: Option<Moment>,
-    /// The device and inode of its control group namespace; zeros if not recorded.
-    pub cgroup_namespace: (u64, u64),
-}
-
-impl Thread {
-    fn unknown(pid: i32, tid: i32) -> Self {
-        let name = if tid == 0 { Timeline::IDLE } else { NameId::Unknown(tid) };
-        Self { pid, tid, parent_tid: -1, name, birth: 0, exited: None, cgroup_namespace: (0, 0) }
-    }
-}
-
-/// A thread and all that it could address, at one moment.
-#[derive(Clone, Debug)]
-pub struct Task<'t> {
-    /// The thread.
-    pub thread: Thread,
-    /// The maps of its process.
-    pub maps: &'t Maps,
-    /// The maps of the host's kernel.
-    pub kernel: &'t Maps,
-    pub(crate) before_exec: &'t Maps,
-    /// The moments for which all of this is the same.
-    pub(crate) unchanged: Range<Moment>,
-}
-
 /// The history of tasks and maps. Feed it side-band records in time order, then ask about any moment.
 pub struct Timeline {
+    /// Where some of the samples so far were taken, by which their names are judged.
+    pub leaves: Reservoir<Place>,
+    /// Likewise for stacks that were unwound: the module in which each ends and, if that is too early, why.
+    pub stack_ends: Reservoir<(ModuleId, Option<&'static str>)>,
+    births: u64,
     threads: HashMap<i32, History<Thread>>,
     spaces: HashMap<i32, History<Space>>,
     host: Kernel,
@@ -89,16 +50,20 @@ pub struct Timeline {
     name_ids: HashMap<Box<str>, u32>,
     cgroups: HashMap<u64, String>,
     running: Option<History<i64>>,
+    processors: u32,
     follows_maps: bool,
+    /// Only readers do: the recorder has no use for names, and must stay small.
+    follows_jitdumps: bool,
     shuffle: foldhash::quality::RandomState,
 }
 
 impl Timeline {
-    const IDLE: NameId = NameId::Known(0);
-
     /// An empty history, whose modules get their symbols from `library`.
     pub fn new(library: Arc<Library>) -> Self {
         let mut timeline = Self {
+            leaves: Reservoir::default(),
+            stack_ends: Reservoir::default(),
+            births: 0,
             threads: HashMap::default(),
             spaces: HashMap::default(),
             host: Kernel::default(),
@@ -109,7 +74,9 @@ impl Timeline {
             name_ids: HashMap::default(),
             cgroups: HashMap::default(),
             running: None,
+            processors: u32::MAX,
             follows_maps: true,
+            follows_jitdumps: false,
             shuffle: Default::default(),
         };
         timeline.intern_name(b"swapper");
@@ -118,12 +85,14 @@ impl Timeline {
     }
 
     /// Also follows context switches, so that [`running_threads`](Self::running_threads) can answer.
-    pub fn count_running_threads(&mut self) {
+    pub(crate) fn count_running_threads(&mut self, processors: u32) {
+        self.processors = processors;
         self.running = Some(History::default());
     }
 
     pub(crate) fn follow_maps(&mut self, follows: bool) {
         self.follows_maps = follows;
+        self.follows_jitdumps = follows;
     }
 
     /// Whether [`apply`](Self::apply) has a use for records of this kind.
@@ -195,8 +164,9 @@ impl Timeline {
     }
 
     fn fork(&mut self, moment: Moment, task: &TaskChange, synthesized: bool) {
+        self.births += 1;
         let mut child =
-            Thread { parent_tid: task.parent_tid, birth: moment.position, ..Thread::unknown(task.pid, task.tid) };
+            Thread { parent_tid: task.parent_tid, birth: self.births, ..Thread::unknown(task.pid, task.tid) };
         // If the ids disagree, an exit was lost and the thread on record is not the parent.
         if let Some(parent) = self.latest_thread(task.parent_tid).filter(|parent| parent.pid == task.parent_pid) {
             child.cgroup_namespace = parent.cgroup_namespace;
@@ -260,7 +230,15 @@ impl Timeline {
 
     /// Frees the files, symbols and debug information of all binaries but those that are needed. They load again if used.
     pub fn release_binaries(&mut self, is_needed: impl Fn(&perfo_binary::Binary) -> bool) {
-        self.modules.release_binaries(is_needed);
+        self.modules.release_binaries(|_, binary| !is_needed(binary));
+    }
+
+    /// Likewise for those that no process has mapped since the last call.
+    pub(crate) fn release_idle_binaries(&mut self) {
+        let spaces = self.spaces.values().flat_map(History::values);
+        let mut busy: HashSet<_> = spaces.flat_map(|space| space.maps.to_vec()).map(|map| map.module).collect();
+        busy.extend(self.modules.lately_mapped.drain());
+        self.modules.release_binaries(|module, _| !module.is_kernel() && !busy.contains(&module.id));
     }
 }
 
@@ -324,8 +302,8 @@ impl Timeline {
     }
 
     fn names_of(&self, tid: i32, birth: u64) -> impl DoubleEndedIterator<Item = NameId> {
-        let versions = self.threads.get(&tid).into_iter().flat_map(History::values);
-        versions.filter(move |version| version.birth == birth).map(|version| version.name)
+        let versions = self.threads.get(&tid).into_iter().flat_map(move |all| all.with_key(birth, |it| it.birth));
+        versions.map(|version| version.name)
     }
 
     /// Every thread that the recording describes, as it was last, in no order.
@@ -336,7 +314,7 @@ impl Timeline {
     /// How many of the recorded threads were on a processor at `moment`; at least one.
     pub fn running_threads(&self, moment: Moment) -> u64 {
         let running = self.running.as_ref().and_then(|running| running.at(moment, &mut (Moment::START..Moment::END)));
-        running.map_or(1, |&count| count.max(1) as u64)
+        running.map_or(1, |&count| count.min(self.processors.into()).max(1) as u64)
     }
 
     /// The path of a control group.
@@ -358,6 +336,12 @@ impl Timeline {
     /// The symbol that holds `place`.
     pub fn symbol(&self, place: Place) -> Option<Symbol<'_>> {
         self.module(place.module).symbol(place)
+    }
+
+    /// The greatest [`Module::generation`].
+    #[inline]
+    pub fn generation(&self) -> u64 {
+        self.modules.generation
     }
 
     /// Where modules get their symbols.

@@ -5,9 +5,9 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::{Arc, OnceLock};
 
-use foldhash::HashMap;
-use perfo_binary::{Binary, Inode, Kind, Library, Origin, SourceFrame, Symbol};
-use perfo_data::{BuildId, BuildIdEntry, FileIdentity};
+use foldhash::{HashMap, HashSet};
+use perfo_binary::{Binary, Inode, Kind, Library, Origin, Symbol};
+use perfo_data::{BuildId, BuildIdEntry, FileIdentity, Marker};
 
 /// The number of a [`Module`] in its timeline. The numbering is the same at any thread count.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -38,10 +38,17 @@ pub enum ModuleKind {
     File,
     /// The code that the kernel maps into each process.
     Vdso,
-    /// Code that a process generated.
+    /// Code that a process generated, as its perf map names it.
     Jit {
         /// The process.
         pid: i32,
+    },
+    /// Code in a jitdump.
+    JitDump {
+        /// The process.
+        pid: i32,
+        /// Which part of a dump that was read as it grew.
+        part: u32,
     },
     /// The kernel's own text.
     Kernel {
@@ -62,10 +69,35 @@ pub enum ModuleKind {
     },
 }
 
+/// What a frame stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum FrameKind {
+    /// Code of an executable.
+    Program,
+    /// Code of a shared library.
+    Library,
+    /// The kernel, a module or a BPF program.
+    Kernel,
+    /// Code that a runtime generated.
+    Jit,
+    /// A function that was compiled into its caller.
+    Inlined,
+    /// Not code, but the name of the thread at the root of a stack.
+    Thread,
+    /// Not code, but a [`Marker`] of a thread that was off the processors.
+    Waiting,
+    /// An address in no known module.
+    Unknown,
+}
+
 /// One binary or region of memory, shared by every process that maps it. perf calls it a DSO.
 pub struct Module {
     /// What sort of thing it is.
     pub kind: ModuleKind,
+    /// What frames in it stand for.
+    pub frame_kind: FrameKind,
+    /// Grows when its names have changed, as those of a running program's generated code do.
+    pub generation: u64,
     /// Its path or description, as `script` shows it.
     pub long_name: String,
     /// Its name in a report.
@@ -76,6 +108,7 @@ pub struct Module {
     pub build_id: Option<BuildId>,
     /// The length of its largest mapping.
     pub size: u64,
+    pub(super) id: ModuleId,
     path: Vec<u8>,
     identity: FileIdentity,
     library: Arc<Library>,
@@ -90,7 +123,7 @@ impl Module {
 
     /// Whether it is the code of a jitdump.
     pub fn is_jitdump(&self) -> bool {
-        matches!(self.kind, ModuleKind::Jit { .. }) && perfo_binary::is_jitdump_path(&self.path)
+        matches!(self.kind, ModuleKind::JitDump { .. })
     }
 
     /// Whether it belongs to a kernel.
@@ -125,38 +158,12 @@ impl Module {
         }
     }
 
-    /// The function, file and line of `place`, after those of the functions inlined there, innermost first.
-    pub fn source_frames(&self, place: Place) -> Vec<SourceFrame> {
-        self.binary().map(|binary| binary.source_frames(place.code_offset())).unwrap_or_default()
-    }
-
-    /// The first of [`Self::source_frames`] without its function, which is cheaper.
-    pub fn source_line(&self, place: Place) -> Option<SourceFrame> {
-        self.binary()?.source_line(place.code_offset())
-    }
-
-    /// Call it before asking for a symbol, if source or inlined functions will be asked for next.
-    #[inline]
-    pub fn expect_source(&self) {
-        self.binary().inspect(|binary| binary.expect_source());
-    }
-
-    /// Whether it has debug information, without which nothing is known to be inlined.
-    pub fn has_debug_information(&self) -> bool {
-        self.binary().is_some_and(|binary| binary.debug_file().is_some())
-    }
-
-    /// Only the names of the functions inlined at `place`, innermost first.
-    pub fn inlined(&self, place: Place) -> Vec<Arc<str>> {
-        self.binary().map(|binary| binary.inlined(place.code_offset())).unwrap_or_default()
-    }
-
     fn origin(&self) -> Option<Origin> {
         let kind = match self.kind.clone() {
             ModuleKind::Nameless => return None,
             ModuleKind::File => Kind::File,
             ModuleKind::Vdso => Kind::Vdso,
-            ModuleKind::Jit { pid } if self.is_jitdump() => Kind::JitDump { pid: pid.cast_unsigned() },
+            ModuleKind::JitDump { pid, part } => Kind::JitDump { pid: pid.cast_unsigned(), part },
             ModuleKind::Jit { pid } => Kind::Jit { pid: pid.cast_unsigned() },
             ModuleKind::Kernel { reference } => Kind::Kernel { reference },
             ModuleKind::KernelModule { start } => Kind::Module { start },
@@ -179,6 +186,8 @@ impl Place {
 
 /// Every module that a recording has mapped so far.
 pub(super) struct Modules {
+    pub(super) generation: u64,
+    pub(super) lately_mapped: HashSet<ModuleId>,
     all: Vec<Module>,
     by_path: HashMap<Vec<u8>, Vec<ModuleId>>,
     by_short_name: HashMap<String, ModuleId>,
@@ -190,8 +199,16 @@ pub(super) struct Modules {
 
 impl Modules {
     pub(super) fn new(library: Arc<Library>) -> Self {
-        let (by_path, by_short_name, known, build_ids) = Default::default();
-        let mut modules = Self { all: Vec::new(), by_path, by_short_name, known, build_ids, library };
+        let mut modules = Self {
+            generation: 0,
+            lately_mapped: HashSet::default(),
+            all: Vec::new(),
+            by_path: HashMap::default(),
+            by_short_name: HashMap::default(),
+            known: HashMap::default(),
+            build_ids: HashMap::default(),
+            library,
+        };
         modules.intern(ModuleKind::Nameless, b"[unknown]", FileIdentity::Unknown, 0);
         modules
     }
@@ -200,13 +217,35 @@ impl Modules {
         &self.all
     }
 
-    pub(super) fn release_binaries(&mut self, is_needed: impl Fn(&Binary) -> bool) {
+    pub(super) fn release_binaries(&mut self, is_spare: impl Fn(&Module, &Binary) -> bool) {
         for module in &mut self.all {
-            if let Some(binary) = module.binary.get().and_then(Option::as_ref).filter(|binary| !is_needed(binary)) {
+            if let Some(binary) = module.binary.get().and_then(Option::as_ref).filter(|binary| is_spare(module, binary))
+            {
                 self.library.release(binary.origin());
                 module.binary.take();
             }
         }
+    }
+
+    /// Has a module read its perf map again, if that has changed.
+    pub(super) fn refresh(&mut self, id: ModuleId) {
+        let module = &mut self.all[id.0 as usize];
+        if let Some(binary) = module.binary().filter(|binary| binary.is_outdated()) {
+            self.library.release(binary.origin());
+            module.binary.take();
+            self.generation += 1;
+            module.generation = self.generation;
+        }
+    }
+
+    /// Takes a module for a program, unless it is named like a library. Says whether it did.
+    pub(super) fn take_for_program(&mut self, id: ModuleId) -> bool {
+        let module = &mut self.all[id.0 as usize];
+        let name = module.short_name.trim_end_matches(|letter: char| letter == '.' || letter.is_ascii_digit());
+        if module.kind == ModuleKind::File && module.frame_kind == FrameKind::Library && !name.ends_with(".so") {
+            module.frame_kind = FrameKind::Program;
+        }
+        module.frame_kind == FrameKind::Program
     }
 
     /// Whether the table of the recording has a build-id for this path.
@@ -238,6 +277,9 @@ impl Modules {
             let long_name = if is_unlisted { short_name.clone() } else { long_name };
             self.by_path.entry(path.clone()).or_default().push(id);
             self.all.push(Module {
+                id,
+                frame_kind: frame_kind(id, kind, &short_name),
+                generation: 0,
                 namesake: *self.by_short_name.entry(short_name.clone()).or_insert(id),
                 short_name,
                 long_name,
@@ -251,6 +293,7 @@ impl Modules {
             });
             id
         });
+        self.lately_mapped.insert(id);
         let module = &mut self.all[id.0 as usize];
         module.size = module.size.max(size);
         id
@@ -272,10 +315,23 @@ impl Modules {
     }
 }
 
+fn frame_kind(id: ModuleId, kind: &ModuleKind, name: &str) -> FrameKind {
+    use ModuleKind as K;
+    match *kind {
+        _ if id == ModuleId::UNKNOWN => FrameKind::Unknown,
+        K::KernelFunction { start, .. } if Marker::ALL.iter().any(|it| it.address == start) => FrameKind::Waiting,
+        K::Kernel { .. } | K::KernelModule { .. } | K::KernelFunction { .. } => FrameKind::Kernel,
+        K::Jit { .. } | K::JitDump { .. } => FrameKind::Jit,
+        // What `inject --jit` makes of a jitdump.
+        K::File if name.starts_with("jitted-") => FrameKind::Jit,
+        K::File | K::Vdso | K::Nameless => FrameKind::Library,
+    }
+}
+
 fn short_name(kind: &ModuleKind, path: &str) -> String {
     let file_name = path.rsplit('/').next().filter(|name| !name.is_empty()).unwrap_or(path);
     match kind {
-        ModuleKind::Jit { pid } => format!("[JIT] tid {pid}"),
+        ModuleKind::Jit { pid } | ModuleKind::JitDump { pid, .. } => format!("[JIT] tid {pid}"),
         ModuleKind::KernelModule { .. } => match file_name.rsplit_once(".ko") {
             Some((name, _compression)) if !path.starts_with('[') => format!("[{}]", name.replace('-', "_")),
             _ => file_name.to_owned(),

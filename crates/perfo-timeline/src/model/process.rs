@@ -34,7 +34,7 @@ impl Space {
         } else if !is_anonymous {
             let kind = if path.starts_with(b"[") { ModuleKind::Nameless } else { ModuleKind::File };
             let module = modules.intern(kind, path, mmap.identity, size);
-            program = program.or(mmap.is_executable().then_some(module));
+            program = program.or_else(|| (mmap.is_executable() && modules.take_for_program(module)).then_some(module));
             Mapping::new(mmap, module, mmap.offset)
         } else if !mmap.is_executable() {
             Mapping::new(mmap, modules.intern(ModuleKind::Nameless, path, FileIdentity::Unknown, size), mmap.start)

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use perfo_data::RecordKind;
 
-use super::worker::{Batch, load, on_threads};
+use super::worker::{load, on_threads};
 use super::{Error, Session};
 use crate::{Moment, SampleView};
 
@@ -18,7 +18,7 @@ impl Session {
     pub fn fold<S: Send>(
         &mut self,
         states: &mut [S],
-        visit: impl Fn(&mut S, &mut SampleView<'_, '_>) + Sync,
+        visit: impl Fn(&mut S, &SampleView<'_>) + Sync,
     ) -> Result<(), Error> {
         self.each_batch(|session| session.fold_batch(states, &visit))
     }
@@ -27,13 +27,13 @@ impl Session {
     pub fn fold_batch<S: Send>(
         &mut self,
         states: &mut [S],
-        visit: impl Fn(&mut S, &mut SampleView<'_, '_>) + Sync,
+        visit: impl Fn(&mut S, &SampleView<'_>) + Sync,
     ) -> Result<(), Error> {
-        let (batch, workers) = Batch::of(self);
+        let (batch, workers) = self.batch();
         let (span, next) = (Moment::START..batch.horizon, AtomicUsize::new(0));
         let turns: Vec<_> = batch.pieces.chunks(PIECES_PER_TURN).collect();
         on_threads(workers.iter_mut().zip(states).take(turns.len()), |(worker, state)| {
-            let mut resolver = batch.resolver(&mut worker.scratch);
+            let mut resolver = batch.resolver();
             while let Some(turn) = turns.get(next.fetch_add(1, Ordering::Relaxed)) {
                 for piece in *turn {
                     let bytes = load(piece, &mut worker.buffer, 0)?;

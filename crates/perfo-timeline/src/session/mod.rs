@@ -6,25 +6,31 @@
 
 mod feed;
 mod fold;
+mod options;
 mod piece;
+mod resolver;
 mod scan;
+mod slice;
 mod stream;
+mod summary;
 mod worker;
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::Receiver;
 
 use feed::Feed;
-use perfo_binary::{Library, Provenance, Search};
-use perfo_data::{Attr, AttrFlags, Block, Damage, Header, Layout, Reader};
+pub use options::{Error, Needs, Options, Progress};
+use perfo_binary::{Library, Provenance};
+use perfo_data::{Attr, AttrFlags, Block, Header, Layout, Reader, Verdict};
 use piece::Format;
-pub(crate) use scan::DeferredChains;
 use scan::Scanner;
-pub use stream::Slice;
-use worker::Worker;
+pub use slice::Slice;
+pub use summary::Summary;
+use worker::{Batch, Worker};
 
-use crate::{ModuleKind, Moment, Selection, Shortfall, Timeline};
+use crate::{ModuleKind, Moment, Timeline};
 
 /// A batch that is held in memory is consumed once it has grown by this much.
 const BATCH_SIZE: usize = 8 << 20;
@@ -33,86 +39,10 @@ const SIDE_BAND_SIZE: usize = 16 << 20;
 /// The most that is held for samples whose deferred callchain has not come.
 const PATIENCE: usize = 256 << 20;
 
+/// In a live recording, a binary that no process has mapped for one or two of these is freed.
+const IDLE_NANOSECONDS: u64 = 60_000_000_000;
+
 const CLOCK_MONOTONIC: i32 = 1;
-
-/// Why a session stopped.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    /// The recording cannot be read.
-    #[error(transparent)]
-    Data(#[from] perfo_data::Error),
-    /// A second pass was asked of records that were not kept.
-    #[error("the recording can be read only once")]
-    Consumed,
-}
-
-impl From<std::io::Error> for Error {
-    fn from(error: std::io::Error) -> Self {
-        Self::Data(error.into())
-    }
-}
-
-/// Is told how many bytes have been consumed, and of how many if that is known.
-pub type Progress = Arc<dyn Fn(u64, Option<u64>) + Send + Sync>;
-
-/// How much of the timeline a consumer uses. Each includes those before it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Needs {
-    /// Threads and their names. Mappings are passed over, so no address has a module.
-    Tasks,
-    /// Which module lies at an address. Symbols load only if they are asked for.
-    Maps,
-    /// Symbols, of which the kernel's are read ahead.
-    #[default]
-    Names,
-}
-
-/// How a recording is to be read.
-#[derive(Clone, Default)]
-pub struct Options {
-    /// Where to look for symbols.
-    pub search: Search,
-    /// How many threads share the work; 0 for one per processor.
-    pub threads: usize,
-    /// Follows context switches, for [`Timeline::running_threads`].
-    pub count_running_threads: bool,
-    /// Drops tasks that have ended, for consumers that make one pass and never look back.
-    pub forget_the_past: bool,
-    /// How much of the timeline is of use.
-    pub needs: Needs,
-    /// Is called from any thread as the work goes on.
-    pub progress: Option<Progress>,
-}
-
-/// What a session has seen so far, apart from the records themselves.
-#[derive(Clone, Debug, Default)]
-pub struct Summary {
-    /// The number of sample records.
-    pub samples: u64,
-    /// The times of the earliest and the latest sample.
-    pub sample_times: Option<RangeInclusive<u64>>,
-    /// Records of any kind that the kernel dropped because a ring was full.
-    pub lost_records: u64,
-    /// Samples that were reported lost. Newer recorders count the samples among `lost_records` again here.
-    pub lost_samples: u64,
-    /// Records that were skipped because they are too short or belong to no event.
-    pub malformed: u64,
-    /// There is a hardware trace, which is not decoded.
-    pub has_hardware_trace: bool,
-    /// Faults that cost part of the file.
-    pub damage: Vec<Damage>,
-    /// What was wrong with the perf maps and jitdumps that have been read.
-    pub jit_faults: Vec<perfo_binary::Problem>,
-}
-
-impl Summary {
-    #[inline]
-    fn note_samples(&mut self, count: u64, time: u64) {
-        self.samples += count;
-        let (first, last) = self.sample_times.take().map_or((time, time), RangeInclusive::into_inner);
-        self.sample_times = Some(first.min(time)..=last.max(time));
-    }
-}
 
 /// A recording, its timeline, and the threads that consume it.
 pub struct Session {
@@ -131,20 +61,30 @@ pub struct Session {
     has_rounds: bool,
     size: Option<u64>,
     options: Options,
+    verdict: Verdict,
+    malformed: AtomicU64,
+    /// When idle binaries were last looked for.
+    swept: u64,
 }
 
 impl Session {
     /// Starts on a file or a pipe. Nothing beyond its header is read yet.
     pub fn open(reader: Reader, options: Options) -> Self {
-        let (header, has_rounds, size) = (reader.header().clone(), reader.has_rounds(), reader.size());
-        let (release, arch) = (header.features.os_release.clone(), header.features.arch.clone());
-        let is_monotonic = Layout::new(&header.events).is_timed()
-            && header.events.iter().all(|event| {
-                event.attr.flags.contains(AttrFlags::USE_CLOCKID) && event.attr.clockid == CLOCK_MONOTONIC
-            });
-        let (recorded_at, jit_files) = (reader.modified(), header.features.jit_files.clone());
-        let provenance = Provenance { release, arch, recorded_at, is_live: false, is_monotonic, jit_files };
-        Self { has_rounds, size, ..Self::new(header, provenance, Feed::Direct(Box::new(reader)), options) }
+        let header = reader.header().clone();
+        let provenance = Provenance {
+            release: header.features.os_release.clone(),
+            arch: header.features.arch.clone(),
+            recorded_at: reader.modified(),
+            is_live: reader.size().is_none(),
+            jit_files: header.features.jit_files.clone(),
+            ..Provenance::default()
+        };
+        Self {
+            has_rounds: reader.has_rounds(),
+            size: reader.size(),
+            verdict: reader.verdict(),
+            ..Self::new(header, provenance, Feed::Direct(Box::new(reader)), options)
+        }
     }
 
     /// Starts on a recorder that runs on this machine. Each block goes on where the one before it ended,
@@ -153,16 +93,19 @@ impl Session {
         Self::new(header, Provenance::live(), Feed::Channel(blocks, None), options)
     }
 
-    fn new(header: Header, provenance: Provenance, feed: Feed, options: Options) -> Self {
+    fn new(header: Header, mut provenance: Provenance, feed: Feed, options: Options) -> Self {
+        let layout = Layout::new(&header.events);
+        let is_monotonic = |attr: &Attr| attr.flags.contains(AttrFlags::USE_CLOCKID) && attr.clockid == CLOCK_MONOTONIC;
+        provenance.is_monotonic = layout.is_timed() && layout.attrs().iter().all(is_monotonic);
         let mut timeline = Timeline::new(Arc::new(Library::new(options.search.clone(), provenance)));
         header.features.build_ids.iter().for_each(|entry| timeline.add_build_id(entry));
         if options.count_running_threads {
-            timeline.count_running_threads();
+            timeline.count_running_threads(header.features.cpu_counts.as_ref().map_or(u32::MAX, |it| it.available));
         }
         timeline.follow_maps(options.needs != Needs::Tasks);
         let threads = if options.threads == 0 { rayon::current_num_threads() } else { options.threads };
         Self {
-            format: Format::new(Layout::new(&header.events), header.endian),
+            format: Format::new(layout, header.endian),
             workers: (0..threads).map(|_| Worker::default()).collect(),
             header,
             timeline,
@@ -174,6 +117,9 @@ impl Session {
             has_rounds: true,
             size: None,
             options,
+            verdict: Verdict::default(),
+            malformed: AtomicU64::new(0),
+            swept: 0,
         }
     }
 
@@ -206,23 +152,16 @@ impl Session {
     /// What has been seen so far.
     pub fn summary(&self) -> Summary {
         let mut summary = Summary { jit_faults: self.timeline.library().jit_faults(), ..self.scanner.summary.clone() };
-        for worker in &self.workers {
-            summary.malformed += worker.scratch.malformed;
-        }
+        summary.malformed += self.malformed.load(Ordering::Relaxed);
         if let Feed::Ended(Some(reader)) = &self.feed {
             summary.damage = reader.damage().to_vec();
         }
         summary
     }
 
-    /// The notable shares of the samples so far that lack a name or a whole stack.
-    pub fn shortfalls(&self) -> impl Iterator<Item = Shortfall> {
-        let (mut leaves, mut stack_ends) = (Selection::default(), Selection::default());
-        for worker in &self.workers {
-            leaves.merge(&worker.scratch.leaves);
-            stack_ends.merge(&worker.scratch.stack_ends);
-        }
-        leaves.unnamed(&self.timeline).into_iter().chain(stack_ends.cut_stacks(&self.timeline))
+    /// Whether the recording is whole, once it has been consumed.
+    pub fn verdict(&self) -> Verdict {
+        self.verdict.clone()
     }
 
     /// Whether the first batch holds all of the recording, so that it can be consumed any number of times.
@@ -246,7 +185,8 @@ impl Session {
         self.each_batch(|_| Ok::<_, Error>(()))
     }
 
-    fn each_batch<E: From<Error>>(&mut self, mut consume: impl FnMut(&mut Self) -> Result<(), E>) -> Result<(), E> {
+    /// Calls `consume` for each batch in turn.
+    pub fn each_batch<E: From<Error>>(&mut self, mut consume: impl FnMut(&mut Self) -> Result<(), E>) -> Result<(), E> {
         if !self.is_whole()? && (self.consumed || self.retired) {
             return Err(Error::Consumed.into());
         }
@@ -271,6 +211,10 @@ impl Session {
             if self.options.forget_the_past {
                 // A task is still sampled for a moment after its exit is reported.
                 self.timeline.forget_before(Moment { time: before.time.saturating_sub(1_000_000_000), position: 0 });
+                if self.size.is_none() && before.time.saturating_sub(self.swept) >= IDLE_NANOSECONDS {
+                    self.timeline.release_idle_binaries();
+                    self.swept = before.time;
+                }
             }
         }
 
@@ -300,10 +244,29 @@ impl Session {
                 self.header.features = reader.header().features.clone();
             }
         }
+        self.timeline.follow_generated_code(before);
         self.scanner.apply_before(horizon, &self.format, &mut self.timeline);
         self.timeline.advance(horizon);
         self.horizon = Some(horizon);
         Ok(true)
+    }
+
+    fn batch(&mut self) -> (Batch<'_>, &mut [Worker]) {
+        let horizon = self.horizon.unwrap_or(Moment::START);
+        let pieces: Vec<_> = self.scanner.pieces.iter().filter(|piece| piece.first < horizon).collect();
+        let batch = Batch {
+            done: AtomicU64::new(pieces.first().map_or(0, |piece| piece.position)),
+            // How far a compressed file will expand is not known.
+            total: self.size.filter(|_| self.scanner.held() == 0),
+            pieces,
+            horizon,
+            format: &self.format,
+            timeline: &self.timeline,
+            deferred: &self.scanner.deferred,
+            malformed: &self.malformed,
+            progress: self.options.progress.as_ref(),
+        };
+        (batch, &mut self.workers)
     }
 
     /// The kernel has the most symbols and is mapped first, so another processor reads them while this one scans.

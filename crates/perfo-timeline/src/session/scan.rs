@@ -6,8 +6,8 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use perfo_data::{AttrFlags, Block, RawRecord, Record, RecordKind, Records, Sample, misc};
 
-use super::Summary;
 use super::piece::{Format, Piece, Readings, Store};
+use super::summary::Summary;
 use crate::{Moment, Timeline};
 
 /// Pieces are about this long, so that a slice of time reads little that it does not need.
@@ -18,7 +18,7 @@ const SHORTEST_RUN: usize = 8 << 10;
 const AUXTRACE_SIZE: usize = 40;
 
 /// The user frames of deferred callchains, in the recording's byte order, by thread and cookie.
-pub(crate) type DeferredChains = HashMap<(i32, u64), (Moment, Box<[u8]>)>;
+pub(super) type DeferredChains = HashMap<(i32, u64), (Moment, Box<[u8]>)>;
 
 #[derive(Default)]
 pub(super) struct Scanner {

@@ -4,18 +4,26 @@ use std::io;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread;
 
+use super::options::Progress;
 use super::piece::{Format, Piece};
-use super::stream::Sorted;
-use super::{Progress, Session};
-use crate::sample::{Resolver, Scratch};
+use super::resolver::Resolver;
+use super::scan::DeferredChains;
 use crate::{Moment, Timeline};
+
+/// A record of a slice, in a form that is quick to sort.
+pub(super) struct Sorted {
+    pub(super) moment: Moment,
+    /// Where it starts in the worker's buffer.
+    pub(super) offset: u32,
+    /// Its index among the worker's members of groups, if it is within them.
+    pub(super) member: u32,
+}
 
 #[derive(Default)]
 pub(super) struct Worker {
     pub(super) buffer: Vec<u8>,
     pub(super) entries: Vec<Sorted>,
     pub(super) members: Vec<(u64, u64)>,
-    pub(super) scratch: Scratch,
 }
 
 /// Reads `piece` into `buffer` at `offset`. The buffer only grows, so that it is zeroed once.
@@ -34,32 +42,16 @@ pub(super) struct Batch<'s> {
     pub(super) horizon: Moment,
     pub(super) format: &'s Format,
     pub(super) timeline: &'s Timeline,
-    deferred: &'s super::DeferredChains,
-    progress: Option<&'s Progress>,
-    done: AtomicU64,
-    total: Option<u64>,
+    pub(super) deferred: &'s DeferredChains,
+    pub(super) malformed: &'s AtomicU64,
+    pub(super) progress: Option<&'s Progress>,
+    pub(super) done: AtomicU64,
+    pub(super) total: Option<u64>,
 }
 
 impl<'s> Batch<'s> {
-    pub(super) fn of(session: &'s mut Session) -> (Self, &'s mut [Worker]) {
-        let horizon = session.horizon.unwrap_or(Moment::START);
-        let pieces: Vec<_> = session.scanner.pieces.iter().filter(|piece| piece.first < horizon).collect();
-        let batch = Self {
-            done: AtomicU64::new(pieces.first().map_or(0, |piece| piece.position)),
-            // How far a compressed file will expand is not known.
-            total: session.size.filter(|_| session.scanner.held() == 0),
-            pieces,
-            horizon,
-            format: &session.format,
-            timeline: &session.timeline,
-            deferred: &session.scanner.deferred,
-            progress: session.options.progress.as_ref(),
-        };
-        (batch, &mut session.workers)
-    }
-
-    pub(super) fn resolver<'w>(&'w self, scratch: &'w mut Scratch) -> Resolver<'w> {
-        Resolver::new(self.timeline, &self.format.layout, self.deferred, scratch)
+    pub(super) fn resolver(&self) -> Resolver<'s> {
+        Resolver::new(self.timeline, &self.format.layout, self.deferred, self.malformed)
     }
 
     pub(super) fn report(&self, bytes: usize) {

@@ -6,8 +6,8 @@ mod plain;
 use std::io::{self, Write};
 
 pub(crate) use compact::{Compact, Row};
+use perfo_analysis::Weight;
 use perfo_analysis::annotation::{Costs, Line, Listing};
-use perfo_analysis::call_tree::Weight;
 use perfo_binary::disassembly::Instruction;
 
 use crate::text::Append;

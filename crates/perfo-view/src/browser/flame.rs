@@ -5,7 +5,7 @@ use std::io;
 use std::ops::Range;
 
 use perfo_analysis::call_tree::{CallTree, Threshold};
-use perfo_analysis::histogram::{Call, CallId, Order, Path, Profile};
+use perfo_analysis::histogram::{Call, CallId, Histogram, Order, Path};
 
 use super::histogram::call_name;
 use super::kit::{Color, Input, Line, Page, Screen, Scroll, Span, Style, fit_name, padded};
@@ -21,7 +21,7 @@ const KEYS: &[(&str, &str)] = &[
 ];
 
 /// One box of the graph.
-struct Frame {
+struct Bar {
     call: CallId,
     period: u64,
     columns: Range<usize>,
@@ -31,7 +31,7 @@ struct Frame {
 
 /// What the flame graph is drawn from.
 pub(super) struct Stacks<'a, 'p> {
-    pub(super) profile: &'p Profile,
+    pub(super) profile: &'p Histogram,
     /// Every stack, from the given end.
     pub(super) paths: &'a dyn Fn(Order) -> Vec<Path<'p>>,
     pub(super) total: u64,
@@ -45,7 +45,7 @@ pub(super) struct Flame {
     focus: Vec<CallId>,
     marked: String,
     /// The frames at each depth, from the left.
-    levels: Vec<Vec<Frame>>,
+    levels: Vec<Vec<Bar>>,
     /// The width that they were laid out for; none if they are out of date.
     width: Option<usize>,
     scroll: Scroll,
@@ -106,7 +106,7 @@ impl Flame {
         }
     }
 
-    fn lay_out(&self, stacks: &Stacks<'_, '_>, width: usize) -> Vec<Vec<Frame>> {
+    fn lay_out(&self, stacks: &Stacks<'_, '_>, width: usize) -> Vec<Vec<Bar>> {
         let mut paths = (stacks.paths)(self.order);
         paths.retain(|path| self.focus.iter().enumerate().all(|(depth, &call)| path.call(depth) == Some(call)));
         let whole = paths.iter().fold(0_u64, |sum, path| sum.saturating_add(path.weight.period)).max(1);
@@ -114,7 +114,7 @@ impl Flame {
         let tree = CallTree::new(stacks.profile, paths.into_iter(), narrowest, usize::MAX);
         let column = |period: u64| (u128::from(period) * width as u128 / u128::from(whole)) as usize;
 
-        let mut levels: Vec<Vec<Frame>> = Vec::new();
+        let mut levels: Vec<Vec<Bar>> = Vec::new();
         // For each node that is open: the level of its children, and the period to the left of the next one.
         let mut open = vec![(0, 0_u64)];
         for node in tree.nodes() {
@@ -125,7 +125,7 @@ impl Flame {
             for (level, (call, _)) in (first_level..).zip(tree.calls(node)) {
                 levels.resize_with(levels.len().max(level + 1), Vec::new);
                 let parent = level.checked_sub(1).map_or(0, |above| levels[above].len() - 1);
-                levels[level].push(Frame {
+                levels[level].push(Bar {
                     call,
                     period: node.total.period,
                     columns: column(start)..column(end),
@@ -145,7 +145,7 @@ impl Flame {
         depth == self.scroll.cursor && self.selected().is_some_and(|frame| frame.columns.contains(&column))
     }
 
-    fn selected(&self) -> Option<&Frame> {
+    fn selected(&self) -> Option<&Bar> {
         self.levels.get(self.scroll.cursor)?.get(self.index_at(self.scroll.cursor, self.column)?)
     }
 
@@ -186,7 +186,7 @@ impl Flame {
             }
             line
         };
-        let describe = |frame: &Frame| {
+        let describe = |frame: &Bar| {
             let share = 100.0 * frame.period as f64 / stacks.total.max(1) as f64;
             format!(
                 "{share:.2}%  {}",
@@ -205,7 +205,7 @@ impl Flame {
 }
 
 /// A warm colour that stays with a name; grey for code without one.
-fn hue(profile: &Profile, call: CallId, name: &str) -> Color {
+fn hue(profile: &Histogram, call: CallId, name: &str) -> Color {
     const WARM: [u8; 8] = [173, 179, 208, 209, 214, 215, 216, 221];
     let choice = foldhash::quality::FixedState::default().hash_one(name) as usize % WARM.len();
     Color::Indexed(if let Call::Named(..) = profile.call(call) { WARM[choice] } else { 246 })

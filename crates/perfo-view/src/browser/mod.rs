@@ -9,4 +9,4 @@ mod histogram;
 pub mod kit;
 
 pub use code::{CodeBrowser, CodeExit, Material};
-pub use histogram::{Exit, HistogramBrowser, LiveControls, Settings, Subject};
+pub use histogram::{Exit, HistogramBrowser, Settings, Subject};

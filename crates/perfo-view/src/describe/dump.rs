@@ -23,11 +23,11 @@ impl Dump {
     }
 
     /// Appends a record of a stream; for a sample, its thread and binary too.
-    pub fn item(&self, item: &Item<'_, '_, '_>, out: &mut Vec<u8>) {
+    pub fn item(&self, item: Item<'_>, out: &mut Vec<u8>) {
         match item {
             Item::Other(view) => self.record(&view.record, view.moment.position, out),
             Item::Sample(view) => {
-                self.record(view.record, view.moment.position, out);
+                view.record.inspect(|record| self.record(record, view.moment.position, out));
                 let (thread, module) = (&view.task.thread, view.timeline.module(view.leaf().place.module));
                 out.text(" ... thread: ").name(&*view.timeline.name(thread.name)).text(":").decimal(thread.tid);
                 out.text("\n ...... dso: ").name(module.long_name.replace("[unknown]", "<not found>")).text("\n");

@@ -7,17 +7,18 @@ use fxprof_processed_profile::{
     self as fx, CategoryColor, CpuDelta, FrameFlags, FrameInfo, ReferenceTimestamp, SamplingInterval, StackHandle,
     ThreadHandle, Timestamp,
 };
-use perfo_analysis::profile::{Kind, Measure, Profile, StackId};
+use perfo_analysis::profile::{Measure, Profile, StackId};
 use perfo_data::Header;
+use perfo_timeline::FrameKind;
 
-const CATEGORIES: [(Kind, &str, CategoryColor); 7] = [
-    (Kind::Program, "Program", CategoryColor::Orange),
-    (Kind::Inlined, "Inlined", CategoryColor::Yellow),
-    (Kind::Library, "Library", CategoryColor::Blue),
-    (Kind::Jit, "JIT", CategoryColor::Green),
-    (Kind::Kernel, "Kernel", CategoryColor::Purple),
-    (Kind::Waiting, "Waiting", CategoryColor::LightBlue),
-    (Kind::Unknown, "Unknown", CategoryColor::Gray),
+const CATEGORIES: [(FrameKind, &str, CategoryColor); 7] = [
+    (FrameKind::Program, "Program", CategoryColor::Orange),
+    (FrameKind::Inlined, "Inlined", CategoryColor::Yellow),
+    (FrameKind::Library, "Library", CategoryColor::Blue),
+    (FrameKind::Jit, "JIT", CategoryColor::Green),
+    (FrameKind::Kernel, "Kernel", CategoryColor::Purple),
+    (FrameKind::Waiting, "Waiting", CategoryColor::LightBlue),
+    (FrameKind::Unknown, "Unknown", CategoryColor::Gray),
 ];
 
 /// Writes one measure of a profile that has times, with a track for each thread.

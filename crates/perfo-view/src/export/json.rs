@@ -3,47 +3,53 @@
 use std::io::Write;
 use std::time::SystemTime;
 
-use foldhash::HashMap;
-use perfo_analysis::profile::stack_of;
 use perfo_data::{Header, SampleType};
-use perfo_timeline::{Frame, Item, Place, SampleView, Session, Slice};
+use perfo_stacks::{Choice, Descriptions, Part, Sink, Step};
 use perfo_tracepoint::Format;
 use serde_json::{Value, json};
 
-use super::{Error, Selection, tracepoint_formats};
+use super::{Error, Export, tracepoint_formats};
 use crate::text::Append;
 
-/// Writes the chosen samples of a recording that was made at `captured`, and returns how many they are.
-pub fn write_json(
-    session: &mut Session,
-    selection: &Selection,
-    captured: SystemTime,
-    out: &mut (impl Write + Send),
-) -> Result<u64, Error> {
-    let formats = tracepoint_formats(session.header())?;
-    write!(
-        out,
-        "{{\n\t\"linux-perf-json-version\": 1,\n\t\"headers\": {{{}\n\t}},",
-        headers(session.header(), captured)
-    )?;
-    write!(out, "\n\t\"samples\": [")?;
+/// A document that is being written.
+pub struct Json<W> {
+    out: W,
+    formats: Vec<Option<Format>>,
+    count: u64,
+}
 
-    let mut count = 0;
-    let prepare = |text: &mut Text, slice: &mut Slice<'_>| {
-        slice.for_each(|item| match item {
-            Item::Sample(view) if selection.admits(view) => text.sample(view, formats[view.event].as_ref()),
-            _ => {}
-        });
-    };
-    session.stream(Text::default, prepare, |text, _| {
+impl<W: Write> Json<W> {
+    /// Starts that of a recording that was made at `captured`.
+    pub fn new(header: &Header, captured: SystemTime, mut out: W) -> Result<Self, Error> {
+        let formats = tracepoint_formats(header)?;
+        write!(out, "{{\n\t\"linux-perf-json-version\": 1,\n\t\"headers\": {{{}\n\t}},", headers(header, captured))?;
+        write!(out, "\n\t\"samples\": [")?;
+        Ok(Self { out, formats, count: 0 })
+    }
+}
+
+impl<W: Write + Send> Sink for Json<W> {
+    type Part = Text;
+    type Error = Error;
+
+    fn part(&self) -> Text {
+        Text { formats: self.formats.clone(), ..Text::default() }
+    }
+
+    fn commit(&mut self, text: &mut Text) -> Result<(), Error> {
         // Every sample starts with a comma, which the first does without.
-        out.write_all(text.bytes.get(usize::from(count == 0)..).unwrap_or_default())?;
-        count += std::mem::take(&mut text.count);
+        self.out.write_all(text.bytes.get(usize::from(self.count == 0)..).unwrap_or_default())?;
+        self.count += std::mem::take(&mut text.count);
         text.bytes.clear();
-        Ok::<_, Error>(())
-    })?;
-    write!(out, "\n\t]\n}}\n")?;
-    Ok(count)
+        Ok(())
+    }
+}
+
+impl<W: Write + Send> Export for Json<W> {
+    fn finish(mut self) -> Result<u64, Error> {
+        write!(self.out, "\n\t]\n}}\n")?;
+        Ok(self.count)
+    }
 }
 
 fn headers(header: &Header, captured: SystemTime) -> String {
@@ -72,42 +78,41 @@ fn headers(header: &Header, captured: SystemTime) -> String {
 
 /// What one thread has written of its slice.
 #[derive(Default)]
-struct Text {
+pub struct Text {
+    formats: Vec<Option<Format>>,
     bytes: Vec<u8>,
     count: u64,
-    frames: Vec<Frame>,
     /// What follows the address of each place.
-    names: HashMap<Place, String>,
+    names: Descriptions<String>,
     field: Vec<u8>,
 }
 
-impl Text {
-    fn sample(&mut self, view: &mut SampleView<'_, '_>, format: Option<&Format>) {
-        let (out, id, timeline) = (&mut self.bytes, view.sample.id, view.timeline);
+impl Part for Text {
+    fn step(&mut self, step: Step<'_>) {
+        let Step::Sample(view, Choice::Kept, stacks) = step else { return };
+        let out = &mut self.bytes;
+        let id = view.sample.id;
         self.count += 1;
         out.text(",\n\t\t{\n\t\t\t\"timestamp\": ").decimal(id.time);
         out.text(",\n\t\t\t\"pid\": ").decimal(id.pid).text(",\n\t\t\t\"tid\": ").decimal(id.tid);
         if view.attr.sample_type.contains(SampleType::CPU) {
             out.text(",\n\t\t\t\"cpu\": ").decimal(id.cpu);
         }
-        string(out.text(",\n\t\t\t\"comm\": "), &timeline.name(view.task.thread.name));
+        string(out.text(",\n\t\t\t\"comm\": "), &view.timeline.name(view.task.thread.name));
 
-        stack_of(view, &mut self.frames);
-        let mut opening = ",\n\t\t\t\"callchain\": [";
-        for &Frame { address, place, .. } in &self.frames {
-            let names = self.names.entry(place).or_insert_with(|| {
-                let module = timeline.module(place.module);
-                module.symbol(place).map_or_else(String::new, |symbol| {
-                    let (symbol, dso) = (json!(symbol.name()), json!(module.short_name));
-                    format!(",\n\t\t\t\t\t\"symbol\": {symbol},\n\t\t\t\t\t\"dso\": {dso}")
-                })
+        out.text(",\n\t\t\t\"callchain\": [");
+        for (depth, frame) in stacks.of(view).iter().enumerate() {
+            let names = self.names.of(frame, view.timeline, |code| {
+                let dso = json!(code.module.short_name);
+                let members = |name| format!(",\n\t\t\t\t\t\"symbol\": {},\n\t\t\t\t\t\"dso\": {dso}", json!(name));
+                code.name().map_or_else(String::new, members)
             });
-            out.text(std::mem::replace(&mut opening, ",")).text("\n\t\t\t\t{\n\t\t\t\t\t\"ip\": \"0x").hex(address);
+            out.text(if depth == 0 { "" } else { "," }).text("\n\t\t\t\t{\n\t\t\t\t\t\"ip\": \"0x").hex(frame.address);
             out.text("\"").text(names).text("\n\t\t\t\t}");
         }
         out.text("\n\t\t\t]");
 
-        for field in format.map(Format::fields).unwrap_or_default() {
+        for field in self.formats[view.event].as_ref().map(Format::fields).unwrap_or_default() {
             self.field.clear();
             field.print(view.sample.raw, &mut self.field);
             string(out.text(",\n\t\t\t"), field.name());

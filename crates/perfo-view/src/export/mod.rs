@@ -12,10 +12,10 @@ use std::io;
 
 pub use ctf::Ctf;
 pub use firefox::write_firefox;
-pub use json::write_json;
+pub use json::Json;
 use libdeflater::{CompressionLvl, Compressor};
 use perfo_data::Header;
-use perfo_timeline::{PlaceFilter, SampleFilter, SampleView};
+use perfo_stacks::Sink;
 use perfo_tracepoint::{Format, TracingData};
 pub use pprof::write_pprof;
 
@@ -41,21 +41,10 @@ pub enum Error {
     NoWallClock,
 }
 
-/// Which samples a streamed export holds.
-#[derive(Clone, Debug, Default)]
-pub struct Selection {
-    /// Chooses by time and thread.
-    pub samples: SampleFilter,
-    /// Chooses by the instruction that ran.
-    pub places: PlaceFilter,
-}
-
-impl Selection {
-    fn admits(&self, view: &SampleView<'_, '_>) -> bool {
-        self.samples.admits_time_and_cpu(&view.sample.id)
-            && self.samples.admits_thread(&view.task.thread, view.timeline)
-            && (self.places.is_empty() || self.places.admits(view.leaf().place, view.timeline))
-    }
+/// An export that is written as its recording is read.
+pub trait Export: Sink<Error = Error> {
+    /// Writes the end, and returns the number of samples.
+    fn finish(self) -> Result<u64, Error>;
 }
 
 /// What to add to the time of a sample to get nanoseconds since 1970, if the recording says.

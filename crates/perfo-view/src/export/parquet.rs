@@ -1,10 +1,10 @@
 //! A Parquet table with a row for each sample, for querying the recordings of many machines together.
 
+use std::borrow::Borrow;
 use std::io::Write;
 use std::ops::Range;
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use parquet::basic::Compression;
 use parquet::data_type::{ByteArray, ByteArrayType, DataType, Int32Type, Int64Type};
 use parquet::errors::{ParquetError, Result};
@@ -12,11 +12,10 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter};
 use parquet::schema::parser::parse_message_type;
 use parquet::schema::types::ColumnPath;
-use perfo_analysis::profile::{Kind, Naming, Numbered, stack_of};
-use perfo_data::{AcrossCores, SampleId};
-use perfo_timeline::{Frame, Item, NameId, Place, SampleView, Session, Slice, Timeline};
+use perfo_data::{AcrossCores, Header, SampleId};
+use perfo_stacks::{Choice, Code, Descriptions, Detail, Interner, Part, RecentIds, Sink, Step};
 
-use super::{Error, Selection, wall_clock_offset};
+use super::{Error, Export, wall_clock_offset};
 
 /// Signed numbers and microseconds, because Spark reads neither unsigned numbers nor nanoseconds as they are.
 const SCHEMA: &str = "message sample {
@@ -45,193 +44,197 @@ const GROUP_ROWS: usize = 128 << 10;
 /// How many rows are turned into the writer's values at once.
 const BATCH: usize = 512;
 
-/// How samples become rows.
-pub struct Parquet<'a> {
-    /// Which samples.
-    pub selection: &'a Selection,
-    /// How their frames are named.
-    pub naming: Naming,
-    /// The machine's name, in place of the recorded one.
-    pub host: Option<&'a str>,
-}
+/// The number of a [`Text`].
+type TextId = u32;
 
-/// A sample, as far as it can be worked out in parallel.
-struct Taken {
-    id: SampleId,
-    period: u64,
-    event: usize,
-    process: NameId,
-    thread: NameId,
-    stack: Range<usize>,
-}
+struct Text(ByteArray);
 
-#[derive(Default)]
-struct Prepared {
-    samples: Vec<Taken>,
-    places: Vec<Place>,
-    frames: Vec<Frame>,
-}
-
-impl Prepared {
-    fn add(&mut self, view: &mut SampleView<'_, '_>) {
-        let (id, timeline, start) = (view.sample.id, view.timeline, self.places.len());
-        stack_of(view, &mut self.frames);
-        self.places.extend(self.frames.iter().map(|frame| frame.place));
-        let thread = timeline.first_name(&view.task.thread);
-        let leader = (id.pid != id.tid).then(|| timeline.task(id.pid, id.pid, view.moment).thread);
-        let process = leader.map_or(thread, |leader| timeline.first_name(&leader));
-        let (period, event, stack) = (view.sample.period, view.event, start..self.places.len());
-        self.samples.push(Taken { id, period, event, process, thread, stack });
+impl Borrow<[u8]> for Text {
+    fn borrow(&self) -> &[u8] {
+        self.0.data()
     }
 }
 
-/// The number of a string in [`Table::texts`].
-type Text = u32;
+fn number(texts: &Interner<Text>, text: &str) -> TextId {
+    texts.intern(text.as_bytes(), |text| Text(text.into()))
+}
 
 /// A function, and the module that it lies in.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 struct Call {
-    function: Text,
-    module: Text,
+    function: TextId,
+    module: TextId,
 }
 
 /// What is known of one address.
 struct Site {
-    /// The functions there, innermost first.
+    /// The functions there, innermost first. A report charges a sample to the last.
     calls: Vec<Call>,
-    /// The one that is not inlined, to which a report charges the sample.
-    symbol: Call,
-    build_id: Option<Text>,
+    build_id: Option<TextId>,
 }
 
 struct Row {
-    taken: Taken,
-    process: Text,
-    thread: Text,
-    leaf: Place,
+    id: SampleId,
+    period: u64,
+    event: usize,
+    process: TextId,
+    thread: TextId,
+    leaf: Call,
+    build_id: Option<TextId>,
+    offset: u64,
     calls: Range<usize>,
+}
+
+/// The rows of one slice.
+pub struct Rows {
+    texts: Arc<Interner<Text>>,
+    recent: RecentIds,
+    sites: Descriptions<Site>,
+    rows: Vec<Row>,
+    calls: Vec<Call>,
+}
+
+impl Part for Rows {
+    fn step(&mut self, step: Step<'_>) {
+        let Step::Sample(view, Choice::Kept, stacks) = step else { return };
+        let site = |code: &Code<'_>| {
+            let text = |text: &str| number(&self.texts, text);
+            let calls =
+                code.calls().map(|call| Call { function: text(&call.label()), module: text(call.module_name()) });
+            Site { calls: calls.collect(), build_id: code.module.build_id.map(|build_id| text(&build_id.to_string())) }
+        };
+        let timeline = view.timeline;
+        let start = self.calls.len();
+        for frame in stacks.of(view) {
+            self.calls.extend(&self.sites.of(frame, timeline, site).calls);
+        }
+        let leaf = view.leaf();
+        let Site { calls, build_id } = self.sites.of(&leaf, timeline, site);
+        let id = view.sample.id;
+        let leader = if id.pid == id.tid { view.task.thread } else { timeline.thread(id.pid, id.pid, view.moment).0 };
+        let [process, thread] = [leader, view.task.thread].map(|thread| {
+            let name = timeline.name(timeline.first_name(&thread));
+            self.texts.intern_often(name.as_bytes(), |text| Text(text.into()), &mut self.recent)
+        });
+        self.rows.push(Row {
+            id,
+            period: view.sample.period,
+            event: view.event,
+            process,
+            thread,
+            leaf: calls[calls.len() - 1],
+            build_id: *build_id,
+            offset: leaf.place.offset,
+            calls: start..self.calls.len(),
+        });
+    }
+}
+
+/// A table that is being written, in time order.
+pub struct Parquet<W: Write + Send> {
+    file: SerializedFileWriter<W>,
+    detail: Detail,
+    table: Table,
 }
 
 /// The row group that is being filled.
 #[derive(Default)]
 struct Table {
-    host: Option<Text>,
+    host: Option<TextId>,
     /// The name of each event, and the kind of core if that is left out of it.
-    events: Vec<(Text, Option<Text>)>,
+    events: Vec<(TextId, Option<TextId>)>,
     wall_clock_offset: Option<i64>,
-    known: Numbered<Box<str>>,
-    texts: Vec<ByteArray>,
-    sites: HashMap<Place, Site>,
+    texts: Arc<Interner<Text>>,
     rows: Vec<Row>,
     calls: Vec<Call>,
 }
 
-impl Parquet<'_> {
-    /// Writes the table in time order, and returns the number of its rows.
-    pub fn write(&self, session: &mut Session, out: impl Write + Send) -> Result<u64, Error> {
+impl<W: Write + Send> Parquet<W> {
+    /// `detail` says how frames are named, and `host` takes the place of the machine's recorded name.
+    pub fn new(header: &Header, detail: Detail, host: Option<&str>, out: W) -> Result<Self, Error> {
         let mut properties = WriterProperties::builder().set_compression(Compression::SNAPPY);
         for list in ["stack", "stack_modules"] {
             let path = ColumnPath::new([list, "list", "element"].map(String::from).into());
             properties = properties.set_column_statistics_enabled(path, EnabledStatistics::None);
         }
-        let mut file =
-            SerializedFileWriter::new(out, Arc::new(parse_message_type(SCHEMA)?), properties.build().into())?;
+        let file = SerializedFileWriter::new(out, Arc::new(parse_message_type(SCHEMA)?), properties.build().into())?;
 
-        let header = session.header();
         let mut table = Table { wall_clock_offset: wall_clock_offset(header), ..Table::default() };
-        table.host = self.host.or(header.features.hostname.as_deref()).map(|host| table.text(host));
-        table.events = header.events.iter().map(|event| (table.text(&event.name), None)).collect();
+        let text = |text: &str| number(&table.texts, text);
+        table.host = host.or(header.features.hostname.as_deref()).map(text);
+        table.events = header.events.iter().map(|event| (text(&event.name), None)).collect();
         for AcrossCores { name, events } in AcrossCores::all(&header.events) {
             for event in events {
-                table.events[event] = (table.text(&name), header.events[event].core_pmu().map(|pmu| table.text(pmu)));
+                table.events[event] = (text(&name), header.events[event].core_pmu().map(text));
             }
         }
+        Ok(Self { file, detail, table })
+    }
+}
 
-        let prepare = |prepared: &mut Prepared, slice: &mut Slice<'_>| {
-            slice.for_each(|item| match item {
-                Item::Sample(view) if self.selection.admits(view) => prepared.add(view),
-                _ => {}
-            });
-        };
-        session.stream(Prepared::default, prepare, |prepared, slice| {
-            for taken in prepared.samples.drain(..) {
-                let places = &prepared.places[taken.stack.clone()];
-                table.add(taken, places, self.naming, slice.timeline());
-                if table.calls.len() >= GROUP_FRAMES || table.rows.len() >= GROUP_ROWS {
-                    table.flush(&mut file)?;
-                }
-            }
-            prepared.places.clear();
-            Ok::<_, Error>(())
-        })?;
-        if !table.rows.is_empty() {
-            table.flush(&mut file)?;
+impl<W: Write + Send> Sink for Parquet<W> {
+    type Part = Rows;
+    type Error = Error;
+
+    fn part(&self) -> Rows {
+        let texts = Arc::clone(&self.table.texts);
+        Rows {
+            texts,
+            recent: RecentIds::default(),
+            sites: Descriptions::new(self.detail),
+            rows: Vec::new(),
+            calls: Vec::new(),
         }
-        Ok(file.close()?.file_metadata().num_rows().cast_unsigned())
+    }
+
+    fn commit(&mut self, part: &mut Rows) -> Result<(), Error> {
+        let table = &mut self.table;
+        for row in part.rows.drain(..) {
+            let start = table.calls.len();
+            table.calls.extend_from_slice(&part.calls[row.calls]);
+            table.rows.push(Row { calls: start..table.calls.len(), ..row });
+            if table.calls.len() >= GROUP_FRAMES || table.rows.len() >= GROUP_ROWS {
+                table.flush(&mut self.file)?;
+            }
+        }
+        part.calls.clear();
+        Ok(())
+    }
+}
+
+impl<W: Write + Send> Export for Parquet<W> {
+    fn finish(mut self) -> Result<u64, Error> {
+        if !self.table.rows.is_empty() {
+            self.table.flush(&mut self.file)?;
+        }
+        Ok(self.file.close()?.file_metadata().num_rows().cast_unsigned())
     }
 }
 
 impl Table {
-    fn text(&mut self, text: &str) -> Text {
-        let add = |table: &mut Self| {
-            table.texts.push(text.into());
-            table.known.insert_full(text.into()).0
-        };
-        self.known.get_index_of(text).unwrap_or_else(|| add(self)) as Text
-    }
-
-    fn site(&mut self, place: Place, naming: Naming, timeline: &Timeline) -> Site {
-        let build_id = timeline.module(place.module).build_id.map(|build_id| self.text(&build_id.to_string()));
-        let mut site = Site { calls: Vec::new(), symbol: Call::default(), build_id };
-        for call in naming.calls(place, timeline).into_iter().rev() {
-            let names = Call { function: self.text(&call.function.name), module: self.text(&call.function.module) };
-            site.calls.push(names);
-            if call.function.kind != Kind::Inlined {
-                site.symbol = names;
-            }
-        }
-        site
-    }
-
-    fn add(&mut self, taken: Taken, places: &[Place], naming: Naming, timeline: &Timeline) {
-        let start = self.calls.len();
-        for &place in places {
-            if let Some(site) = self.sites.get(&place) {
-                self.calls.extend(&site.calls);
-            } else {
-                let site = self.site(place, naming, timeline);
-                self.calls.extend(&site.calls);
-                self.sites.insert(place, site);
-            }
-        }
-        let (process, thread) = (self.text(&timeline.name(taken.process)), self.text(&timeline.name(taken.thread)));
-        let Some(&leaf) = places.first() else { return };
-        self.rows.push(Row { taken, process, thread, leaf, calls: start..self.calls.len() });
-    }
-
     /// Writes the columns in the order of the schema.
     fn flush(&mut self, file: &mut SerializedFileWriter<impl Write + Send>) -> Result<()> {
         let mut group = file.next_row_group()?;
         let out = &mut group;
-        let text = |text: Text| self.texts[text as usize].clone();
-        let clock = |row: &Row| Some(row.taken.id.time.cast_signed()).filter(|&time| time != 0);
+        let text = |text: TextId| self.texts[text].0.clone();
+        let clock = |row: &Row| Some(row.id.time.cast_signed()).filter(|&time| time != 0);
         let known = |number: i32| Some(number).filter(|&number| number != -1);
 
         self.column::<ByteArrayType, _>(out, |_| self.host.map(text))?;
         self.column::<Int64Type, _>(out, |row| Some(clock(row)?.checked_add(self.wall_clock_offset?)? / 1000))?;
         self.column::<Int64Type, _>(out, clock)?;
-        self.column::<ByteArrayType, _>(out, |row| [text(self.events[row.taken.event].0)])?;
-        self.column::<ByteArrayType, _>(out, |row| self.events[row.taken.event].1.map(text))?;
-        self.column::<Int64Type, _>(out, |row| [row.taken.period.cast_signed()])?;
-        self.column::<Int32Type, _>(out, |row| known(row.taken.id.cpu))?;
-        self.column::<Int32Type, _>(out, |row| known(row.taken.id.pid))?;
-        self.column::<Int32Type, _>(out, |row| known(row.taken.id.tid))?;
+        self.column::<ByteArrayType, _>(out, |row| [text(self.events[row.event].0)])?;
+        self.column::<ByteArrayType, _>(out, |row| self.events[row.event].1.map(text))?;
+        self.column::<Int64Type, _>(out, |row| [row.period.cast_signed()])?;
+        self.column::<Int32Type, _>(out, |row| known(row.id.cpu))?;
+        self.column::<Int32Type, _>(out, |row| known(row.id.pid))?;
+        self.column::<Int32Type, _>(out, |row| known(row.id.tid))?;
         self.column::<ByteArrayType, _>(out, |row| [text(row.process)])?;
         self.column::<ByteArrayType, _>(out, |row| [text(row.thread)])?;
-        self.column::<ByteArrayType, _>(out, |row| [text(self.sites[&row.leaf].symbol.function)])?;
-        self.column::<ByteArrayType, _>(out, |row| [text(self.sites[&row.leaf].symbol.module)])?;
-        self.column::<ByteArrayType, _>(out, |row| self.sites[&row.leaf].build_id.map(text))?;
-        self.column::<Int64Type, _>(out, |row| [row.leaf.offset.cast_signed()])?;
+        self.column::<ByteArrayType, _>(out, |row| [text(row.leaf.function)])?;
+        self.column::<ByteArrayType, _>(out, |row| [text(row.leaf.module)])?;
+        self.column::<ByteArrayType, _>(out, |row| row.build_id.map(text))?;
+        self.column::<Int64Type, _>(out, |row| [row.offset.cast_signed()])?;
         let calls = |row: &Row| self.calls[row.calls.clone()].iter();
         self.column::<ByteArrayType, _>(out, |row| calls(row).map(|call| text(call.function)))?;
         self.column::<ByteArrayType, _>(out, |row| calls(row).map(|call| text(call.module)))?;

@@ -2,8 +2,9 @@
 
 use std::io::{self, Write};
 
-use perfo_analysis::profile::{Kind, Numbered, Profile};
-use perfo_timeline::{ModuleId, Timeline};
+use perfo_analysis::profile::{Numbered, Profile};
+use perfo_data::Header;
+use perfo_timeline::{FrameKind, ModuleId, Timeline};
 use prost::Message as _;
 
 /// The fields of `profile.proto` that are written. Strings are indexes into its string table.
@@ -76,7 +77,7 @@ impl Strings {
 }
 
 /// Writes a profile that has addresses and lines. Each measure gives two sample types: a count, and its periods.
-pub fn write_pprof(profile: &Profile, session: &perfo_timeline::Session, out: &mut impl Write) -> io::Result<()> {
+pub fn write_pprof(profile: &Profile, header: &Header, timeline: &Timeline, out: &mut impl Write) -> io::Result<()> {
     let mut strings = Strings(Numbered::from_iter([String::new()]));
     let mut message = proto::Profile::default();
     for measure in &profile.measures {
@@ -86,9 +87,9 @@ pub fn write_pprof(profile: &Profile, session: &perfo_timeline::Session, out: &m
         }
     }
     message.default_sample_type = message.sample_types.get(1).map_or(0, |first| first.name);
-    if let Some((first, last)) = session.summary().sample_times.map(|times| times.into_inner()) {
+    if let Some((first, last)) = profile.times.clone().map(|times| times.into_inner()) {
         message.duration_nanos = last - first;
-        message.time_nanos = super::wall_clock_offset(session.header()).map_or(0, |add| first.wrapping_add_signed(add));
+        message.time_nanos = super::wall_clock_offset(header).map_or(0, |add| first.wrapping_add_signed(add));
     }
 
     let stacks = &profile.stacks;
@@ -116,7 +117,7 @@ pub fn write_pprof(profile: &Profile, session: &perfo_timeline::Session, out: &m
         message.samples.push(proto::Sample { locations, values: values.collect(), labels });
     }
 
-    describe_locations(&mut message, &mut strings, profile, session.timeline(), located.into_iter().flatten());
+    describe_locations(&mut message, &mut strings, profile, timeline, located.into_iter().flatten());
     message.strings = strings.0.into_iter().collect();
     out.write_all(&super::gzip(&message.encode_to_vec())?)
 }
@@ -133,7 +134,7 @@ fn describe_locations(
     let (mut modules, mut functions) = (Numbered::<ModuleId>::default(), Numbered::default());
     // pprof takes the first mapping for the program.
     let of_program =
-        stacks.frames.iter().filter(|frame| stacks.functions[frame.function as usize].kind == Kind::Program);
+        stacks.frames.iter().filter(|frame| stacks.functions[frame.function as usize].kind == FrameKind::Program);
     modules.extend(of_program.filter_map(|frame| Some(frame.place?.0.module)));
     for frames in locations {
         let Some((place, _)) = stacks.frames[frames[0] as usize].place else { continue };

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use perfo_analysis::profile::{Kind, Measure, Profile, StackId};
+use perfo_analysis::profile::{Measure, Profile, StackId};
+use perfo_timeline::FrameKind;
 
 use crate::text::{Append, printable};
 
@@ -25,7 +26,7 @@ pub fn write_folded(profile: &Profile, measure: &Measure, out: &mut impl Write) 
             for (stack, weight) in (0..).zip(weights).filter(|(_, weight)| *weight > 0) {
                 path.clear();
                 let says_so =
-                    stacks.walk(StackId(stack)).take(1).any(|leaf| stacks.function_of(leaf).kind == Kind::Waiting);
+                    stacks.walk(StackId(stack)).take(1).any(|leaf| stacks.function_of(leaf).kind == FrameKind::Waiting);
                 path.extend((waiting && !says_so).then_some("[waiting]"));
                 path.extend(stacks.walk(StackId(stack)).map(|frame| names[frame as usize].as_str()));
                 path.reverse();

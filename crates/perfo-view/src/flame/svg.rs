@@ -2,7 +2,8 @@
 
 use std::io::{self, Write};
 
-use perfo_analysis::profile::{Function, Kind, Measure, Profile, Sample, StackId};
+use perfo_analysis::profile::{Measure, NamedFunction, Profile, Sample, StackId};
+use perfo_timeline::FrameKind;
 
 use super::style_of;
 use crate::text::printable;
@@ -60,7 +61,7 @@ impl Svg<'_> {
 <text id="search" x="{right}" y="22" text-anchor="end">Search</text>"##,
             escape(title)
         )?;
-        let all = Function { name: "all".into(), module: "".into(), kind: Kind::Thread };
+        let all = NamedFunction { name: "all".into(), module: "".into(), kind: FrameKind::Thread };
         let unit = if measure.is_time { "ns".into() } else { escape(&measure.name).replace('(', "[") };
         for Placed { stack, start, depth } in boxes {
             let function = self.function(stack).unwrap_or(&all);
@@ -92,7 +93,7 @@ impl Svg<'_> {
         writeln!(out, "<script><![CDATA[\n{}]]></script>\n</svg>", include_str!("svg.js"))
     }
 
-    fn function(&self, stack: StackId) -> Option<&Function> {
+    fn function(&self, stack: StackId) -> Option<&NamedFunction> {
         self.profile.stacks.step(stack).map(|(_, frame)| self.profile.stacks.function_of(frame))
     }
 
@@ -119,7 +120,7 @@ impl Svg<'_> {
 }
 
 /// The shade depends on the name, so that neighbours differ and two graphs agree.
-fn kind_colour(function: &Function) -> String {
+fn kind_colour(function: &NamedFunction) -> String {
     let (_, hue, saturation) = style_of(function.kind);
     let shift = function.name.bytes().fold(0, |sum, byte| (sum * 31 + u16::from(byte)) % 13);
     format!("hsl({},{saturation}%,{}%)", hue + shift / 2 - 3, 80 - shift)

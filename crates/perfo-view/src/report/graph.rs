@@ -2,8 +2,9 @@
 
 use std::io::Write;
 
-use perfo_analysis::call_tree::{CallTree, Node, Threshold, Weight};
-use perfo_analysis::histogram::{BranchNote, Call, CallId, Order, Profile, Row, Table};
+use perfo_analysis::Weight;
+use perfo_analysis::call_tree::{CallTree, Node, Threshold};
+use perfo_analysis::histogram::{BranchNote, Call, CallId, Histogram, Order, Row, Table};
 
 use super::Style;
 use super::layout::push_percent;
@@ -63,7 +64,7 @@ impl Default for GraphStyle {
 impl GraphStyle {
     /// The part of a row's call tree that this style shows.
     pub fn tree(&self, table: &Table<'_>, row: Row) -> CallTree {
-        self.tree_in(table, row, table.profile().query().order)
+        self.tree_in(table, row, table.histogram().query().order)
     }
 
     /// Whether a row is large enough for this style to show any of its tree.
@@ -81,7 +82,7 @@ impl GraphStyle {
             GraphShape::Graph => (Threshold::Period(least), self.limit),
             GraphShape::Flat | GraphShape::Folded => (Threshold::Period(least), None),
         };
-        CallTree::new(table.profile(), table.paths_in(row, order, true), threshold, siblings.unwrap_or(usize::MAX))
+        CallTree::new(table.histogram(), table.paths_in(row, order, true), threshold, siblings.unwrap_or(usize::MAX))
     }
 
     fn least_period(&self, table: &Table<'_>) -> u64 {
@@ -227,7 +228,7 @@ impl Printer<'_> {
     }
 
     fn call_line(&mut self, call: CallId, note: &BranchNote) {
-        call_text(self.table.profile(), call, note, self.out);
+        call_text(self.table.histogram(), call, note, self.out);
         self.out.push(b'\n');
     }
 
@@ -250,7 +251,7 @@ impl Printer<'_> {
             self.value(weight, self.table.total_period(0));
             for (index, (call, _)) in nodes.iter().flat_map(|node| self.tree.calls(node)).enumerate() {
                 let start = self.out.text(if index == 0 { " " } else { separator }).len();
-                call_text(self.table.profile(), call, &BranchNote::NONE, self.out);
+                call_text(self.table.histogram(), call, &BranchNote::NONE, self.out);
                 for clash in separator.bytes().filter(u8::is_ascii) {
                     self.out[start..].iter_mut().for_each(|byte| *byte = if *byte == clash { stand_in } else { *byte });
                 }
@@ -261,7 +262,7 @@ impl Printer<'_> {
 }
 
 /// Appends the text of one call in a tree.
-pub fn call_text(profile: &Profile, call: CallId, note: &BranchNote, out: &mut Vec<u8>) {
+pub fn call_text(profile: &Histogram, call: CallId, note: &BranchNote, out: &mut Vec<u8>) {
     match profile.call(call) {
         Call::Unnamed(address) => _ = out.hex_prefixed(address),
         Call::Named(function, line) => {

@@ -26,7 +26,7 @@ pub fn write_json(out: &mut dyn Write, sections: &[Section<'_>], style: &Style) 
 
 fn row(section: &Section<'_>, row: Row, style: &Style) -> Value {
     let (table, mut object) = (&section.table, Map::new());
-    let (columns, keys) = (table.profile().columns(), table.keys_at(row.depth as usize));
+    let (columns, keys) = (table.histogram().columns(), table.keys_at(row.depth as usize));
     let per_event = |value: &dyn Fn(usize) -> Value| match section.events.len() {
         1 => value(0),
         members => (0..members).map(value).collect(),
@@ -54,7 +54,7 @@ fn row(section: &Section<'_>, row: Row, style: &Style) -> Value {
     if let Some(graph) = style.graph.as_ref().filter(|_| section.has_graphs && row.depth as usize + 1 == table.depths())
     {
         let tree = graph.tree(table, row);
-        let frame = |call| match table.profile().call(call) {
+        let frame = |call| match table.histogram().call(call) {
             Call::Unnamed(address) => json!({ "address": format!("{address:#x}") }),
             Call::Named(function, line) => {
                 json!({ "symbol": &*function.name, "inlined": function.inlined, "srcline": line })

@@ -152,7 +152,7 @@ struct Slot {
 impl<'a> Layout<'a> {
     /// Measures the rows of `table`.
     pub fn new(table: &'a Table<'a>, style: &'a Style) -> Self {
-        let (all, events) = (table.profile().columns(), &table.arrangement().events);
+        let (all, events) = (table.histogram().columns(), &table.arrangement().events);
         let is_shown = |column: &Column| match *column {
             _ if style.hidden.contains(column) => false,
             Column::Key(key) => events.iter().any(|&event| all.keys[key].applies_to(event)),
@@ -187,7 +187,7 @@ impl<'a> Layout<'a> {
 
     /// What stands above a column.
     pub fn header(&self, column: Column) -> &'a str {
-        let (query, all) = (self.table.profile().query(), self.table.profile().columns());
+        let (query, all) = (self.table.histogram().query(), self.table.histogram().columns());
         match column {
             Column::Metric(metric)
                 if all.metrics[metric].name == "overhead" && query.children && !self.table.arrangement().hierarchy =>
@@ -211,7 +211,7 @@ impl<'a> Layout<'a> {
     /// The name of the figures with which `column` shares a heading. Separated fields each stand alone.
     fn group(&self, column: Column) -> Option<&'static str> {
         let Column::Metric(metric) = column else { return None };
-        Some(self.table.profile().columns().metrics[metric].group)
+        Some(self.table.histogram().columns().metrics[metric].group)
             .filter(|group| !group.is_empty() && self.style.separator.is_none())
     }
 
@@ -233,7 +233,7 @@ impl<'a> Layout<'a> {
 
     fn flat_heading(&self) -> Vec<(String, usize)> {
         let cell = |&(column, width): &(Column, usize)| match (column, self.header(column)) {
-            (Column::Key(key), header) if !self.table.profile().columns().keys[key].right_aligned => {
+            (Column::Key(key), header) if !self.table.histogram().columns().keys[key].right_aligned => {
                 (format!("{header:<width$.width$}"), width)
             }
             (_, header) => (format!("{header:>width$.width$}"), width),
@@ -291,7 +291,7 @@ impl<'a> Layout<'a> {
             match column {
                 Column::Metric(metric) => self.figures(row, metric, width, out),
                 Column::Key(key) => {
-                    let right_aligned = self.table.profile().columns().keys[key].right_aligned;
+                    let right_aligned = self.table.histogram().columns().keys[key].right_aligned;
                     let is_last = index + 1 == slots.len();
                     self.style.push_label(self.table.label(row, key), width, right_aligned, is_last, out);
                 }

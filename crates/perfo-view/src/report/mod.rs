@@ -68,7 +68,7 @@ impl Section<'_> {
     }
 
     pub(crate) fn heading(&self, out: &mut Vec<u8>) {
-        let profile = self.table.profile();
+        let profile = self.table.histogram();
         out.text("# Samples: ").name(self.title());
         if profile.query().mode == Mode::Memory {
             out.text("\n# Total weight : ").decimal(self.total_period());
@@ -78,8 +78,8 @@ impl Section<'_> {
         } else {
             out.text("\n# Event count (approx.): ").decimal(self.total_period());
         }
-        if let Some(socket) = profile.query().socket {
-            out.text("\n# Processor Socket: ").decimal(socket);
+        if let Some((socket, _)) = &profile.query().pipeline.filter.socket {
+            out.text("\n# Processor Socket: ").decimal(*socket);
         }
         out.text("\n#\n");
     }

@@ -10,7 +10,7 @@ use crate::text::Append;
 
 impl Worker<'_> {
     /// Appends the branches in the first of the three forms that `fields` has.
-    pub(super) fn branch_stack(&mut self, view: &SampleView<'_, '_>, fields: F, out: &mut Vec<u8>) {
+    pub(super) fn branch_stack(&mut self, view: &SampleView<'_>, fields: F, out: &mut Vec<u8>) {
         let by_name = !fields.contains(F::BRSTACK) && fields.contains(F::BRSTACKSYM);
         let binary = fields & (F::DSO | F::DSOFF);
         let look = Look::single(if by_name { binary | F::SYM | F::SYMOFF } else { binary });
@@ -32,7 +32,7 @@ impl Worker<'_> {
     }
 }
 
-fn offset_in_binary(view: &SampleView<'_, '_>, address: u64) -> u64 {
+fn offset_in_binary(view: &SampleView<'_>, address: u64) -> u64 {
     let frame = view.locate_anywhere(address);
     let kernel = view.maps(frame.mode).find(address).filter(|map| view.timeline.module(map.module).is_kernel());
     kernel.map_or(frame.place.offset, |map| address - map.start)

@@ -2,34 +2,16 @@
 
 use std::io::Write;
 
-use perfo_binary::disassembly::{Disassembly, Instruction, Stretches};
 use perfo_data::Branch;
-use perfo_timeline::{Place, SampleView, Timeline};
+use perfo_timeline::SampleView;
 
 use super::Worker;
 use super::fields::Fields as F;
 use super::frames::Look;
 use crate::text::Append;
 
-/// One thread's cache of decoded code.
-#[derive(Default)]
-pub(crate) struct Code(Stretches);
-
-impl Code {
-    /// The instruction at `place`, and its encoding.
-    pub(crate) fn at(&mut self, place: Place, timeline: &Timeline) -> Option<(&Instruction, &[u8])> {
-        let code = self.between(place, place, timeline)?;
-        code.instructions.first().map(|instruction| (instruction, code.bytes_of(instruction)))
-    }
-
-    fn between(&mut self, first: Place, last: Place, timeline: &Timeline) -> Option<&Disassembly> {
-        let binary = timeline.module(first.module).binary().filter(|_| first.module == last.module)?;
-        self.0.between(binary, first.offset, last.offset)
-    }
-}
-
 impl Worker<'_> {
-    pub(super) fn instructions(&mut self, view: &SampleView<'_, '_>, fields: F, out: &mut Vec<u8>) {
+    pub(super) fn instructions(&mut self, view: &SampleView<'_>, fields: F, out: &mut Vec<u8>) {
         let found = self.code.at(view.leaf().place, view.timeline);
         if fields.contains(F::INSNLEN) {
             out.text(" ilen: ").decimal(found.map_or(0, |(instruction, _)| instruction.size));
@@ -48,7 +30,7 @@ impl Worker<'_> {
     }
 
     /// Appends the oldest branch, each block that ran since, and the sampled instruction.
-    fn path_to_sample(&mut self, view: &SampleView<'_, '_>, fields: F, out: &mut Vec<u8>) {
+    fn path_to_sample(&mut self, view: &SampleView<'_>, fields: F, out: &mut Vec<u8>) {
         let most =
             self.script.settings.max_blocks.filter(|&most| most > 0).map_or(usize::MAX, |most| most.saturating_add(1));
         let (mut start, mut cycles) = (None, 0);
@@ -67,14 +49,7 @@ impl Worker<'_> {
     }
 
     /// Appends the instructions from `start` to `end` inclusive, leaving the last line open. Returns their number.
-    fn block(
-        &mut self,
-        start: u64,
-        end: u64,
-        view: &SampleView<'_, '_>,
-        fields: F,
-        out: &mut Vec<u8>,
-    ) -> Option<usize> {
+    fn block(&mut self, start: u64, end: u64, view: &SampleView<'_>, fields: F, out: &mut Vec<u8>) -> Option<usize> {
         let frame = view.locate_anywhere(start);
         if fields.contains(F::SYM) {
             let name = self.frames.single(&frame, Look::single(F::SYM | F::SYMOFF), view.timeline);

@@ -1,11 +1,11 @@
 //! A sample as one line of JSON. Addresses are strings, because many readers keep only 53 bits of a number.
 
-use perfo_data::{DataSource, Registers};
+use perfo_data::{DataSource, RecordKind, Registers};
 use perfo_timeline::{Frame, SampleView};
 use perfo_tracepoint::{FieldValue, Format, bpf_output};
 
 use super::fields::Fields as F;
-use super::frames::{Function, Look};
+use super::frames::{Look, Shown};
 use super::line::{Start, misc_letters};
 use super::{EventStyle, Worker};
 use crate::text::Append;
@@ -49,7 +49,7 @@ impl Json for Vec<u8> {
 }
 
 /// The members that describe a function. What is not known is left out.
-pub(super) fn function(function: &Function<'_>, fields: F, out: &mut Vec<u8>) {
+pub(super) fn function(function: &Shown<'_>, fields: F, out: &mut Vec<u8>) {
     if let Some(name) = function.name.filter(|_| fields.contains(F::SYM)) {
         out.string("sym", name);
         if fields.contains(F::SYMOFF) {
@@ -73,7 +73,7 @@ pub(super) fn function(function: &Function<'_>, fields: F, out: &mut Vec<u8>) {
 impl Worker<'_> {
     pub(super) fn record_as_json(&self, start: &Start<'_>, text: &[u8], out: &mut Vec<u8>) {
         self.start_object(start, out);
-        out.string("record", start.raw.kind.name().unwrap_or_default()).string("text", text).close("}\n");
+        out.string("record", start.raw.0.name().unwrap_or_default()).string("text", text).close("}\n");
     }
 
     fn start_object(&self, &Start { fields, id, raw, name, time }: &Start<'_>, out: &mut Vec<u8>) {
@@ -98,10 +98,16 @@ impl Worker<'_> {
         }
     }
 
-    pub(super) fn sample_as_json(&mut self, view: &SampleView<'_, '_>, style: &EventStyle, out: &mut Vec<u8>) {
+    pub(super) fn sample_as_json(
+        &mut self,
+        view: &SampleView<'_>,
+        stack: &[Frame],
+        style: &EventStyle,
+        out: &mut Vec<u8>,
+    ) {
         let (sample, timeline, fields) = (view.sample, view.timeline, style.fields);
         let name = &timeline.name(view.task.thread.name);
-        let start = self.start(fields, sample.id, view.record, name);
+        let start = self.start(fields, sample.id, (RecordKind::SAMPLE, sample.misc), name);
         self.start_object(&start, out);
         if fields.contains(F::EVENT) {
             out.string("event", &style.name);
@@ -125,7 +131,7 @@ impl Worker<'_> {
         }
         if style.shows_stack {
             out.key("stack").text("[");
-            self.frames.stack(&self.stack, Look::in_stack(fields), timeline, |address, text| {
+            self.frames.stack(stack, Look::in_stack(fields), timeline, |address, text| {
                 out.text("{").pointer("ip", address).text(text).close("},");
             });
             out.close("],");
@@ -134,7 +140,7 @@ impl Worker<'_> {
         out.close("}\n");
     }
 
-    fn details(&mut self, view: &SampleView<'_, '_>, fields: F, out: &mut Vec<u8>) {
+    fn details(&mut self, view: &SampleView<'_>, fields: F, out: &mut Vec<u8>) {
         let sample = view.sample;
         if fields.contains(F::ADDR) {
             self.located("addr", view.locate_anywhere(sample.addr), fields - F::SRCLINE, view, out);
@@ -171,13 +177,13 @@ impl Worker<'_> {
             out.string("insn", text.trim_ascii());
         }
         if fields.contains(F::SRCCODE)
-            && let Some((_, Some(text))) = self.sources.at(view.leaf().place, view.timeline)
+            && let Some((_, Some(text))) = self.sources.at(&view.leaf(), view.timeline)
         {
             out.string("srccode", text);
         }
     }
 
-    fn located(&mut self, key: &str, frame: Frame, fields: F, view: &SampleView<'_, '_>, out: &mut Vec<u8>) {
+    fn located(&mut self, key: &str, frame: Frame, fields: F, view: &SampleView<'_>, out: &mut Vec<u8>) {
         out.key(key).text("{").pointer("address", frame.address);
         out.text(self.frames.single(&frame, Look::single(fields), view.timeline)).close("},");
     }
@@ -188,7 +194,7 @@ impl Worker<'_> {
         out.close("},");
     }
 
-    fn branch_list(&mut self, view: &SampleView<'_, '_>, fields: F, out: &mut Vec<u8>) {
+    fn branch_list(&mut self, view: &SampleView<'_>, fields: F, out: &mut Vec<u8>) {
         let mut ends = fields & F::DSO;
         ends.set(F::SYM | F::SYMOFF, fields.contains(F::BRSTACKSYM));
         ends.set(F::DSOFF, fields.intersects(F::BRSTACKOFF | F::DSOFF));

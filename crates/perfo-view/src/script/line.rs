@@ -1,7 +1,7 @@
 //! A sample as perf's text.
 
-use perfo_data::{DataSource, RawRecord, RecordKind, Registers, SampleId, misc};
-use perfo_timeline::{RecordView, SampleView, Timeline};
+use perfo_data::{CpuMode, DataSource, RecordKind, Registers, SampleId, misc};
+use perfo_timeline::{Frame, RecordView, SampleView, Timeline};
 use perfo_tracepoint::bpf_output;
 
 use super::counters::GroupReading;
@@ -15,7 +15,8 @@ use crate::text::{Append, page_size};
 pub(super) struct Start<'a> {
     pub(super) fields: F,
     pub(super) id: SampleId,
-    pub(super) raw: &'a RawRecord<'a>,
+    /// The kind of the record, and its `misc` bits.
+    pub(super) raw: (RecordKind, u16),
     /// The thread's name.
     pub(super) name: &'a str,
     /// The time as it is shown.
@@ -25,7 +26,7 @@ pub(super) struct Start<'a> {
 impl Worker<'_> {
     /// Call it once for each record, since times may count from the one before.
     #[inline]
-    pub(super) fn start<'a>(&mut self, fields: F, id: SampleId, raw: &'a RawRecord<'a>, name: &'a str) -> Start<'a> {
+    pub(super) fn start<'a>(&mut self, fields: F, id: SampleId, raw: (RecordKind, u16), name: &'a str) -> Start<'a> {
         Start { fields, id, raw, name, time: if fields.contains(F::TIME) { self.shown_time(id.time) } else { 0 } }
     }
 
@@ -55,7 +56,7 @@ impl Worker<'_> {
             };
         }
         if fields.contains(F::MISC) {
-            out.left(misc_letters(raw), 6);
+            out.left(misc_letters(*raw), 6);
         }
         if fields.contains(F::TOD) {
             self.time_of_day(id.time, out);
@@ -74,10 +75,17 @@ impl Worker<'_> {
     }
 
     #[inline]
-    pub(super) fn sample_as_text(&mut self, view: &SampleView<'_, '_>, style: &EventStyle, out: &mut Vec<u8>) {
+    pub(super) fn sample_as_text(
+        &mut self,
+        view: &SampleView<'_>,
+        stack: &[Frame],
+        cookie: Option<u64>,
+        style: &EventStyle,
+        out: &mut Vec<u8>,
+    ) {
         let (sample, timeline, fields) = (view.sample, view.timeline, style.fields);
         let name = &timeline.name(view.task.thread.name);
-        let start = self.start(fields, sample.id, view.record, name);
+        let start = self.start(fields, sample.id, (RecordKind::SAMPLE, sample.misc), name);
         self.start_line(&start, style.shows_stack, out);
         if fields.contains(F::PERIOD) {
             out.decimal_right(sample.period, 10).text(" ");
@@ -94,7 +102,7 @@ impl Worker<'_> {
         }
         self.memory_access(view, fields, out);
         if style.shows_stack {
-            self.stack_lines(fields, timeline, out);
+            self.stack_lines(stack, cookie, fields, timeline, out);
         } else if fields.contains(F::IP) {
             out.text(" ").address(sample.ip).text(self.frames.single(&view.leaf(), Look::single(fields), timeline));
         }
@@ -108,7 +116,7 @@ impl Worker<'_> {
         }
     }
 
-    fn note_member(&mut self, view: &SampleView<'_, '_>, start: &Start<'_>) {
+    fn note_member(&mut self, view: &SampleView<'_>, start: &Start<'_>) {
         let mut reading = std::mem::take(&mut self.reading);
         if reading.moment.replace(view.moment).is_none() {
             reading.start.clear();
@@ -123,12 +131,12 @@ impl Worker<'_> {
     }
 
     #[inline]
-    fn stack_lines(&mut self, fields: F, timeline: &Timeline, out: &mut Vec<u8>) {
+    fn stack_lines(&mut self, stack: &[Frame], cookie: Option<u64>, fields: F, timeline: &Timeline, out: &mut Vec<u8>) {
         out.push(b'\n');
-        self.frames.stack(&self.stack, Look::in_stack(fields), timeline, |address, text| {
+        self.frames.stack(stack, Look::in_stack(fields), timeline, |address, text| {
             out.text("\t").address(address).text(text).text("\n");
         });
-        if let Some(cookie) = self.cookie.take() {
+        if let Some(cookie) = cookie {
             let shown = |field, text| if fields.contains(field) { text } else { "" };
             out.text("\t")
                 .address(cookie)
@@ -139,27 +147,25 @@ impl Worker<'_> {
     }
 
     /// The user frames that the kernel wrote after their samples.
-    pub(super) fn deferred_stack(&mut self, view: &RecordView<'_, '_>, out: &mut Vec<u8>) {
-        let (id, timeline, style) = (view.id, view.timeline, &self.script.events[view.event.unwrap_or(0)]);
-        let (thread, chosen) = (timeline.task(id.pid, id.tid, view.moment).thread, &self.script.settings.gate.samples);
-        let is_chosen = chosen.admits_time_and_cpu(&id) && chosen.admits_thread(&thread, timeline);
-        let Some(cookie) = view.deferred_stack(&mut self.stack).filter(|_| is_chosen) else { return };
-        let name = timeline.name(thread.name);
-        let start = self.start(style.fields, id, &view.record, &name);
+    pub(super) fn deferred_stack(&mut self, view: &RecordView<'_>, cookie: u64, stack: &[Frame], out: &mut Vec<u8>) {
+        let RecordView { id, timeline, ref record, .. } = *view;
+        let style = &self.script.events[view.event.unwrap_or(0)];
+        let name = timeline.name(timeline.thread(id.pid, id.tid, view.moment).0.name);
+        let start = self.start(style.fields, id, (record.kind, record.misc), &name);
         self.start_line(&start, style.shows_stack, out);
         out.text("DEFERRED CALLCHAIN [cookie: ").hex(cookie).text("]");
         if style.shows_stack {
-            self.stack_lines(style.fields, timeline, out);
+            self.stack_lines(stack, None, style.fields, timeline, out);
         }
         out.push(b'\n');
     }
 
     #[inline]
-    fn memory_access(&mut self, view: &SampleView<'_, '_>, fields: F, out: &mut Vec<u8>) {
+    fn memory_access(&mut self, view: &SampleView<'_>, fields: F, out: &mut Vec<u8>) {
         let sample = view.sample;
         if fields.contains(F::ADDR) {
             out.address(sample.addr);
-            if addr_has_symbol(view) {
+            if view.attr.addr_has_symbol() {
                 let look = Look::single(fields - F::SRCLINE);
                 out.text(self.frames.single(&view.locate_anywhere(sample.addr), look, view.timeline));
             }
@@ -182,7 +188,7 @@ impl Worker<'_> {
     }
 
     #[inline]
-    fn after_location(&mut self, view: &SampleView<'_, '_>, fields: F, out: &mut Vec<u8>) {
+    fn after_location(&mut self, view: &SampleView<'_>, fields: F, out: &mut Vec<u8>) {
         let sample = view.sample;
         if fields.contains(F::IREGS) {
             self.registers(&sample.interrupt_registers, out);
@@ -224,22 +230,11 @@ impl Worker<'_> {
     }
 }
 
-/// Whether perf names the `addr` of this event: it does for page faults, and for the target of a traced branch.
-pub(crate) fn addr_has_symbol(view: &SampleView<'_, '_>) -> bool {
-    const FAULTS: [u64; 3] = [2, 5, 6];
-    const BRANCHES: u64 = 4;
-    match view.attr.kind {
-        perfo_data::Attr::SOFTWARE => FAULTS.contains(&view.attr.config),
-        perfo_data::Attr::HARDWARE => view.attr.config == BRANCHES && view.attr.sample_period == 1,
-        _ => false,
-    }
-}
-
-pub(super) fn misc_letters(raw: &RawRecord<'_>) -> String {
-    let mode = ["", "K", "U", "H", "G", "g"].get(raw.cpu_mode() as usize).unwrap_or(&"");
-    let has = |bit| raw.misc & bit != 0;
+pub(super) fn misc_letters((kind, bits): (RecordKind, u16)) -> String {
+    let mode = ["", "K", "U", "H", "G", "g"].get(CpuMode::from_misc(bits) as usize).unwrap_or(&"");
+    let has = |bit| bits & bit != 0;
     let detail =
-        match raw.kind {
+        match kind {
             RecordKind::MMAP | RecordKind::MMAP2 if has(misc::MMAP_DATA) => "M",
             RecordKind::COMM if has(misc::COMM_EXEC) => "E",
             RecordKind::SWITCH | RecordKind::SWITCH_CPU_WIDE if has(misc::SWITCH_OUT) => {

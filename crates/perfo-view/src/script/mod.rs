@@ -5,10 +5,8 @@
 
 mod branches;
 mod counters;
-mod dlfilter;
 mod fields;
 mod frames;
-mod gate;
 mod instructions;
 mod json;
 mod line;
@@ -17,24 +15,17 @@ mod source;
 mod worker;
 
 use std::io::{self, Write};
-use std::sync::{Mutex, PoisonError};
 
 use counters::BranchCounters;
-pub use dlfilter::{Filter, FilterError};
 use fields::Fields;
 pub use fields::{FieldChoice, FieldError};
-pub(crate) use frames::source_line;
-pub use gate::Gate;
-pub(crate) use gate::Keeper;
-pub(crate) use instructions::Code;
 use jiff::tz::TimeZone;
-pub(crate) use line::addr_has_symbol;
 use perfo_data::{Header, Layout, SampleType};
-use perfo_timeline::{Item, Session, Slice, Stitcher};
+use perfo_stacks::Sink;
 use perfo_tracepoint::{Format, Printer, TracingData};
 pub use settings::{Settings, TimeOrigin};
-pub(crate) use source::Sources;
-use worker::{Carry, Worker};
+use worker::Carry;
+pub use worker::Worker;
 
 use crate::text::{Append, printable};
 
@@ -47,9 +38,6 @@ pub enum Error {
     /// The output cannot be written.
     #[error("cannot write the output")]
     Write(#[from] io::Error),
-    /// A filter failed.
-    #[error(transparent)]
-    Filter(#[from] FilterError),
 }
 
 /// How the samples of one event are printed.
@@ -107,58 +95,47 @@ impl Script {
         })
     }
 
-    /// Writes everything to one output or, given one for each event, each event to its own.
-    /// Returns how many samples went to each.
-    pub fn write<W: Write + Send>(&self, session: &mut Session, outputs: &mut [W]) -> Result<Vec<u64>, Error> {
-        let latest = Mutex::new(Carry { is_on: self.settings.gate.switch.on.is_none(), ..Carry::default() });
-        let latest = || latest.lock().unwrap_or_else(PoisonError::into_inner);
-        let (count, mut totals) = (outputs.len(), vec![0; outputs.len()]);
-        let mut stitcher = Stitcher::new(session.header()).filter(|_| self.settings.stitch);
-        let is_serial = stitcher.is_some() || self.settings.origin == TimeOrigin::PreviousLine;
-        let format = |worker: &mut Worker<'_>, slice: &mut Slice<'_>| {
-            worker.assumed.clone_from(&latest());
-            worker.format(slice);
-        };
-        let prepare = |worker: &mut Worker<'_>, slice: &mut Slice<'_>| {
-            if !is_serial {
-                format(worker, slice);
-            }
-        };
-        let commit = |worker: &mut Worker<'_>, slice: &mut Slice<'_>| {
-            if is_serial || worker.assumed != *latest() {
-                worker.stitcher = stitcher.take();
-                format(worker, slice);
-                stitcher = worker.stitcher.take();
-            }
-            latest().clone_from(&worker.carry);
-            Ok::<_, Error>(worker.deliver(outputs, &mut totals)?)
-        };
-        session.stream(|| Worker::new(self, count), prepare, commit)?;
-        Ok(totals)
+    /// What writes everything to one output or, given one for each event, each event to its own.
+    pub fn writer<'s, W>(&'s self, outputs: &'s mut [W]) -> Writer<'s, W> {
+        Writer { script: self, totals: vec![0; outputs.len()], outputs, carry: Carry::default() }
+    }
+}
+
+/// Takes the lines of a [`Script`] to its outputs.
+pub struct Writer<'s, W> {
+    script: &'s Script,
+    outputs: &'s mut [W],
+    /// How many samples have gone to each.
+    pub totals: Vec<u64>,
+    carry: Carry,
+}
+
+impl<'s, W: Write + Send> Sink for Writer<'s, W> {
+    type Part = Worker<'s>;
+    type Error = Error;
+
+    fn part(&self) -> Worker<'s> {
+        Worker::new(self.script, self.outputs.len())
     }
 
-    /// As [`Self::write`], for the samples that `filter` keeps. It sees them in order, and may print between them.
-    pub fn write_filtered<W: Write + Send>(
-        &self,
-        session: &mut Session,
-        outputs: &mut [W],
-        filter: &mut Filter,
-    ) -> Result<Vec<u64>, Error> {
-        let (mut worker, mut totals) = (Worker::new(self, outputs.len()), vec![0; outputs.len()]);
-        worker.stitcher = Stitcher::new(session.header()).filter(|_| self.settings.stitch);
-        worker.carry.is_on = self.settings.gate.switch.on.is_none();
-        filter.start()?;
-        session.for_each(|mut item| {
-            let mut is_shown = worker.admits(&item);
-            if let Item::Sample(view) = &mut item {
-                is_shown = filter.admits(view, &self.events[view.event].name, is_shown)?;
-            }
-            worker.append(item, is_shown);
-            Ok::<_, Error>(worker.deliver(outputs, &mut totals)?)
-        })?;
-        worker.conclude_reading();
-        worker.deliver(outputs, &mut totals)?;
-        filter.stop()?;
-        Ok(totals)
+    fn commit(&mut self, worker: &mut Worker<'s>) -> Result<(), Error> {
+        worker.deliver(self.outputs, &mut self.totals)?;
+        if !self.is_serial() {
+            self.carry.clone_from(&worker.carry);
+            worker.assumed.clone_from(&self.carry);
+        }
+        Ok(())
+    }
+
+    fn is_serial(&self) -> bool {
+        self.script.settings.origin == TimeOrigin::PreviousLine
+    }
+
+    fn rewind(&self, worker: &mut Worker<'s>) -> bool {
+        let is_wrong = worker.assumed != self.carry;
+        if is_wrong {
+            worker.restart(&self.carry);
+        }
+        is_wrong
     }
 }

@@ -3,7 +3,7 @@
 use perfo_data::RecordKind;
 use perfo_events::PlannedMetric;
 
-use super::{FieldChoice, Gate};
+use super::FieldChoice;
 use crate::describe::Dump;
 
 /// What times count from.
@@ -25,18 +25,12 @@ pub struct Settings {
     pub fields: FieldChoice,
     /// What the `metric` field derives from the counters that a sample reads.
     pub metrics: Vec<PlannedMetric>,
-    /// The samples.
-    pub gate: Gate,
     /// The kinds of other record that get a line.
     pub records: Vec<RecordKind>,
     /// Show call stacks.
     pub stacks: bool,
     /// Show inlined functions in them.
     pub inline: bool,
-    /// The most frames of a stack.
-    pub max_stack: Option<usize>,
-    /// Functions whose callers are left out.
-    pub stop_at: Vec<String>,
     /// The most blocks of code to show for a branch stack.
     pub max_blocks: Option<usize>,
     /// Show the folders of source files.
@@ -51,10 +45,6 @@ pub struct Settings {
     pub narrow: bool,
     /// Write a JSON object for each line.
     pub json: bool,
-    /// Restore the callers that a full ring of branch records has lost, from earlier samples.
-    pub stitch: bool,
-    /// Show deferred user frames where they were recorded, and not with their samples.
-    pub deferred_apart: bool,
     /// Spell out each record before its line.
     pub dump: Option<Dump>,
 }

@@ -4,40 +4,34 @@ use std::io::{self, Write};
 
 use foldhash::HashMap;
 use perfo_analysis::trace_text::TraceTexts;
-use perfo_data::{Record, RecordKind, SampleId};
-use perfo_timeline::{Frame, Item, Moment, RecordView, SampleView, Slice, Stitcher, Thread};
+use perfo_data::{Record, SampleId};
+use perfo_stacks::{Choice, Instructions, Part, SourceLine, SourceLines, StackBuilder, Step};
+use perfo_timeline::{Item, Moment, RecordView, SampleView, Thread};
 
 use super::counters::GroupReading;
 use super::fields::Fields;
 use super::frames::Frames;
-use super::{Code, Keeper, Script, Sources, TimeOrigin, source};
+use super::{Script, TimeOrigin};
 use crate::describe::side_band;
 
 /// What a line takes from the lines before it.
 #[derive(Clone, Default, PartialEq)]
 pub(super) struct Carry {
-    pub(super) is_on: bool,
     pub(super) origin: Option<u64>,
     /// As in perf, this column is as wide as the widest so far.
     pub(super) data_source_width: usize,
     /// The source line that each thread was last seen on.
-    pub(super) lines: HashMap<i32, source::Line>,
+    pub(super) lines: HashMap<i32, SourceLine>,
 }
 
 /// One thread's share of the work.
-pub(super) struct Worker<'s> {
+pub struct Worker<'s> {
     pub(super) script: &'s Script,
-    keeper: Keeper<'s>,
     pub(super) frames: Frames<'s>,
-    pub(super) sources: Sources,
-    pub(super) code: Code,
+    pub(super) sources: SourceLines,
+    pub(super) code: Instructions,
     pub(super) trace_texts: TraceTexts,
     pub(super) data_sources: HashMap<u64, String>,
-    pub(super) stack: Vec<Frame>,
-    /// What stands for the deferred part of `stack`.
-    pub(super) cookie: Option<u64>,
-    /// Lent to the thread whose turn it is.
-    pub(super) stitcher: Option<Stitcher>,
     dumped: Option<Moment>,
     pub(super) reading: GroupReading,
     pub(super) assumed: Carry,
@@ -50,15 +44,11 @@ impl<'s> Worker<'s> {
     pub(super) fn new(script: &'s Script, outputs: usize) -> Self {
         Self {
             script,
-            keeper: Keeper::new(&script.settings.gate),
             frames: Frames::new(script),
-            sources: Sources::default(),
-            code: Code::default(),
+            sources: SourceLines::default(),
+            code: Instructions::default(),
             trace_texts: TraceTexts::default(),
             data_sources: HashMap::default(),
-            stack: Vec::new(),
-            cookie: None,
-            stitcher: None,
             dumped: None,
             reading: GroupReading::default(),
             assumed: Carry::default(),
@@ -67,16 +57,11 @@ impl<'s> Worker<'s> {
         }
     }
 
-    /// Replaces what is not yet delivered with the text of `slice`, starting from the carry that is assumed.
-    pub(super) fn format(&mut self, slice: &mut Slice<'_>) {
-        self.carry.clone_from(&self.assumed);
+    /// Drops what is not yet delivered, and starts from `carry`.
+    pub(super) fn restart(&mut self, carry: &Carry) {
+        self.carry.clone_from(carry);
         self.clear();
         self.dumped = None;
-        slice.for_each(|item| {
-            let is_shown = self.admits(&item);
-            self.append(item, is_shown);
-        });
-        self.conclude_reading();
     }
 
     /// Writes each text to its output, and adds its samples to that output's total.
@@ -99,15 +84,9 @@ impl<'s> Worker<'s> {
         }
     }
 
-    /// Whether `item` is a sample that passes the gate. Items must come in order.
+    /// Appends the lines of `item` to the text of its event.
     #[inline]
-    pub(super) fn admits(&mut self, item: &Item<'_, '_, '_>) -> bool {
-        matches!(item, Item::Sample(view) if self.keeper.admits(view, &mut self.carry.is_on))
-    }
-
-    /// Appends the lines of `item` to the text of its event. A sample has its own only if it `is_shown`.
-    #[inline]
-    pub(super) fn append(&mut self, item: Item<'_, '_, '_>, is_shown: bool) {
+    fn append(&mut self, item: Item<'_>, choice: Choice, stacks: &mut StackBuilder) {
         if self.reading.moment.is_some_and(|moment| moment != item.moment()) {
             self.conclude_reading();
         }
@@ -120,17 +99,22 @@ impl<'s> Worker<'s> {
         if let Some(dump) = &self.script.settings.dump
             && self.dumped.replace(item.moment()) != Some(item.moment())
         {
-            dump.item(&item, &mut text);
+            dump.item(item, &mut text);
         }
         match item {
-            Item::Sample(view) => samples += u64::from(is_shown && self.sample(view, &mut text)),
-            Item::Other(view) => self.other(view, &mut text),
+            _ if choice != Choice::Kept => {}
+            Item::Sample(view) => samples += u64::from(self.sample(view, stacks, &mut text)),
+            Item::Other(view) => match stacks.deferred(view) {
+                Some((cookie, stack)) => self.deferred_stack(view, cookie, stack, &mut text),
+                None if self.script.settings.records.contains(&view.record.kind) => self.record(view, &mut text),
+                None => {}
+            },
         }
         self.texts[output] = (text, samples);
     }
 
     /// Appends the metrics of the group that was read last, after the line of its last member.
-    pub(super) fn conclude_reading(&mut self) {
+    fn conclude_reading(&mut self) {
         let output = self.output_of(self.reading.last_member);
         self.reading.conclude(&self.script.settings.metrics, &mut self.texts[output].0);
     }
@@ -139,52 +123,33 @@ impl<'s> Worker<'s> {
         event.min(self.texts.len() - 1)
     }
 
-    fn other(&mut self, view: &RecordView<'_, '_>, out: &mut Vec<u8>) {
-        let settings = &self.script.settings;
-        if settings.deferred_apart && view.record.kind == RecordKind::CALLCHAIN_DEFERRED {
-            self.deferred_stack(view, out);
-        } else if settings.records.contains(&view.record.kind) {
-            self.record(view, out);
-        }
-    }
-
     #[inline]
-    fn sample(&mut self, view: &mut SampleView<'_, '_>, out: &mut Vec<u8>) -> bool {
+    fn sample(&mut self, view: &SampleView<'_>, stacks: &mut StackBuilder, out: &mut Vec<u8>) -> bool {
         let style = &self.script.events[view.event];
         if style.fields.is_empty() {
             return false;
         }
-        if style.shows_stack {
-            if self.script.settings.deferred_apart {
-                self.cookie = view.undeferred_stack(&mut self.stack);
-            } else {
-                view.stack(&mut self.stack);
-            }
-            if let Some(stitcher) = &mut self.stitcher {
-                stitcher.extend(view, &mut self.stack);
-            }
-        }
+        let cookie = stacks.cookie(view);
+        let stack = if style.shows_stack { stacks.of(view) } else { &[] };
         if self.script.settings.json {
-            self.sample_as_json(view, style, out)
+            self.sample_as_json(view, stack, style, out)
         } else {
-            self.sample_as_text(view, style, out)
+            self.sample_as_text(view, stack, cookie, style, out)
         }
         true
     }
 
-    fn record(&mut self, view: &RecordView<'_, '_>, out: &mut Vec<u8>) {
+    fn record(&mut self, view: &RecordView<'_>, out: &mut Vec<u8>) {
         let Script { settings, events, layout, .. } = self.script;
         let style = &events[view.event.unwrap_or(0)];
         let (mut id, subject) = (view.id, subject(view));
         if id == SampleId::default() {
             // The record has no trailer, or is the recorder's own.
             id = SampleId { pid: subject.pid, tid: subject.tid, cpu: 0, ..id };
-        } else if !self.keeper.admits_record(&id) {
-            return;
         }
         let fields = if view.record.kind.is_kernel() { style.fields } else { Fields::empty() };
         let name = view.timeline.name(subject.name);
-        let start = self.start(fields, id, &view.record, &name);
+        let start = self.start(fields, id, (view.record.kind, view.record.misc), &name);
         if settings.json {
             let mut text = Vec::new();
             side_band(&view.record, layout, &mut text);
@@ -208,8 +173,20 @@ impl<'s> Worker<'s> {
     }
 }
 
+impl Part for Worker<'_> {
+    #[inline]
+    fn step(&mut self, step: Step<'_>) {
+        let (item, choice, stacks) = match step {
+            Step::Sample(view, choice, stacks) => (Item::Sample(view), choice, stacks),
+            Step::Record(view, choice, stacks) => (Item::Other(view), choice, stacks),
+            Step::Pause => return self.conclude_reading(),
+        };
+        self.append(item, choice, stacks);
+    }
+}
+
 /// The thread that a record is about, which need not be the one that wrote it.
-fn subject(view: &RecordView<'_, '_>) -> Thread {
+fn subject(view: &RecordView<'_>) -> Thread {
     let (pid, tid) = match Record::parse(&view.record) {
         Ok(Record::Mmap(mmap)) => (mmap.pid.max(0), mmap.tid),
         Ok(Record::Comm(comm)) => (comm.pid, comm.tid),

@@ -1,6 +1,6 @@
 //! Spellings that several analyses share.
 
-use foldhash::HashMap;
+use perfo_stacks::{Code, Descriptions};
 use perfo_timeline::{Place, Timeline};
 
 use crate::text::{Append, printable};
@@ -29,10 +29,10 @@ pub(super) fn scaled(nanoseconds: u64, decimals: usize) -> (String, &'static str
 }
 
 /// Spells stacks on one line, without the scheduler's and the tracer's own frames.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Callers {
     /// None for the frames that are left out.
-    names: HashMap<Place, Option<Vec<u8>>>,
+    names: Descriptions<Option<Vec<u8>>>,
 }
 
 impl Callers {
@@ -49,7 +49,7 @@ impl Callers {
             if shown == most {
                 break;
             }
-            if let Some(name) = self.names.entry(place).or_insert_with(|| caller_name(place, timeline)) {
+            if let Some(name) = self.names.of(&place.into(), timeline, caller_name) {
                 out.text(if shown == 0 { " " } else { " <- " }).text(name);
                 shown += 1;
             }
@@ -57,9 +57,8 @@ impl Callers {
     }
 }
 
-fn caller_name(place: Place, timeline: &Timeline) -> Option<Vec<u8>> {
-    let symbol = timeline.symbol(place);
-    let name = symbol.as_ref().map_or("[unknown]", |symbol| symbol.name());
+fn caller_name(code: &Code<'_>) -> Option<Vec<u8>> {
+    let name = code.name().unwrap_or("[unknown]");
     let is_machinery = matches!(name, "schedule" | "__schedule" | "preempt_schedule")
         || name.starts_with("perf_trace_")
         || name.starts_with("__traceiter_");

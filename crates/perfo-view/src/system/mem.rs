@@ -1,8 +1,11 @@
 //! The text of `mem report -D`: a line for each access.
 
-use foldhash::HashMap;
-use perfo_timeline::{Place, SampleView, Timeline};
+use std::io::Write;
 
+use perfo_data::Sample;
+use perfo_stacks::{Choice, Code, Descriptions, Part, Sink, Step};
+
+use crate::script::Error;
 use crate::text::{Append, printable};
 
 /// Which fields the lines have, and what stands between them.
@@ -14,17 +17,39 @@ pub struct AccessList {
     pub physical: bool,
     /// The size of the page.
     pub page_sizes: bool,
-    /// Samples that have no symbol are left out.
-    pub only_named: bool,
 }
 
+/// Writes the lines.
+pub struct AccessWriter<'l, W>(pub &'l AccessList, pub W);
+
 /// The lines that one thread has made.
-#[derive(Debug, Default)]
-pub struct AccessLines {
-    /// Their text.
-    pub text: Vec<u8>,
-    /// How the line ends for the code at each place; none if it is left out.
-    endings: HashMap<Place, Option<Vec<u8>>>,
+pub struct AccessLines<'l> {
+    list: &'l AccessList,
+    text: Vec<u8>,
+    /// How the line ends for the code at each place.
+    endings: Descriptions<Vec<u8>>,
+}
+
+impl<'l, W: Write + Send> Sink for AccessWriter<'l, W> {
+    type Part = AccessLines<'l>;
+    type Error = Error;
+
+    fn part(&self) -> Self::Part {
+        AccessLines { list: self.0, text: Vec::new(), endings: Descriptions::default() }
+    }
+
+    fn commit(&mut self, lines: &mut Self::Part) -> Result<(), Error> {
+        Ok(self.1.write_all(&lines.text).map(|()| lines.text.clear())?)
+    }
+}
+
+impl Part for AccessLines<'_> {
+    fn step(&mut self, step: Step<'_>) {
+        if let Step::Sample(view, Choice::Kept, _) = step {
+            let ending = self.endings.of(&view.leaf(), view.timeline, |code| self.list.ending(code));
+            self.list.push(view.sample, ending, &mut self.text);
+        }
+    }
 }
 
 impl AccessList {
@@ -35,15 +60,8 @@ impl AccessList {
         format!("# PID, TID, IP, ADDR, {physical}{page_size}LOCAL WEIGHT, DSRC, SYMBOL\n")
     }
 
-    /// Appends the line of a sample, if it has one.
     #[inline]
-    pub fn push(&self, lines: &mut AccessLines, view: &SampleView<'_, '_>) {
-        let (sample, place, out) = (view.sample, view.leaf().place, &mut lines.text);
-        let ending = match lines.endings.get(&place) {
-            Some(known) => known,
-            None => lines.endings.entry(place).or_insert(self.ending(place, view.timeline)),
-        };
-        let Some(ending) = ending else { return };
+    fn push(&self, sample: &Sample<'_>, ending: &[u8], out: &mut Vec<u8>) {
         let gap = |out: &mut Vec<u8>| match self.separator.as_deref().map(str::as_bytes) {
             None => out.push(b' '),
             Some(separator) => out.extend_from_slice(separator),
@@ -63,13 +81,11 @@ impl AccessList {
         out.text(ending);
     }
 
-    fn ending(&self, place: Place, timeline: &Timeline) -> Option<Vec<u8>> {
-        let symbol = timeline.symbol(place);
-        let function = symbol.as_ref().map(|symbol| symbol.name()).or((!self.only_named).then_some("???"))?;
-        let mut name = printable(&format!("{}:{function}", timeline.module(place.module).long_name)).into_owned();
+    fn ending(&self, code: &Code<'_>) -> Vec<u8> {
+        let mut name = printable(&format!("{}:{}", code.module.long_name, code.name().unwrap_or("???"))).into_owned();
         if let Some(separator) = self.separator.as_deref().filter(|separator| !separator.is_empty()) {
             name = name.replace(separator, ".");
         }
-        Some((name + "\n").into_bytes())
+        (name + "\n").into_bytes()
     }
 }

@@ -42,7 +42,7 @@ impl EventText {
         Self { name: printable(&format.map_or_else(|| event.name.clone(), Format::full_name)).into_owned(), body }
     }
 
-    pub(super) fn print(&self, view: &SampleView<'_, '_>, style: Style, scene: &impl Scene, out: &mut Vec<u8>) {
+    pub(super) fn print(&self, view: &SampleView<'_>, style: Style, scene: &impl Scene, out: &mut Vec<u8>) {
         let raw = view.sample.raw;
         out.text(&self.name).text("(");
         match &self.body {

@@ -6,10 +6,10 @@ mod summary;
 use std::io::Write;
 
 use event::EventText;
-use foldhash::HashMap;
 use perfo_analysis::trace::{Files, Line, Outcome, Subject};
 use perfo_data::Event;
-use perfo_timeline::{Frame, Moment, NameId, Place, SampleView, Timeline};
+use perfo_stacks::{Code, Descriptions, Detail, StackBuilder, Unnamed};
+use perfo_timeline::{Frame, Moment, NameId, SampleView, Timeline};
 use perfo_tracepoint::TracingData;
 use perfo_tracepoint::syscalls::{Scene, Style, Table};
 pub use summary::{SummaryStyle, write_summary};
@@ -55,8 +55,7 @@ pub struct Printer {
     events: Vec<EventText>,
     /// The time that is shown as zero.
     origin: Option<u64>,
-    frames: Vec<Frame>,
-    frame_lines: HashMap<Place, Vec<u8>>,
+    frame_lines: Descriptions<Vec<u8>>,
 }
 
 /// What the numbers in a line stand for.
@@ -88,7 +87,8 @@ impl Printer {
     pub fn new(events: &[Event], formats: Option<&TracingData>, table: &Table, layout: Layout) -> Self {
         let events = events.iter().map(|event| EventText::new(event, formats, table, &layout)).collect();
         let origin = layout.absolute_time.then_some(0);
-        Self { layout, events, origin, frames: Vec::new(), frame_lines: HashMap::default() }
+        let frame_lines = Descriptions::new(Detail { inlined: true, unnamed: Unnamed::ByOffset, ..Detail::SYMBOL });
+        Self { layout, events, origin, frame_lines }
     }
 
     /// Counts times from `time`, unless a start is set already.
@@ -97,12 +97,10 @@ impl Printer {
     }
 
     /// Appends `line`, which `view` gave rise to, unless its call stack is too short. Says whether it did.
-    pub fn print(&mut self, line: &Line, view: &mut SampleView<'_, '_>, out: &mut Vec<u8>) -> bool {
-        self.frames.clear();
-        if !matches!(line.subject, Subject::Call(_, _, Outcome::Unfinished)) {
-            view.stack(&mut self.frames);
-        }
-        if self.frames.len() < self.layout.stack_depth.start {
+    pub fn print(&mut self, line: &Line, view: &SampleView<'_>, stacks: &mut StackBuilder, out: &mut Vec<u8>) -> bool {
+        let is_unfinished = matches!(line.subject, Subject::Call(_, _, Outcome::Unfinished));
+        let frames = if is_unfinished { &[] } else { stacks.of(view) };
+        if frames.len() < self.layout.stack_depth.start {
             return false;
         }
         self.print_head(line, view.timeline, out);
@@ -133,14 +131,14 @@ impl Printer {
             }
         }
         out.push(b'\n');
-        for frame in self.frames.iter().take(self.layout.stack_depth.end) {
-            out.text(self.frame_lines.entry(frame.place).or_insert_with(|| frame_lines(frame.place, view.timeline)));
+        for frame in frames.iter().take(self.layout.stack_depth.end) {
+            out.text(self.frame_lines.of(frame, view.timeline, frame_lines));
         }
         true
     }
 
     /// Appends which event `view` is of, and when and where it was taken.
-    pub fn print_sample(&self, view: &SampleView<'_, '_>, out: &mut Vec<u8>) {
+    pub fn print_sample(&self, view: &SampleView<'_>, out: &mut Vec<u8>) {
         let id = view.sample.id;
         out.right(self.events.get(view.event).map_or("", |event| &event.name), 22).text(" ");
         push_milliseconds(out, id.time, 10);
@@ -172,7 +170,7 @@ impl Printer {
         }
     }
 
-    fn print_fault(&self, major: bool, view: &SampleView<'_, '_>, out: &mut Vec<u8>) {
+    fn print_fault(&self, major: bool, view: &SampleView<'_>, out: &mut Vec<u8>) {
         let (code, data, verbose) = (view.leaf(), view.locate_anywhere(view.sample.addr), self.layout.verbose);
         print_location(code, verbose, true, view.timeline, out.text(if major { "majfault [" } else { "minfault [" }));
         print_location(data, true, verbose, view.timeline, out.text("] => "));
@@ -182,26 +180,26 @@ impl Printer {
     }
 }
 
-fn print_location(frame: Frame, with_module: bool, with_symbol: bool, timeline: &Timeline, out: &mut Vec<u8>) {
+fn print_location(frame: Frame, with_module: bool, symbol: bool, timeline: &Timeline, out: &mut Vec<u8>) {
+    let code = Code::at(frame, Detail { symbol, ..Detail::default() }, timeline);
     if with_module && frame.place.module != Default::default() {
-        out.name(&timeline.module(frame.place.module).long_name).text("@");
+        out.name(&code.module.long_name).text("@");
     }
-    match with_symbol.then(|| timeline.symbol(frame.place)).flatten() {
-        Some(symbol) => out.name(symbol.name()).text("+0x").hex(frame.place.offset.wrapping_sub(symbol.start)),
+    match code.name() {
+        Some(name) => out.name(name).text("+0x").hex(code.offset()),
         None => out.text("0x").hex(frame.place.offset),
     };
 }
 
-fn frame_lines(place: Place, timeline: &Timeline) -> Vec<u8> {
-    let (module, mut out) = (timeline.module(place.module), Vec::new());
-    for function in module.inlined(place) {
-        out.repeated(b' ', STACK_INDENT).name(&*function).text(" (inlined)\n");
+fn frame_lines(code: &Code<'_>) -> Vec<u8> {
+    let mut out = Vec::new();
+    for call in code.calls() {
+        out.repeated(b' ', STACK_INDENT);
+        match call.name() {
+            Some(name) => out.name(name),
+            None => out.text("[").hex_prefixed(code.frame.place.offset).text("]"),
+        };
+        out.text(" (").name(if call.is_inlined() { "inlined" } else { &code.module.long_name }).text(")\n");
     }
-    out.repeated(b' ', STACK_INDENT);
-    match module.symbol(place) {
-        Some(symbol) => out.name(symbol.name()),
-        None => out.text("[").hex_prefixed(place.offset).text("]"),
-    };
-    out.text(" (").name(&module.long_name).text(")\n");
     out
 }

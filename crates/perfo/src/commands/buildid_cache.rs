@@ -225,7 +225,7 @@ impl Job<'_> {
 
     fn missing(&self, recording: &Path) -> Result<Vec<(BuildId, OsString)>> {
         let mut input = InputArgs { input: Some(recording.to_owned()), force: self.args.force }
-            .open(&self.context.notes, Options { needs: Needs::Maps, ..Options::default() })?;
+            .open(self.context, Options { needs: Needs::Maps, ..Options::default() })?;
         input.session.finish_timeline().with_context(|| input.name.clone())?;
         input.conclude();
         let modules = input.session.timeline().modules().iter();

@@ -41,7 +41,13 @@ pub(super) struct Args {
 type Binaries = BTreeSet<(Vec<u8>, Option<BuildId>)>;
 
 pub(super) fn run(context: &Context, words: &[OsString]) -> anyhow::Result<ExitCode> {
-    let args: Args = options::parse(context, words)?;
+    run_within(context, &InputArgs::default(), words)
+}
+
+/// For a command that has chosen the recording itself.
+pub(super) fn run_within(context: &Context, outer: &InputArgs, words: &[OsString]) -> anyhow::Result<ExitCode> {
+    let mut args: Args = options::parse(context, words)?;
+    args.input.inherit(outer);
     let mut out = context.stdout()?;
     if args.kernel {
         writeln!(out, "{}", running::kernel_build_id().context("the running kernel has no build-id")?)?;
@@ -50,7 +56,7 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> anyhow::Result<ExitC
     } else if let Some(id) = args.input.input.as_deref().and_then(id_of_elf_file) {
         writeln!(out, "{id}")?;
     } else {
-        let reader = args.input.reader()?;
+        let reader = args.input.reader(context)?;
         let table = &reader.header().features.build_ids;
         let binaries = if args.with_hits || table.is_empty() || reader.header().data.is_none() {
             binaries_hit(context, &args.input, reader)?

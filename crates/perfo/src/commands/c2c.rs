@@ -86,7 +86,7 @@ impl ReportArgs {
         let fields = preset::chosen("field", &self.coalesce, &["pid", "tid", "iaddr", "dso"].map(|name| (name, name)))?;
         let [pid, tid, code, module] = ["pid", "tid", "iaddr", "dso"].map(|name| fields.contains(&name));
         let search = self.symbols.search(context, self.source.input.force)?;
-        let mut input = self.source.input.open(&context.notes, Options { search, ..Options::default() })?;
+        let mut input = self.source.input.open(context, Options { search, ..Options::default() })?;
         let header = input.session.header();
         let is_arm = matches!(header.features.arch.as_deref(), Some("aarch64" | "arm64"));
         let has_stacks = header.events.iter().any(|event| has_stacks(&event.attr));

@@ -9,7 +9,8 @@ use anyhow::{Result, ensure};
 use clap::{ArgGroup, Parser, Subcommand};
 use perfo_analysis::profile::{Profile, Query};
 use perfo_files::Folder;
-use perfo_view::export::{Ctf, Parquet, Selection, write_firefox, write_json, write_pprof};
+use perfo_stacks::{Detail, Leaf, Pipeline, Source, Unnamed};
+use perfo_view::export::{Ctf, Export, Json, Parquet, write_firefox, write_pprof};
 
 use crate::reading::{Input, InputArgs, ProfileArgs};
 use crate::{Context, destination, options};
@@ -47,6 +48,7 @@ struct Convert {
     to_json: Option<PathBuf>,
     /// Write a Common Trace Format folder
     #[arg(long, value_name = "DIR", group = "format", conflicts_with_all = ["inline", "short_names"])]
+    #[arg(conflicts_with_all = ["max_stack", "stop_bt", "stitch_lbr", "exact_leaf"])]
     to_ctf: Option<PathBuf>,
     /// CTF: add the names, forks, exits and mappings of tasks
     #[arg(long, conflicts_with_all = ["to_pprof", "to_firefox", "to_parquet", "to_json"])]
@@ -92,7 +94,6 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
         context
             .notes
             .line(format_args!("[ perf data convert: Converted and wrote {megabytes:.3} MB ({samples} samples) ]"));
-        input.ensure_complete()?;
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -116,14 +117,19 @@ fn count(profile: &Profile, is_written: impl Fn(u32) -> bool) -> u64 {
 
 impl Convert {
     fn pprof(&self, context: &Context, input: &mut Input, path: &Path) -> Result<u64> {
-        let shape = Query { naming: self.profile.naming(true), addresses: true, ..Query::default() };
+        let detail =
+            Detail { offset: true, source: Source::Callers, unnamed: Unnamed::ByOffset, ..self.profile.detail() };
+        let shape = Query { detail, ..Query::default() };
         let profile = self.profile.fold(input, &shape, self.event.as_deref())?;
-        destination::write(context, path, |mut out| Ok(write_pprof(&profile, &input.session, &mut out)?))?;
+        let session = &input.session;
+        destination::write(context, path, |mut out| {
+            Ok(write_pprof(&profile, session.header(), session.timeline(), &mut out)?)
+        })?;
         Ok(count(&profile, |_| true))
     }
 
     fn firefox(&self, context: &Context, input: &mut Input, path: &Path) -> Result<u64> {
-        let shape = Query { naming: self.profile.naming(false), times: true, ..Query::default() };
+        let shape = Query { detail: self.profile.detail(), times: true, ..Query::default() };
         let profile = self.profile.fold(input, &shape, self.event.as_deref())?;
         let (measure, header) = (&profile.measures[0], input.session.header());
         destination::write(context, path, |out| Ok(write_firefox(&profile, measure, header, &measure.name, out)?))?;
@@ -134,17 +140,18 @@ impl Convert {
     }
 
     fn parquet(&self, context: &Context, input: &mut Input, path: &Path) -> Result<u64> {
-        self.stream(input, |input, selection| {
-            let table = Parquet { selection, naming: self.profile.naming(false), host: self.host.as_deref() };
-            destination::write(context, path, |out| Ok(table.write(&mut input.session, out)?))
+        let pipeline = self.profile.pipeline(input, Leaf::Exact)?;
+        destination::write(context, path, |out| {
+            let table = Parquet::new(input.session.header(), self.profile.detail(), self.host.as_deref(), out)?;
+            stream(&pipeline, input, table)
         })
     }
 
     fn json(&self, context: &Context, input: &mut Input, path: &Path) -> Result<u64> {
-        self.stream(input, |input, selection| {
-            destination::write(context, path, |mut out| {
-                Ok(write_json(&mut input.session, selection, input.recorded_at, &mut out)?)
-            })
+        let pipeline = self.profile.pipeline(input, Leaf::IfEmpty)?;
+        destination::write(context, path, |out| {
+            let document = Json::new(input.session.header(), input.recorded_at, out)?;
+            stream(&pipeline, input, document)
         })
     }
 
@@ -153,17 +160,17 @@ impl Convert {
         let old = files_in(path);
         let is_of_trace = |name: &OsString| name == "metadata" || name.to_string_lossy().starts_with("perf_stream");
         ensure!(old.iter().all(is_of_trace), "{} holds files that are not a trace", path.display());
-        self.stream(input, |input, selection| {
-            let trace = Ctf { selection, side_band: self.all, time_of_day: self.tod };
-            destination::write_folder(path, &old, |draft| Ok(trace.write(&mut input.session, draft)?))
+        let mut pipeline = self.profile.pipeline(input, Leaf::AsRecorded)?;
+        pipeline.filter.times_of_records = true;
+        destination::write_folder(path, &old, |draft| {
+            let trace = Ctf::new(input.session.header(), draft, self.all, self.tod)?;
+            stream(&pipeline, input, trace)
         })
     }
+}
 
-    fn stream(&self, input: &mut Input, write: impl FnOnce(&mut Input, &Selection) -> Result<u64>) -> Result<u64> {
-        let chosen = &self.profile.selection;
-        let selection = Selection { samples: chosen.samples(&mut input.session)?, places: chosen.places()? };
-        let samples = write(input, &selection)?;
-        input.conclude();
-        Ok(samples)
-    }
+fn stream(pipeline: &Pipeline, input: &mut Input, mut export: impl Export) -> Result<u64> {
+    pipeline.stream(&mut input.session, &mut export)?;
+    input.conclude();
+    Ok(export.finish()?)
 }

@@ -34,7 +34,7 @@ pub(super) struct Args {
 
 pub(super) fn run(context: &Context, words: &[OsString]) -> anyhow::Result<ExitCode> {
     let args: Args = options::parse(context, words)?;
-    let reader = args.input.reader()?;
+    let reader = args.input.reader(context)?;
     let (header, mut out) = (reader.header(), context.stdout()?);
     let detail = EventDetail { frequency: args.freq, attr: args.verbose, trace_fields: args.trace_fields };
     let text = if args.group { describe::event_groups(header) } else { describe::event_list(header, detail) };

@@ -7,6 +7,8 @@ use std::process::{Command, ExitCode, Stdio};
 use anyhow::{Context as _, Result};
 use clap::{ArgGroup, Parser, ValueEnum};
 use perfo_analysis::profile::{Profile, Query};
+use perfo_record::CallGraph;
+use perfo_stacks::{Detail, Source};
 use perfo_view::flame::{Page, Sources, Svg, write_folded};
 
 use super::record;
@@ -55,20 +57,20 @@ pub(super) struct Args {
 #[command(next_help_heading = "A new recording")]
 struct RecordingArgs {
     /// Record these running processes, until the command ends or Ctrl-C
-    #[arg(short = 'p', long, value_name = "PID,...")]
-    attach: Option<String>,
+    #[arg(short = 'p', long, value_name = "PID,...", value_delimiter = ',')]
+    attach: Vec<u32>,
     /// Record the whole machine, likewise
     #[arg(short, long)]
     all_cpus: bool,
     /// Samples per second
-    #[arg(short = 'F', long, value_name = "HZ", requires = "target")]
-    freq: Option<String>,
+    #[arg(short = 'F', long, value_name = "HZ", requires = "target", value_parser = record::values::frequency)]
+    freq: Option<u64>,
     /// Draw elapsed time, running and waiting together
-    #[arg(long, requires = "target")]
+    #[arg(long, requires = "target", conflicts_with = "event")]
     wall: bool,
     /// How to get stacks, as for `record`
     #[arg(long, value_name = "METHOD", requires = "target")]
-    call_graph: Option<String>,
+    call_graph: Option<CallGraph>,
     /// Leave the environment and options of node, java, python and dotnet alone
     #[arg(long, requires = "command")]
     no_jit_setup: bool,
@@ -88,7 +90,7 @@ enum Format {
 pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
     let mut args: Args = options::parse(context, words)?;
     let (output, format) = args.destination()?;
-    let records = !args.command.is_empty() || args.recording.attach.is_some() || args.recording.all_cpus;
+    let records = !args.command.is_empty() || !args.recording.attach.is_empty() || args.recording.all_cpus;
     if records {
         args.input.input = Some(args.recording.save.clone().unwrap_or_else(|| "perf.data".into()));
     }
@@ -97,14 +99,15 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
     }
 
     let is_page = format == Format::Html;
-    let shape = Query { naming: args.profile.naming(is_page), thread_roots: true, times: is_page, ..Query::default() };
+    let detail = Detail { source: if is_page { Source::Callers } else { Source::None }, ..args.profile.detail() };
+    let shape = Query { detail, thread_roots: true, times: is_page, ..Query::default() };
     // The baseline is read first, because a new recording may take the place of its file.
     let baseline = args.diff.clone().map(|path| {
         let mut old = args.profile.open(context, &InputArgs { input: Some(path), ..args.input })?;
         args.profile.fold(&mut old, &shape, None)
     });
     let baseline = baseline.transpose()?;
-    let outcome = if records { record::record(context, &args.record_words())? } else { None };
+    let outcome = if records { record::record(context, args.job(context)?)? } else { None };
 
     let mut input = args.profile.open(context, &args.input)?;
     let mut profile = args.profile.fold(&mut input, &shape, args.event.as_deref().filter(|_| !records))?;
@@ -119,7 +122,6 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
         let mut browser = Command::new("xdg-open");
         browser.arg(std::path::absolute(&output)?).stdin(Stdio::null()).spawn().context("cannot start xdg-open")?;
     }
-    input.ensure_complete()?;
     Ok(outcome.map_or(ExitCode::SUCCESS, |outcome| outcome.pass_on().into()))
 }
 
@@ -141,24 +143,19 @@ impl Args {
         }
     }
 
-    fn record_words(&self) -> Vec<OsString> {
-        let RecordingArgs { attach, all_cpus, freq, wall, call_graph, no_jit_setup, .. } = &self.recording;
-        let mut words = vec!["--output".into(), self.input.path().into()];
-        for (option, value) in
-            [("--pid", attach), ("--freq", freq), ("--call-graph", call_graph), ("--event", &self.event)]
-        {
-            words.extend(value.iter().flat_map(|value| [option.into(), value.into()]));
-        }
-        let flags = [
-            ("--all-cpus", *all_cpus),
-            ("--wall", *wall),
-            ("--no-jit-setup", *no_jit_setup),
-            ("-g", call_graph.is_none()),
-            ("--", true),
-        ];
-        words.extend(flags.into_iter().filter(|(_, is_set)| *is_set).map(|(flag, _)| flag.into()));
-        words.extend_from_slice(&self.command);
-        words
+    fn job(&self, context: &Context) -> Result<record::Job> {
+        let mut job = record::Job::parse(context, &[])?;
+        job.add_events(self.event.as_deref(), false);
+        job.args.output.output = Some(self.input.path().into());
+        job.args.target.pid.clone_from(&self.recording.attach);
+        job.args.target.all_cpus = self.recording.all_cpus;
+        job.args.samples.freq = self.recording.freq;
+        job.args.samples.stacks = true;
+        job.args.samples.call_graph = self.recording.call_graph;
+        job.args.samples.wall = self.recording.wall;
+        job.args.no_jit_setup = self.recording.no_jit_setup;
+        job.args.command.clone_from(&self.command);
+        Ok(job)
     }
 
     fn draw(&self, context: &Context, input: &Input, profile: &Profile, output: &Path, format: Format) -> Result<()> {
@@ -175,7 +172,9 @@ impl Args {
                         if self.no_source { Sources::Omitted } else { Sources::UnchangedSince(input.recorded_at) };
                     let mut warnings = context.notes.said();
                     warnings.retain(|note| note.starts_with("warning"));
-                    warnings.extend(input.session.shortfalls().map(|shortfall| shortfall.to_string()));
+                    warnings.extend(
+                        perfo_stacks::shortfalls(input.session.timeline()).map(|shortfall| shortfall.to_string()),
+                    );
                     Page { profile, title, warnings: &warnings, sources }.write(&mut out)?;
                 }
             }

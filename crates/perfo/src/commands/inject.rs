@@ -90,12 +90,15 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
 
     let search = args.symbols.search(context, args.input.force)?;
     let options = Options { search, forget_the_past: true, needs: Needs::Maps, ..Options::default() };
-    let summary = match injection.rewrite(args.input.reader()?, options, output) {
+    let summary = match injection.rewrite(args.input.reader(context)?, options, output) {
         Err(Error::System { cause, .. }) if cause.kind() == io::ErrorKind::BrokenPipe => return Ok(ExitCode::SUCCESS),
         Err(error @ Error::System { .. }) => return Err(error.into()),
         summary => summary.with_context(|| args.input.name())?,
     };
     summary.damage.iter().for_each(|damage| context.notes.warn(format_args!("{}: {damage}", args.input.name())));
+    if let Some(path) = output {
+        context.ensure_recordings_whole().with_context(|| format!("{} is not written", path.display()))?;
+    }
     warn_of_jit_faults(&summary, &context.notes);
     if context.verbosity(args.verbose) > 0 {
         context.notes.debug(format_args!("{} samples were resolved", summary.samples));

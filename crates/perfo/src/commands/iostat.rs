@@ -17,12 +17,8 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
-    let Args { mut words } = options::parse(context, words)?;
+    let Args { words } = options::parse(context, words)?;
     let is_ports = |word: &str| word.contains(':') && word.chars().all(|c| c.is_ascii_hexdigit() || ":,".contains(c));
-    let mut option = OsString::from("--iostat=");
-    if words.first().and_then(|word| word.to_str()).is_some_and(|word| word == "list" || is_ports(word)) {
-        option.push(words.remove(0));
-    }
-    words.insert(0, option);
-    super::stat::run(context, &words)
+    let ports = words.first().and_then(|word| word.to_str()).filter(|&word| word == "list" || is_ports(word));
+    super::stat::io_ports(context, ports.unwrap_or_default(), &words[ports.iter().len()..])
 }

@@ -8,10 +8,10 @@ use clap::{ArgAction, Parser, Subcommand};
 use perfo_analysis::system::kmem::{self, Query, page, slab};
 use perfo_view::system::kmem::{KmemTable, push_page_summary, push_slab_summary};
 
-use super::preset::{self, Source};
+use super::preset::{self, Scope, Source};
 use crate::Context;
 use crate::options::{self, Given};
-use crate::reading::SymbolArgs;
+use crate::reading::{SymbolArgs, by_time_and_cpu};
 
 const SLAB: &[&str] = &[
     "kmem:kmalloc",
@@ -98,8 +98,7 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
     let wants_slabs = args.slab > 0 || !wants_pages;
     if let Action::Record = args.action {
         let events = [if wants_slabs { SLAB } else { &[] }, if wants_pages { PAGE } else { &[] }].concat();
-        let settings: &[_] = if wants_pages { &["-a", "--call-graph", "fp", "--kernel-callchains"] } else { &["-a"] };
-        return preset::record(context, &events, settings, rest);
+        return Scope { kernel_stacks: wants_pages, ..Scope::SYSTEM }.job(context, &events, rest)?.run(context);
     }
     if args.live && !wants_pages {
         return Err(options::usage("--live needs --page"));
@@ -118,7 +117,7 @@ fn stat(context: &Context, args: &Args, given: &[Given], query: Query) -> Result
     let tables = [(args.caller > 0).then_some(true), (args.alloc > 0).then_some(false)].into_iter().flatten();
     let names_code = query.pages || args.caller > 0;
     let mut input = args.source.open(context, names_code.then_some(&args.symbols))?;
-    let filter = preset::filter(&mut input.session, args.time.as_deref(), None)?;
+    let filter = by_time_and_cpu(&mut input.session, args.time.as_deref(), None)?;
     let query = Query { filter, nodes: preset::nodes(input.session.header()), ..query };
     let (slabs, pages) = kmem::measure(&mut input.session, &query)?;
     preset::conclude(&input, names_code && !args.raw_ip);

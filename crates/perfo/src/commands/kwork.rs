@@ -12,9 +12,9 @@ use perfo_kernel::CpuSet;
 use perfo_view::system::{Callers, kwork as view};
 use perfo_view::text::Append;
 
-use super::preset::{self, Source};
+use super::preset::{self, Scope, Source};
 use crate::Context;
-use crate::reading::{Input, SymbolArgs};
+use crate::reading::{Input, SymbolArgs, by_time_and_cpu};
 
 /// The runs of tasks are no work, and only `top` has a use for them.
 const CLASSES: &[(&str, Option<Class>)] = &[
@@ -108,7 +108,7 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
     let (args, rest) = preset::parse_until(context, words, hands_over)?;
     let mut text = Vec::new();
     match &args.action {
-        Action::Record => return preset::record(context, &args.tracepoints()?, &["-a"], rest),
+        Action::Record => return Scope::SYSTEM.job(context, &args.tracepoints()?, rest)?.run(context),
         _ if args.dump.dump_raw_trace => return args.source.dump(context),
         Action::Report { sort, with_summary, choice } => {
             let works = args.sums(context, choice, &preset::chosen("sort key", sort, RUN_KEYS)?)?;
@@ -160,10 +160,15 @@ impl Args {
     fn open(&self, context: &Context, args: &ChoiceArgs, names_code: bool) -> Result<(Input, Choice)> {
         let classes = self.classes()?.into_iter().flatten().collect();
         let mut input = match args.use_bpf {
-            true => preset::measure(context, &self.tracepoints()?, &["-a"], &args.command, &args.symbols)?,
+            true => preset::measure(
+                context,
+                Scope::SYSTEM.job(context, &self.tracepoints()?, &[])?,
+                &args.command,
+                &args.symbols,
+            )?,
             false => self.source.open(context, names_code.then_some(&args.symbols))?,
         };
-        let filter = preset::filter(&mut input.session, args.time.as_deref(), args.cpu.as_ref())?;
+        let filter = by_time_and_cpu(&mut input.session, args.time.as_deref(), args.cpu.as_ref())?;
         Ok((input, Choice { classes, name: args.name.clone(), filter }))
     }
 

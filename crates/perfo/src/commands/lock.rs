@@ -9,13 +9,14 @@ use clap::{ArgAction, Parser, Subcommand};
 use perfo_analysis::system::lock::{self, Field, KINDS, Query, Subject};
 use perfo_view::system::lock::LockTable;
 
-use super::preset::{self, Source};
+use super::preset::{self, Scope, Source};
+use super::record::target_options::TargetOptions;
 use crate::reading::{Input, SymbolArgs};
 use crate::{Context, destination, options};
 
 const LOCKDEP: &[&str] = &["lock:lock_acquire", "lock:lock_acquired", "lock:lock_contended", "lock:lock_release"];
 const CONTENTION: &[&str] = &["lock:contention_begin", "lock:contention_end"];
-const KERNEL_STACKS: &[&str] = &["--call-graph", "fp", "--kernel-callchains"];
+const KERNEL_STACKS: Scope = Scope { all_cpus: false, kernel_stacks: true, without_recorder: false };
 
 /// Record and analyse waits for the kernel's locks
 #[derive(Parser)]
@@ -122,13 +123,13 @@ struct ContentionArgs {
     all_cpus: bool,
     /// With -b: on these CPUs
     #[arg(short = 'C', long, value_name = "LIST", requires = "use_bpf")]
-    cpu: Option<String>,
+    cpu: Option<perfo_kernel::CpuSet>,
     /// With -b: in these processes
-    #[arg(short, long, value_name = "PID,...", requires = "use_bpf")]
-    pid: Option<String>,
+    #[arg(short, long, value_name = "PID,...", requires = "use_bpf", value_delimiter = ',')]
+    pid: Vec<u32>,
     /// With -b: in these threads
-    #[arg(long, value_name = "TID,...", requires = "use_bpf")]
-    tid: Option<String>,
+    #[arg(long, value_name = "TID,...", requires = "use_bpf", value_delimiter = ',')]
+    tid: Vec<u32>,
     /// With -b: the command to run
     #[arg(trailing_var_arg = true, requires = "use_bpf")]
     command: Vec<OsString>,
@@ -144,11 +145,11 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
     let mut text = Vec::new();
     match &args.action {
         Action::Record if preset::available(LOCKDEP)?.len() == LOCKDEP.len() => {
-            return preset::record(context, LOCKDEP, &[], rest);
+            return Scope::default().job(context, LOCKDEP, rest)?.run(context);
         }
-        Action::Record => return preset::record(context, CONTENTION, KERNEL_STACKS, rest),
+        Action::Record => return KERNEL_STACKS.job(context, CONTENTION, rest)?.run(context),
         _ if args.dump.dump_raw_trace => return args.source.dump(context),
-        Action::Script => return args.source.hand_to(context, "script", rest),
+        Action::Script => return super::script::run_within(context, &args.source.input, rest),
         Action::Contention(contention) => args.contention(context, contention, &mut text)?,
         Action::Report { table, combine_locks } => args.report(context, table, *combine_locks, &mut text)?,
         Action::Info { threads, map } => args.info(context, *threads || !*map, *map || !*threads, &mut text)?,
@@ -209,12 +210,12 @@ impl Args {
         let query = args.query()?;
         let needs_cgroups = args.lock_cgroup || !args.cgroup_filter.is_empty();
         let mut input = if args.use_bpf {
-            let targets = [("-C", &args.cpu), ("-p", &args.pid), ("-t", &args.tid)];
-            let mut settings = KERNEL_STACKS.to_vec();
-            settings
-                .extend(targets.into_iter().filter_map(|(option, value)| Some([option, value.as_deref()?])).flatten());
-            settings.extend(args.all_cpus.then_some("-a").into_iter().chain(needs_cgroups.then_some("--all-cgroups")));
-            preset::measure(context, CONTENTION, &settings, &args.command, &self.symbols)?
+            let mut job = KERNEL_STACKS.job(context, CONTENTION, &[])?;
+            let ContentionArgs { all_cpus, ref cpu, ref pid, ref tid, .. } = *args;
+            job.args.target =
+                TargetOptions { all_cpus, cpu: cpu.clone(), pid: pid.clone(), tid: tid.clone(), uid: None };
+            job.args.samples.all_cgroups = needs_cgroups;
+            preset::measure(context, job, &args.command, &self.symbols)?
         } else {
             self.open(context, &query)?
         };

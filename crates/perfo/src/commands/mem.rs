@@ -7,12 +7,13 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{ArgAction, Parser, Subcommand};
 use perfo_kernel::CpuSet;
-use perfo_timeline::{Item, Options};
-use perfo_view::system::mem::{AccessLines, AccessList};
+use perfo_stacks::Pipeline;
+use perfo_timeline::Options;
+use perfo_view::system::mem::{AccessList, AccessWriter};
 
 use super::memory_record::{Accesses, MemRecord};
-use super::preset;
-use crate::reading::{InputArgs, SymbolArgs};
+use super::report;
+use crate::reading::{InputArgs, SymbolArgs, by_time_and_cpu};
 use crate::{Context, options};
 
 /// Profile memory accesses
@@ -29,7 +30,7 @@ pub(super) struct Args {
     data_page_size: bool,
     /// Only these CPUs
     #[arg(short = 'C', long, value_name = "LIST")]
-    cpu: Option<String>,
+    cpu: Option<CpuSet>,
     /// Read a recording that belongs to another user
     #[arg(short, long)]
     force: bool,
@@ -75,30 +76,27 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
     let args: Args = options::parse(context, words)?;
     let [loads, stores] = ["load", "store"].map(|kind| args.kinds.iter().any(|given| given == kind));
     let accesses = Accesses { loads, stores, physical_addresses: args.phys_data, page_sizes: args.data_page_size };
-    let mut common: Vec<OsString> = args.cpu.iter().flat_map(|cpus| ["-C".into(), cpus.into()]).collect();
+    let outer = InputArgs { input: None, force: args.force };
     match args.action {
-        Action::Record(_) if !common.is_empty() => Err(options::usage("give -C after `record`")),
+        Action::Record(_) if args.cpu.is_some() => Err(options::usage("give -C after `record`")),
         Action::Record(record) => record.run(context, accesses),
-        Action::Report { dump_raw_samples, field_separator, words } => {
-            common.extend(args.force.then(|| "-f".into()));
-            if dump_raw_samples {
-                let dump_args: DumpArgs = options::parse(context, &[common, words].concat())?;
-                let list = AccessList {
-                    separator: field_separator,
-                    physical: args.phys_data,
-                    page_sizes: args.data_page_size,
-                    only_named: dump_args.hide_unresolved,
-                };
-                return dump(context, &dump_args, &list);
-            }
-            common.extend((0..args.verbose).map(|_| "-v".into()));
-            common.extend(["--mem-mode", "-n"].map(OsString::from));
-            let names_fields =
-                |word: &OsString| [&b"-F"[..], b"--fi"].iter().any(|start| word.as_encoded_bytes().starts_with(start));
-            if let Some(keys) = sort_keys(accesses).filter(|_| !words.iter().any(names_fields)) {
-                common.push(format!("--sort={keys}").into());
-            }
-            preset::run_command(context, "report", common, &words)
+        Action::Report { dump_raw_samples: true, field_separator, words } => {
+            let mut own: DumpArgs = options::parse(context, &words)?;
+            own.input.inherit(&outer);
+            own.cpu = own.cpu.or(args.cpu);
+            let list =
+                AccessList { separator: field_separator, physical: args.phys_data, page_sizes: args.data_page_size };
+            dump(context, &own, &list)
+        }
+        Action::Report { words, .. } => {
+            let mut own: report::Args = options::parse(context, &words)?;
+            own.input.inherit(&outer);
+            own.selection.cpu = own.selection.cpu.or(args.cpu);
+            own.verbose = own.verbose.saturating_add(args.verbose);
+            own.histogram.mem_mode = true;
+            own.histogram.show_nr_samples = true;
+            own.histogram.sort = own.histogram.sort.or(sort_keys(accesses).filter(|_| own.histogram.fields.is_none()));
+            report::execute(context, own)
         }
     }
 }
@@ -116,21 +114,12 @@ fn sort_keys(accesses: Accesses) -> Option<String> {
 
 fn dump(context: &Context, args: &DumpArgs, list: &AccessList) -> Result<ExitCode> {
     let search = args.symbols.search(context, args.input.force)?;
-    let mut input = args.input.open(&context.notes, Options { search, forget_the_past: true, ..Options::default() })?;
-    let filter = preset::filter(&mut input.session, None, args.cpu.as_ref())?;
+    let mut input = args.input.open(context, Options { search, forget_the_past: true, ..Options::default() })?;
+    let mut filter = by_time_and_cpu(&mut input.session, None, args.cpu.as_ref())?;
+    filter.hide_unresolved = args.hide_unresolved;
     let mut out = context.paged_stdout()?;
     out.write_all(list.heading().as_bytes())?;
-    input.session.stream(
-        AccessLines::default,
-        |lines, slice| {
-            lines.text.clear();
-            slice.for_each(|item| match item {
-                Item::Sample(view) if filter.admits_time_and_cpu(&view.sample.id) => list.push(lines, view),
-                _ => {}
-            });
-        },
-        |lines, _| anyhow::Ok(out.write_all(&lines.text)?),
-    )?;
+    Pipeline { filter, ..Pipeline::default() }.stream(&mut input.session, &mut AccessWriter(list, &mut out))?;
     out.finish()?;
     input.conclude();
     Ok(ExitCode::SUCCESS)

@@ -9,6 +9,7 @@ use clap::ArgAction;
 use perfo_events::{Catalog, MemoryEvent};
 use perfo_kernel::limits;
 
+use super::record::Job;
 use crate::{Context, options};
 
 /// Sample loads and stores, with their addresses and costs
@@ -48,7 +49,7 @@ struct Common {
     /// Which memory events; `list` shows them
     #[arg(short, long, value_name = "NAMES", value_delimiter = ',')]
     event: Vec<String>,
-    /// Show the record command that this amounts to
+    /// Show the events that this amounts to
     #[arg(short, long, action = ArgAction::Count)]
     verbose: u8,
     /// Options of `record`, and the command to run
@@ -95,26 +96,25 @@ impl Common {
             out.finish()?;
             return Ok(ExitCode::SUCCESS);
         }
-        let flags = [
-            ("--weight", true),
-            ("--data", true),
-            ("--sample-cpu", true),
-            ("--phys-data", accesses.physical_addresses),
-            ("--data-page-size", accesses.page_sizes),
-            ("--all-kernel", kernel),
-            ("--all-user", user),
-        ];
-        let mut words: Vec<OsString> = flags.iter().filter(|(_, on)| *on).map(|(flag, _)| flag.into()).collect();
-        words.extend(
-            self.choose(&offered, accesses)?.into_iter().flat_map(|event| ["-e", &event.event]).map(OsString::from),
-        );
-        // perf's habit is a `--` before the options of record, as well as before the command.
-        let rest = self.words.strip_prefix(&["--".into()]).unwrap_or(&self.words);
-        words.extend(rest.iter().cloned());
+        let events: Vec<_> = self.choose(&offered, accesses)?.into_iter().map(|event| &*event.event).collect();
         if context.verbosity(self.verbose) > 0 {
-            context.notes.debug(format_args!("calling: record {}", words.join(" ".as_ref()).display()));
+            context.notes.debug(format_args!("sampling {}", events.join(" ")));
         }
-        super::record::run(context, &words)
+        // perf's habit is a `--` before the options of record, as well as before the command.
+        let mut job = Job::parse(context, self.words.strip_prefix(&["--".into()]).unwrap_or(&self.words))?;
+        job.add_events(events, false);
+        let samples = &mut job.args.samples;
+        samples.weight = true;
+        samples.data = true;
+        samples.sample_cpu = true;
+        samples.phys_data |= accesses.physical_addresses;
+        samples.data_page_size |= accesses.page_sizes;
+        samples.all_kernel |= kernel;
+        samples.all_user |= user;
+        if samples.all_kernel && samples.all_user {
+            return Err(options::usage("--all-kernel and --all-user exclude each other"));
+        }
+        job.run(context)
     }
 
     fn choose<'a>(&self, offered: &'a [MemoryEvent], accesses: Accesses) -> Result<Vec<&'a MemoryEvent>> {

@@ -11,11 +11,13 @@ use clap::{ArgAction, Parser};
 use perfo_data::{Header, Reader, SampleType};
 use perfo_kernel::CpuSet;
 use perfo_kernel::tracefs::Tracefs;
-use perfo_timeline::{Needs, Options, SampleFilter, Session, TimeRanges};
+use perfo_record::CallGraph;
+use perfo_timeline::{Needs, Options};
 
+use super::record::{self, Job};
 use crate::Context;
 use crate::options::{self, Given};
-use crate::reading::{Input, InputArgs, SymbolArgs};
+use crate::reading::{Input, InputArgs, SymbolArgs, dump_files};
 
 /// The options that may stand before or after the name of an analysis.
 #[derive(clap::Args)]
@@ -31,19 +33,12 @@ pub(super) struct Source {
 impl Source {
     /// Opens the recording for one pass in time order. Without `symbols`, the result names no code.
     pub(super) fn open(&self, context: &Context, symbols: Option<&SymbolArgs>) -> Result<Input> {
-        self.input.open(&context.notes, one_pass(context, symbols, self.input.force)?)
-    }
-
-    /// Runs another command on the recording.
-    pub(super) fn hand_to(&self, context: &Context, command: &str, words: &[OsString]) -> Result<ExitCode> {
-        let input = self.input.input.iter().flat_map(|path| ["--input".into(), path.into()]);
-        let force = self.input.force.then(|| "--force".into());
-        run_command(context, command, input.chain(force), words)
+        self.input.open(context, one_pass(context, symbols, self.input.force)?)
     }
 
     /// What [`DumpArgs`] asks for.
     pub(super) fn dump(&self, context: &Context) -> Result<ExitCode> {
-        self.hand_to(context, "report", &["-D".into()])
+        dump_files(context, std::slice::from_ref(&self.input))
     }
 }
 
@@ -58,16 +53,6 @@ fn one_pass(context: &Context, symbols: Option<&SymbolArgs>, force: bool) -> Res
     let search = symbols.unwrap_or(&SymbolArgs::default()).search(context, force)?;
     let needs = if symbols.is_some() { Needs::Names } else { Needs::Tasks };
     Ok(Options { search, forget_the_past: true, needs, ..Options::default() })
-}
-
-/// Runs another command, with `preset` before the user's own words, which so take precedence.
-pub(super) fn run_command(
-    context: &Context,
-    command: &str,
-    preset: impl IntoIterator<Item = OsString>,
-    words: &[OsString],
-) -> Result<ExitCode> {
-    (super::find(command)?.run)(context, &preset.into_iter().chain(words.iter().cloned()).collect::<Vec<_>>())
 }
 
 /// The ids of some options.
@@ -136,49 +121,52 @@ pub(super) fn nodes(header: &Header) -> HashMap<i32, u32> {
 }
 
 /// Records now, until `command` ends or the user interrupts, into a file that is gone once it is open.
-pub(super) fn measure(
-    context: &Context,
-    tracepoints: &[&str],
-    settings: &[&str],
-    command: &[OsString],
-    symbols: &SymbolArgs,
-) -> Result<Input> {
+pub(super) fn measure(context: &Context, mut job: Job, command: &[OsString], symbols: &SymbolArgs) -> Result<Input> {
     let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
     let path = folder.path().join("perf.data");
-    let mut words = record_words(tracepoints, settings, None)?;
-    words.extend(["-q".into(), "-N".into(), "-o".into(), path.clone().into(), "--".into()]);
+    job.args.quiet = true;
+    job.args.output.no_buildid_cache = Some(true);
+    job.args.output.output = Some(path.clone());
+    job.args.command = command.to_vec();
     if command.is_empty() {
         context.notes.note("measuring; Ctrl-C shows the result");
     }
-    super::record::record(context, &[&words, command].concat())?;
+    record::record(context, job)?;
     let options = one_pass(context, Some(symbols), false)?;
     Ok(Input::new("the measurement".to_owned(), Reader::open(&path)?, &context.notes, options))
 }
 
-/// Records every occurrence of those of `tracepoints` that this kernel has.
-pub(super) fn record(
-    context: &Context,
-    tracepoints: &[&str],
-    settings: &[&str],
-    words: &[OsString],
-) -> Result<ExitCode> {
-    run_command(context, "record", record_words(tracepoints, settings, None)?, words)
+/// What a recording of tracepoints covers.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Scope {
+    pub(super) all_cpus: bool,
+    pub(super) kernel_stacks: bool,
+    pub(super) without_recorder: bool,
 }
 
-/// The options of `record` for that, with `after_each` after each event.
-pub(super) fn record_words(tracepoints: &[&str], settings: &[&str], after_each: Option<&str>) -> Result<Vec<OsString>> {
-    let events = available(tracepoints)?;
-    ensure!(!events.is_empty(), "this kernel has none of the tracepoints that are needed: {}", tracepoints.join(", "));
-    let events = events.into_iter().flat_map(|event| ["-e", event].into_iter().chain(after_each));
-    Ok(["-R", "-c", "1"].iter().chain(settings).copied().chain(events).map(OsString::from).collect())
-}
+impl Scope {
+    pub(super) const SYSTEM: Self = Self { all_cpus: true, kernel_stacks: false, without_recorder: false };
 
-/// The choice of `--time` and of a list of processors.
-pub(super) fn filter(session: &mut Session, time: Option<&str>, cpus: Option<&CpuSet>) -> Result<SampleFilter> {
-    let whole = if time.is_some_and(|text| text.contains('%')) { session.sample_times()? } else { None };
-    let times = time.map(|text| TimeRanges::parse(text, whole)).transpose().map_err(options::usage)?;
-    let cpus = cpus.iter().flat_map(|cpus| cpus.iter()).map(u32::cast_signed).collect();
-    Ok(SampleFilter { times, cpus, ..SampleFilter::default() })
+    /// A recording of every occurrence of those of `tracepoints` that this kernel has, with the user's `words`.
+    pub(super) fn job(self, context: &Context, tracepoints: &[&str], words: &[OsString]) -> Result<Job> {
+        let events = available(tracepoints)?;
+        ensure!(
+            !events.is_empty(),
+            "this kernel has none of the tracepoints that are needed: {}",
+            tracepoints.join(", ")
+        );
+        let mut job = Job::parse(context, words)?;
+        job.add_events(events, self.without_recorder);
+        job.args.target.all_cpus |= self.all_cpus;
+        let samples = &mut job.args.samples;
+        samples.raw_samples = true;
+        samples.count = samples.count.or(samples.freq.is_none().then_some(1));
+        if self.kernel_stacks {
+            samples.call_graph.get_or_insert(CallGraph::FramePointers { depth: 0, deferred: false });
+            samples.kernel_callchains = true;
+        }
+        Ok(job)
+    }
 }
 
 /// The entries of `table` that a list with commas names, in its order.

@@ -10,7 +10,7 @@ use perfo_analysis::system::timechart::{Chart, transfer_tracepoints};
 use perfo_timeline::Needs;
 use perfo_view::system::timechart::{ChartStyle, Highlight};
 
-use super::preset::{self, Source};
+use super::preset::{self, Scope, Source};
 use super::report::histogram::has_stacks;
 use super::report::nanoseconds;
 use crate::reading::SymbolArgs;
@@ -91,10 +91,10 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
         let mut events: Vec<_> = calls.iter().map(String::as_str).collect();
         events.extend(TASKS.iter().filter(|_| !io_only && !args.power_only));
         events.extend(POWER.iter().filter(|_| !io_only && !args.tasks_only));
-        let settings = [Some("-a"), callchain.then_some("-g")].into_iter().flatten().collect::<Vec<_>>();
         // The recorder's own writes would each cause another.
-        let preset = preset::record_words(&events, &settings, io_only.then_some("--exclude-perf"))?;
-        return preset::run_command(context, "record", preset, words);
+        let mut job = Scope { without_recorder: *io_only, ..Scope::SYSTEM }.job(context, &events, words)?;
+        job.args.samples.stacks |= *callchain;
+        return job.run(context);
     }
 
     let mut input = args.source.open(context, Some(&args.symbols))?;

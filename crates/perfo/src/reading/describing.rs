@@ -63,18 +63,18 @@ pub(crate) fn dump_unordered(
 /// Spells out every record in time order, and counts them.
 pub(crate) fn dump(input: &mut Input, out: &mut (dyn Write + Send)) -> anyhow::Result<Census> {
     let (dump, mut census) = (Dump::new(&input.name, input.session.header()), Census::new(input.session.header()));
-    let each_record = |slice: &mut Slice<'_>, visit: &mut dyn FnMut(&Item<'_, '_, '_>)| {
+    let each_record = |slice: &Slice<'_>, visit: &mut dyn FnMut(Item<'_>)| {
         // A sample that reads a group comes once for each member.
         let mut latest = None;
         slice.for_each(|item| {
             if latest.replace(item.moment()) != Some(item.moment()) {
-                visit(&item);
+                visit(item);
             }
         });
     };
-    let prepare = |text: &mut Vec<u8>, slice: &mut Slice<'_>| each_record(slice, &mut |item| dump.item(item, text));
+    let prepare = |text: &mut Vec<u8>, slice: &Slice<'_>| each_record(slice, &mut |item| dump.item(item, text));
     input.session.stream(Vec::new, prepare, |text, slice| {
-        each_record(slice, &mut |item| census.count(item.record()));
+        each_record(slice, &mut |item| item.record().into_iter().for_each(|record| census.count(record)));
         out.write_all(text)?;
         text.clear();
         anyhow::Ok(())
@@ -86,7 +86,7 @@ pub(crate) fn dump(input: &mut Input, out: &mut (dyn Write + Send)) -> anyhow::R
 pub(crate) fn dump_files(context: &Context, files: &[InputArgs]) -> anyhow::Result<ExitCode> {
     let mut out = context.paged_stdout()?;
     for file in files {
-        let mut input = file.open(&context.notes, Options { needs: Needs::Maps, ..Options::default() })?;
+        let mut input = file.open(context, Options { needs: Needs::Maps, ..Options::default() })?;
         let census = dump(&mut input, &mut out).with_context(|| file.name())?;
         describe::record_counts(&mut out, &census, input.session.header(), true)?;
         input.warn_of_damage();

@@ -1,6 +1,5 @@
 //! The options that say where the names of KVM guests come from.
 
-use std::ffi::OsString;
 use std::path::PathBuf;
 
 use anyhow::ensure;
@@ -30,8 +29,8 @@ pub(crate) struct GuestArgs {
     guest_code: bool,
 
     /// Whose samples count; `kvm` sets it
-    #[arg(long, hide = true, value_parser = ["both", "host", "guest"])]
-    machines: Option<String>,
+    #[arg(skip)]
+    pub(crate) machines: Machines,
 }
 
 impl GuestArgs {
@@ -41,10 +40,14 @@ impl GuestArgs {
         options.into_iter().zip(paths).filter_map(|(option, path)| Some((option, path.as_ref()?)))
     }
 
-    /// The same options, for another command.
-    pub(crate) fn words(&self) -> Vec<OsString> {
-        let paths = self.paths().flat_map(|(option, path)| [option.into(), path.into()]);
-        paths.chain(self.guest_code.then(|| "--guest-code".into())).collect()
+    /// Takes from the options of an outer command what is not given here.
+    pub(crate) fn inherit(&mut self, outer: Self) {
+        self.guestkallsyms = self.guestkallsyms.take().or(outer.guestkallsyms);
+        self.guestmodules = self.guestmodules.take().or(outer.guestmodules);
+        self.guestvmlinux = self.guestvmlinux.take().or(outer.guestvmlinux);
+        self.guestmount = self.guestmount.take().or(outer.guestmount);
+        self.guest_code |= outer.guest_code;
+        self.machines = outer.machines;
     }
 
     /// What they amount to.
@@ -58,11 +61,7 @@ impl GuestArgs {
             vmlinux: self.guestvmlinux.clone(),
             mount: self.guestmount.clone(),
             code_in_host: self.guest_code,
-            machines: match self.machines.as_deref() {
-                Some("host") => Machines::Host,
-                Some("guest") => Machines::Guest,
-                _ => Machines::Both,
-            },
+            machines: self.machines,
         })
     }
 }

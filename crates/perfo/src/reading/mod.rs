@@ -21,9 +21,10 @@ use perfo_data::{Damage, Reader};
 use perfo_timeline::{Options, Session};
 use perfo_tracepoint::TracingData;
 pub(crate) use profile::ProfileArgs;
-pub(crate) use selection::{SelectionArgs, SwitchArgs, lines_of, names};
+pub(crate) use selection::{SelectionArgs, StackArgs, SwitchArgs, by_time_and_cpu, lines_of, names};
 pub(crate) use symbols::{SymbolArgs, debuginfod};
 
+use crate::Context;
 use crate::terminal::{Notes, Progress, interrupt};
 
 /// Which recording to read.
@@ -49,9 +50,17 @@ impl InputArgs {
         if self.path() == "-" { "standard input".to_owned() } else { self.path().display().to_string() }
     }
 
-    /// Reads the header.
-    pub(crate) fn reader(&self) -> anyhow::Result<Reader> {
-        self.open_path(self.path()).with_context(|| self.name())
+    /// Takes from the options of an outer command what is not given here.
+    pub(crate) fn inherit(&mut self, outer: &Self) {
+        self.input = self.input.take().or_else(|| outer.input.clone());
+        self.force |= outer.force;
+    }
+
+    /// Reads the header. If the recording proves to be cut, the command fails once it has done what it can.
+    pub(crate) fn reader(&self, context: &Context) -> anyhow::Result<Reader> {
+        let reader = self.open_path(self.path()).with_context(|| self.name())?;
+        context.await_verdict(self.name(), reader.verdict());
+        Ok(reader)
     }
 
     /// Whether the recording can be read more than once, unlike a pipe.
@@ -86,8 +95,8 @@ impl InputArgs {
     }
 
     /// Opens the recording for consuming, with a progress bar.
-    pub(crate) fn open(&self, notes: &Notes, options: Options) -> anyhow::Result<Input> {
-        Ok(self.resume(self.reader()?, notes, options))
+    pub(crate) fn open(&self, context: &Context, options: Options) -> anyhow::Result<Input> {
+        Ok(self.resume(self.reader(context)?, &context.notes, options))
     }
 
     /// Likewise, for a command that had to see the header first.
@@ -160,25 +169,16 @@ impl Input {
     pub(crate) fn conclude(&self) {
         self.warn_of_losses();
         let (summary, name) = (self.session.summary(), &self.name);
-        if let Some(problem) = self.session.timeline().vmlinux_problem() {
+        if let Some(problem) = perfo_stacks::vmlinux_problem(self.session.timeline()) {
             self.notes.warn(format_args!("--vmlinux is not used: {problem}"));
         }
         warn_of_jit_faults(&summary, &self.notes);
-        for shortfall in self.session.shortfalls() {
+        for shortfall in perfo_stacks::shortfalls(self.session.timeline()) {
             self.notes.note(shortfall);
         }
         if summary.has_hardware_trace {
             self.notes.note(format_args!("{name}: its hardware trace is not decoded; showing its ordinary samples"));
         }
-    }
-
-    /// Fails if records that the header promises could not be read, so that scripts do not take a part for the whole.
-    pub(crate) fn ensure_complete(&self) -> anyhow::Result<()> {
-        let lost_records = |damage: &Damage| !matches!(damage, Damage::Unfinished | Damage::BadFeatures);
-        let is_complete =
-            self.session.header().data.is_none() || !self.session.summary().damage.iter().any(lost_records);
-        anyhow::ensure!(is_complete, "{}: only part of the recording could be read", self.name);
-        Ok(())
     }
 }
 

@@ -1,11 +1,12 @@
 //! The options of commands that turn a recording into whole stacks.
 
 use anyhow::{Context as _, Result, ensure};
-use perfo_analysis::profile::{Naming, Profile, Query};
+use perfo_analysis::profile::{Profile, Query};
 use perfo_data::without_precision;
+use perfo_stacks::{Detail, Leaf, Pipeline};
 use perfo_timeline::Options;
 
-use super::{Input, InputArgs, SelectionArgs, SymbolArgs};
+use super::{Input, InputArgs, SelectionArgs, StackArgs, SymbolArgs};
 use crate::{Context, options};
 
 /// Which samples count, and how their frames are named.
@@ -19,8 +20,11 @@ pub(crate) struct ProfileArgs {
     #[arg(long)]
     pub(crate) short_names: bool,
 
+    #[command(flatten)]
+    stacks: StackArgs,
+
     #[command(flatten, next_help_heading = "Samples")]
-    pub(crate) selection: SelectionArgs,
+    selection: SelectionArgs,
 
     #[command(flatten, next_help_heading = "Symbols")]
     symbols: SymbolArgs,
@@ -28,17 +32,21 @@ pub(crate) struct ProfileArgs {
 
 impl ProfileArgs {
     pub(crate) fn open(&self, context: &Context, input: &InputArgs) -> Result<Input> {
-        input.open(&context.notes, Options { search: self.symbols.search(context, input.force)?, ..Options::default() })
+        input.open(context, Options { search: self.symbols.search(context, input.force)?, ..Options::default() })
     }
 
-    pub(crate) fn naming(&self, lines: bool) -> Naming {
-        Naming { inline: self.inline.unwrap_or(true), lines, short: self.short_names }
+    pub(crate) fn detail(&self) -> Detail {
+        Detail { inlined: self.inline.unwrap_or(true), short_names: self.short_names, ..Detail::SYMBOL }
+    }
+
+    pub(crate) fn pipeline(&self, input: &mut Input, leaf: Leaf) -> Result<Pipeline> {
+        let stacks = self.stacks.options(input.session.header(), leaf)?;
+        Ok(Pipeline { filter: self.selection.filter(&mut input.session)?, stacks })
     }
 
     /// The chosen samples of `input`, as finely as `shape` asks. The measure called `event` comes first.
     pub(crate) fn fold(&self, input: &mut Input, shape: &Query, event: Option<&str>) -> Result<Profile> {
-        let (samples, places) = (self.selection.samples(&mut input.session)?, self.selection.places()?);
-        let query = Query { samples, places, ..shape.clone() };
+        let query = Query { pipeline: self.pipeline(input, Leaf::Exact)?, ..shape.clone() };
         let mut profile = Profile::collect(&mut input.session, &query).with_context(|| input.name.clone())?;
         input.conclude();
         let which = if input.session.summary().samples == 0 { "has no samples" } else { "has no such samples" };

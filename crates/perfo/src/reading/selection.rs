@@ -1,11 +1,13 @@
-//! The options that choose samples.
+//! The options that choose samples, and shape their stacks.
 
 use std::fs;
 use std::path::Path;
 
 use anyhow::Context as _;
+use perfo_data::{Header, SampleType};
 use perfo_kernel::CpuSet;
-use perfo_timeline::{PlaceFilter, SampleFilter, Session, Switch, TimeRanges};
+use perfo_stacks::{Leaf, SampleFilter, StackOptions, Switch, TimeRanges};
+use perfo_timeline::Session;
 
 use crate::options;
 
@@ -20,9 +22,13 @@ pub(crate) struct SelectionArgs {
     #[arg(long, value_name = "NAME,...")]
     dsos: Option<String>,
 
-    /// Only these functions; file://PATH reads one name per line
+    /// Only these functions, or addresses with 0x; file://PATH reads one name per line
     #[arg(long, value_name = "NAME,...")]
     symbols: Option<String>,
+
+    /// With an address for --symbols, also this many bytes from there
+    #[arg(long, value_name = "BYTES", requires = "symbols")]
+    addr_range: Option<u64>,
 
     /// Only these processes
     #[arg(long, value_name = "PID,...", value_delimiter = ',')]
@@ -34,41 +40,84 @@ pub(crate) struct SelectionArgs {
 
     /// Only these processors, such as 0-3,8
     #[arg(long, value_name = "LIST")]
-    cpu: Option<CpuSet>,
+    pub(crate) cpu: Option<CpuSet>,
 
     /// Only these times: START,STOP in seconds, or shares such as 10%/2 or 0%-10%
     #[arg(long, value_name = "RANGES")]
     pub(crate) time: Option<String>,
+
+    #[command(flatten)]
+    switch: SwitchArgs,
 }
 
 impl SelectionArgs {
-    /// The choice by time, processor and thread.
-    pub(crate) fn samples(&self, session: &mut Session) -> anyhow::Result<SampleFilter> {
-        let has_cpus =
-            session.header().events.iter().any(|event| event.attr.sample_type.contains(perfo_data::SampleType::CPU));
+    pub(crate) fn filter(&self, session: &mut Session) -> anyhow::Result<SampleFilter> {
+        let has_cpus = session.header().events.iter().any(|event| event.attr.sample_type.contains(SampleType::CPU));
         anyhow::ensure!(
             has_cpus || self.cpu.is_none(),
             "the samples do not say on which CPU they ran; record with --sample-cpu"
         );
-        let times = match &self.time {
-            Some(text) => {
-                let whole = if text.contains('%') { session.sample_times()? } else { None };
-                Some(TimeRanges::parse(text, whole).map_err(options::usage)?)
-            }
-            None => None,
-        };
         Ok(SampleFilter {
-            times,
-            cpus: self.cpu.iter().flat_map(CpuSet::iter).map(u32::cast_signed).collect(),
+            switch: self.switch.switch(session.header())?,
             pids: self.pid.iter().copied().collect(),
             tids: self.tid.iter().copied().collect(),
             comms: names(self.comms.as_deref())?,
+            modules: names(self.dsos.as_deref())?,
+            symbols: names(self.symbols.as_deref())?,
+            address_range: self.addr_range.unwrap_or(0),
+            ..by_time_and_cpu(session, self.time.as_deref(), self.cpu.as_ref())?
         })
     }
+}
 
-    /// The choice by binary and function.
-    pub(crate) fn places(&self) -> anyhow::Result<PlaceFilter> {
-        Ok(PlaceFilter { modules: names(self.dsos.as_deref())?, symbols: names(self.symbols.as_deref())? })
+/// The choice of `--time` and of a list of processors.
+pub(crate) fn by_time_and_cpu(
+    session: &mut Session,
+    time: Option<&str>,
+    cpus: Option<&CpuSet>,
+) -> anyhow::Result<SampleFilter> {
+    let whole = if time.is_some_and(|text| text.contains('%')) { session.sample_times()? } else { None };
+    let times = time.map(|text| TimeRanges::parse(text, whole)).transpose().map_err(options::usage)?;
+    let cpus = cpus.iter().flat_map(|cpus| cpus.iter()).map(u32::cast_signed).collect();
+    Ok(SampleFilter { times, cpus, ..SampleFilter::default() })
+}
+
+/// How stacks are built.
+#[derive(Debug, Clone, Default, clap::Args)]
+pub(crate) struct StackArgs {
+    /// Use at most this many frames of a stack [default: all]
+    #[arg(long, value_name = "N")]
+    max_stack: Option<usize>,
+
+    /// Leave out the callers of these functions
+    #[arg(long, value_name = "NAME,...")]
+    stop_bt: Option<String>,
+
+    /// Extend stacks that overflowed the branch records with what earlier samples saw; may guess wrong
+    #[arg(long)]
+    stitch_lbr: bool,
+
+    /// Start each stack at its sample's own instruction [default: on, but not in perf's formats]
+    #[arg(long)]
+    exact_leaf: Option<bool>,
+}
+
+impl StackArgs {
+    /// `usual` is what the command makes of leaves.
+    pub(crate) fn options(&self, header: &Header, usual: Leaf) -> anyhow::Result<StackOptions> {
+        let can_stitch = !self.stitch_lbr || perfo_stacks::can_stitch(header);
+        anyhow::ensure!(can_stitch, "--stitch-lbr needs a recording made with --call-graph lbr");
+        Ok(StackOptions {
+            leaf: match (self.exact_leaf, usual) {
+                (Some(true), _) => Leaf::Exact,
+                (Some(false), Leaf::Exact) => Leaf::IfEmpty,
+                _ => usual,
+            },
+            stitch: self.stitch_lbr,
+            max_depth: self.max_stack,
+            stop_at: names(self.stop_bt.as_deref())?,
+            ..StackOptions::default()
+        })
     }
 }
 
@@ -89,7 +138,7 @@ pub(crate) struct SwitchArgs {
 }
 
 impl SwitchArgs {
-    pub(crate) fn switch(&self, header: &perfo_data::Header) -> anyhow::Result<Switch> {
+    pub(crate) fn switch(&self, header: &Header) -> anyhow::Result<Switch> {
         let event = |name: &Option<String>| {
             let names = header.events.iter().map(|event| &event.name);
             let find = |name: &String| {
@@ -97,7 +146,12 @@ impl SwitchArgs {
             };
             name.as_ref().map(find).transpose()
         };
-        Ok(Switch { on: event(&self.switch_on)?, off: event(&self.switch_off)?, show: self.show_on_off_events })
+        Ok(Switch {
+            on: event(&self.switch_on)?,
+            off: event(&self.switch_off)?,
+            show: self.show_on_off_events,
+            is_filtered: false,
+        })
     }
 }
 

@@ -39,7 +39,7 @@ pub(crate) struct SymbolArgs {
     demangle_kernel: bool,
 
     #[command(flatten)]
-    guests: super::GuestArgs,
+    pub(crate) guests: super::GuestArgs,
 }
 
 impl SymbolArgs {

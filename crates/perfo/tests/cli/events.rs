@@ -131,7 +131,7 @@ fn iostat_finds_the_root_ports() {
 fn memory_sampling_takes_the_events_of_the_processor() {
     let events = |machine: &Machine, line: &str| {
         let shown = machine.perfo(&format!("{line} -v -- --dry-run true")).success().stderr;
-        shown.split(" -e ").skip(1).filter_map(|rest| rest.split(' ').next()).collect::<Vec<_>>().join(" ")
+        shown.split_once("sampling ").unwrap().1.trim().to_owned()
     };
     let (server, hybrid, amd) = (Machine::new("server"), Machine::new("hybrid"), Machine::new("amd"));
     assert_eq!(events(&server, "c2c record"), "cpu/mem-loads,ldlat=30/P cpu/mem-stores/P");

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use perfo_binary::{Binary, Kind, Library, Origin, Provenance, Search};
 use perfo_data::SampleType;
 use perfo_data::write::Builder;
-use perfo_unwind::{AddressSpace, Architecture, Code, End, Frame, Precision, Registers, Snapshot, Unwinder};
+use perfo_unwind::{AddressSpace, Architecture, Code, End, FrameAddress, Precision, Registers, Snapshot, Unwinder};
 
 use crate::support::{Sandbox, installed, program_source, run, skip};
 
@@ -35,8 +35,8 @@ impl Space {
         Self(maps.lines().filter_map(mapping).collect())
     }
 
-    fn names(&self, frames: &[Frame]) -> Vec<String> {
-        let name = |frame: &Frame| {
+    fn names(&self, frames: &[FrameAddress]) -> Vec<String> {
+        let name = |frame: &FrameAddress| {
             let code = self.code_at(frame.lookup_address())?;
             Some(code.binary?.symbol(code.offset)?.name().to_owned())
         };
@@ -58,7 +58,7 @@ fn unwind(
     architecture: Architecture,
     values: &[u64],
     stack: &[u8],
-) -> (Vec<Frame>, End) {
+) -> (Vec<FrameAddress>, End) {
     let registers = Registers::from_sample(architecture, Registers::sample_mask(architecture), values.iter().copied());
     let mut frames = Vec::new();
     let end = unwinder.unwind(
@@ -91,7 +91,7 @@ fn every_instruction_has_its_true_stack(flags: &[&str]) {
 
         let (frames, end) = unwind(&mut unwinder, &space, Architecture::X86_64, &values, stack);
         let names = space.names(&frames);
-        let truth: Vec<_> = shadow.iter().map(|&(_, address)| Frame::ReturnAddress(address)).collect();
+        let truth: Vec<_> = shadow.iter().map(|&(_, address)| FrameAddress::ReturnAddress(address)).collect();
         assert!(frames[1..].starts_with(&truth), "at {ip:x}: {names:?}, {end:?}\n{frames:x?}\n{truth:x?}");
         assert_eq!((end, names.last().unwrap().as_str()), (End::Complete, "_start"), "at {ip:x}: {names:?}");
 
@@ -281,5 +281,5 @@ fn arm64_with_signed_return_addresses_and_a_signal() {
     let truth =
         ["capture", "handler", "restorer", "interrupted", "inner", "without_table", "middle", "outer", "_start"];
     assert_eq!((space.names(&frames), end), (truth.map(String::from).into(), End::Complete));
-    assert!(matches!(frames[3], Frame::InstructionPointer(_)));
+    assert!(matches!(frames[3], FrameAddress::InstructionPointer(_)));
 }

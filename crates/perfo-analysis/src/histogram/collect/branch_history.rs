@@ -3,6 +3,8 @@
 use perfo_data::Branch;
 use perfo_timeline::{Frame, SampleView};
 
+use crate::histogram::observation::HistorySums;
+
 /// What is known of a frame that is one end of a branch.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct BranchNote {
@@ -51,18 +53,9 @@ impl BranchNote {
     }
 }
 
-/// Sums over the branches that are left of one sample's history.
-#[derive(Clone, Copy, Debug, Default)]
-pub(in crate::histogram) struct HistorySums {
-    pub(in crate::histogram) branches: u64,
-    pub(in crate::histogram) predicted: u64,
-    pub(in crate::histogram) aborts: u64,
-    pub(in crate::histogram) cycles: u64,
-}
-
 /// Puts the branches of `view` before `frames`, and gives a packed note for each frame that it adds.
 pub(super) fn prepend(
-    view: &SampleView<'_, '_>,
+    view: &SampleView<'_>,
     limit: usize,
     frames: &mut Vec<Frame>,
     notes: &mut Vec<u64>,

@@ -1,22 +1,24 @@
 //! Profiles that follow one another, as a live view needs them.
 //!
-//! Each interval has a collector of its own. What is left of the profile before is copied into it, under new numbers,
+//! Each interval has a collector of its own. What is left of the histogram before is copied into it, under new numbers,
 //! so that nothing is kept for code and threads that have faded away.
 
 use foldhash::HashMap;
 use perfo_timeline::Timeline;
 
-use super::cells::{Cells, Step};
-use super::glossary::Glossary;
-use super::{Collector, Worker};
+use super::Collector;
+use super::worker::Worker;
 use crate::annotation::Fade;
-use crate::histogram::profile::{CallIdentity, Dictionary, Part, Totals, Values};
-use crate::histogram::{Columns, Function, FunctionId, Profile, Value};
+use crate::histogram::cells::{Cells, Step};
+use crate::histogram::dictionary::{CallIdentity, Dictionary, Values};
+use crate::histogram::gathered::{Part, Totals};
+use crate::histogram::glossary::Glossary;
+use crate::histogram::{Columns, Function, FunctionId, Histogram, Value};
 
 impl Collector {
     /// As [`finish`](Self::finish), but adds seven eighths of `before`, which answered the same query.
-    pub fn finish_after(self, before: &Profile, timeline: &Timeline) -> Profile {
-        let (query, dictionary) = (self.shared.query, self.shared.dictionary);
+    pub fn finish_after(self, before: &Histogram, timeline: &Timeline) -> Histogram {
+        let super::Plan { query, dictionary, .. } = self.plan;
         let mut copier = Copier { before, to: &dictionary, glossary: Glossary::default(), known: Default::default() };
         let mut cells = Cells::new(query.columns.tallies.len());
         let mut totals: Vec<_> = before.totals().iter().map(faded_filtered_out).collect();
@@ -38,7 +40,7 @@ impl Collector {
         }
         let carried = Part { cells: cells.sealed(), glossary: copier.glossary, totals, hits: before.hits().faded() };
         let parts = self.workers.into_iter().map(Worker::finish).chain([carried]).collect();
-        Profile::new(query, dictionary, parts, timeline)
+        Histogram::new(query, dictionary, parts, timeline)
     }
 }
 
@@ -60,7 +62,7 @@ enum Kind {
 
 /// Gives the numbers of one dictionary their counterparts in another.
 struct Copier<'d> {
-    before: &'d Profile,
+    before: &'d Histogram,
     glossary: Glossary,
     to: &'d Dictionary,
     known: [HashMap<u32, u32>; 3],

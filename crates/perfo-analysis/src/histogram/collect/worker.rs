@@ -1,27 +1,28 @@
 //! One thread's share of a fold.
 
-use perfo_timeline::{Frame, SampleView, Stitcher};
+use perfo_data::Branch;
+use perfo_stacks::{Choice, RecentIds, StackBuilder};
+use perfo_timeline::{Frame, SampleView};
 
-use super::branch_history::{self, HistorySums};
-use super::cells::Cells;
+use super::branch_history;
 use super::code::{Resolved, Site, branch_end};
-use super::{Observation, Shared};
+use super::plan::Plan;
 use crate::annotation::Hits;
+use crate::histogram::cells::Cells;
 use crate::histogram::columns::keys::{Source, Subject};
-use crate::histogram::intern::Recent;
-use crate::histogram::profile::{Part, Totals, Values};
-use crate::histogram::{Mode, Order, Query, Value};
+use crate::histogram::dictionary::Values;
+use crate::histogram::gathered::{Part, Totals};
+use crate::histogram::observation::{HistorySums, Observation};
+use crate::histogram::{Mode, Order, Value};
 use crate::trace_text::TraceTexts;
 
 pub(super) struct Worker {
     cells: Cells,
     totals: Vec<Totals>,
     hits: Hits,
-    /// Only for a worker that sees every sample in order.
-    pub(super) stitcher: Option<Stitcher>,
     resolved: Resolved,
-    contexts: Recent,
-    texts: Recent,
+    contexts: RecentIds,
+    texts: RecentIds,
     /// The latest context and its number: the next sample's is usually the same.
     latest: (Values, u32),
     // Buffers for the sample in hand.
@@ -46,16 +47,15 @@ struct Findings {
 }
 
 impl Worker {
-    pub(super) fn new(query: &Query, events: usize) -> Self {
-        let tallies = query.columns.tallies.len();
+    pub(super) fn new(plan: &Plan, events: usize) -> Self {
+        let tallies = plan.query.columns.tallies.len();
         Self {
             cells: Cells::new(tallies),
             totals: vec![Totals::new(tallies); events],
             hits: Hits::default(),
-            stitcher: None,
-            resolved: Resolved::default(),
-            contexts: Recent::default(),
-            texts: Recent::default(),
+            resolved: Resolved::new(plan),
+            contexts: RecentIds::default(),
+            texts: RecentIds::default(),
             latest: Default::default(),
             context: Values::new(),
             frames: Vec::new(),
@@ -70,123 +70,126 @@ impl Worker {
     }
 
     pub(super) fn finish(self) -> Part {
-        Part { cells: self.cells.sealed(), glossary: self.resolved.glossary, totals: self.totals, hits: self.hits }
+        Part {
+            cells: self.cells.sealed(),
+            glossary: self.resolved.numbering.glossary,
+            totals: self.totals,
+            hits: self.hits,
+        }
     }
 
     #[inline]
-    pub(super) fn add(&mut self, view: &mut SampleView<'_, '_>, shared: &Shared) {
-        let (query, timeline) = (&shared.query, view.timeline);
-        let lacks_branches = query.mode == Mode::Branches && view.sample.branches.is_empty();
-        if lacks_branches
-            || !query.samples.admits_time_and_cpu(&view.sample.id)
-            || query.hidden_modes.contains(&view.sample.cpu_mode())
-        {
+    pub(super) fn add(&mut self, view: &SampleView<'_>, choice: Choice, stacks: &mut StackBuilder, plan: &Plan) {
+        let query = &plan.query;
+        if query.mode == Mode::Branches && view.sample.branches.is_empty() {
             return;
         }
-        view.event = query.counted_as(view.event);
-        let mut leaf = self.resolved.leaf(&view.leaf(), shared, timeline);
-        if query.hide_unresolved && !leaf.has_symbol {
-            return;
-        }
-        let mut is_kept = leaf.is_admitted && query.samples.admits_thread(&view.task.thread, timeline);
+        let view @ &SampleView { sample, timeline, moment, .. } =
+            &SampleView { event: query.counted_as(view.event), ..*view };
         self.stack.clear();
-        let needs_stack = shared.needs_stacks && (is_kept || self.stitcher.is_some());
-        let findings = if needs_stack { self.walk_stack(view, shared) } else { Findings::default() };
-        if let Some(frame) = findings.stand_in {
-            leaf = self.resolved.leaf(&frame, shared, timeline);
-        }
-
-        let mut seen = Observation::new(view, shared);
-        (seen.parent, seen.history) = (findings.parent.unwrap_or(seen.parent), findings.history);
-        is_kept &= !(query.exclude_other && findings.parent.is_none())
-            && query.socket.is_none_or(|socket| seen.socket() == Some(socket))
-            && (query.parallelism.is_empty() || query.parallelism.contains(&seen.parallelism()));
+        let needs_stack = plan.needs_stacks && choice == Choice::Kept;
+        let findings = if needs_stack { self.walk_stack(view, stacks, plan) } else { Findings::default() };
+        let is_kept = choice == Choice::Kept && !(query.exclude_other && findings.parent.is_none());
+        let mut seen = Observation {
+            view,
+            sample,
+            thread: &view.task.thread,
+            timeline,
+            moment,
+            period: match query.mode {
+                Mode::Samples => sample.period,
+                Mode::Branches => 1,
+                Mode::Memory => sample.weight.max(1),
+            },
+            branch: Branch::default(),
+            parent: findings.parent.unwrap_or(plan.no_parent),
+            history: findings.history,
+            time_quantum: query.time_quantum,
+            sockets: &plan.sockets,
+        };
         self.totals[view.event].count_sample(is_kept, seen.parallelism() > 1);
         if query.keep_hits && is_kept {
             self.hits.add(view);
         }
         if query.mode != Mode::Branches {
-            return self.observe(&seen, is_kept.then_some(leaf.spot), shared);
+            return self.observe(&seen, is_kept.then(|| findings.stand_in.unwrap_or_else(|| view.leaf())), plan);
         }
-        for branch in view.sample.branches.iter() {
+        for branch in sample.branches.iter() {
             let ends = [branch.from, branch.to].map(|end| view.locate_anywhere(end));
-            if query.hide_unresolved && ends.iter().any(|end| timeline.symbol(end.place).is_none()) {
-                continue;
+            if !query.pipeline.filter.hide_unresolved || ends.iter().all(|end| timeline.symbol(end.place).is_some()) {
+                seen.branch = branch;
+                self.observe(&seen, is_kept.then_some(ends[1]), plan);
             }
-            seen.branch = branch;
-            let target = self.resolved.leaf(&ends[1], shared, timeline);
-            self.observe(&seen, is_kept.then_some(target.spot), shared);
         }
     }
 
-    /// Counts an observation in the totals and, unless it is filtered out, in the cell for `spot`.
+    /// Counts an observation in the totals and, unless it is filtered out, in the cell for the code at `leaf`.
     #[inline]
-    fn observe(&mut self, seen: &Observation<'_>, spot: Option<u32>, shared: &Shared) {
-        let sums = match spot {
-            Some(spot) => {
-                let context = self.context(seen, shared);
+    fn observe(&mut self, seen: &Observation<'_>, leaf: Option<Frame>, plan: &Plan) {
+        let sums = match leaf {
+            Some(leaf) => {
+                let spot = self.resolved.spot(&leaf, plan, seen.timeline);
+                let context = self.context(seen, plan);
                 self.cells.sums(context, spot, &self.stack, std::mem::take(&mut self.is_stack_novel))
             }
             None => &mut self.totals[seen.view.event].filtered_out[..],
         };
-        for (sum, tally) in sums.iter_mut().zip(&shared.query.columns.tallies) {
+        for (sum, tally) in sums.iter_mut().zip(&plan.query.columns.tallies) {
             *sum = sum.saturating_add((tally.measure.of)(seen));
         }
     }
 
     /// The number of the observation's event and its values for the keys that are not about code.
     #[inline]
-    fn context(&mut self, seen: &Observation<'_>, shared: &Shared) -> u32 {
+    fn context(&mut self, seen: &Observation<'_>, plan: &Plan) -> u32 {
         self.context.clear();
         self.context.push(Value::Number(seen.view.event as u64));
-        for (key, source) in shared.sample_sources.iter().enumerate() {
+        for (key, source) in plan.sample_sources.iter().enumerate() {
             let value =
-                if let Source::Sample(value) = source { value(seen) } else { self.value(key, source, seen, shared) };
+                if let Source::Sample(value) = source { value(seen) } else { self.value(key, source, seen, plan) };
             self.context.push(value);
         }
         if self.latest.0 != self.context {
-            let contexts = &shared.dictionary.contexts;
+            let contexts = &plan.dictionary.contexts;
             self.latest.1 = contexts.intern_often(&self.context[..], Values::from_slice, &mut self.contexts);
             std::mem::swap(&mut self.latest.0, &mut self.context);
         }
         self.latest.1
     }
 
-    fn value(&mut self, key: usize, source: &Source, seen: &Observation<'_>, shared: &Shared) -> Value {
+    fn value(&mut self, key: usize, source: &Source, seen: &Observation<'_>, plan: &Plan) -> Value {
         let (view, raw) = (seen.view, seen.sample.raw);
         let text = match source {
             Source::Sample(value) => return value(seen),
             Source::Number(number, _) => return Value::Number(number(seen)),
-            Source::Address(subject, facet) => {
+            Source::Address(subject, _) => {
                 let frame = match subject {
                     Subject::Code | Subject::Instruction => view.leaf(),
                     Subject::BranchSource => branch_end(view.locate_anywhere(seen.branch.from)),
                     Subject::BranchTarget => branch_end(view.locate_anywhere(seen.branch.to)),
                     Subject::Data => seen.data(),
                 };
-                return self.resolved.facet(key, &frame, (*subject, *facet), shared, seen.timeline);
+                return self.resolved.facet(key, &frame, plan, seen.timeline);
             }
             Source::Text(append) => {
                 self.text.clear();
                 append(seen, &mut self.text);
                 self.text.as_bytes()
             }
-            Source::Trace if shared.query.raw_trace => {
+            Source::Trace if plan.query.raw_trace => {
                 self.trace.clear();
-                shared
-                    .printers
+                plan.printers
                     .get(view.event)
                     .into_iter()
                     .flatten()
                     .for_each(|printer| printer.print_fields(raw, &mut self.trace));
                 &self.trace
             }
-            Source::Trace => describe(view, shared, &mut self.trace_texts).unwrap_or(b"N/A"),
+            Source::Trace => describe(view, plan, &mut self.trace_texts).unwrap_or(b"N/A"),
             Source::Field { event, .. } if *event != view.event => return Value::None,
             Source::Field { field, raw: is_raw, .. } => {
-                let described = (!is_raw && !shared.query.raw_trace)
-                    .then(|| describe(view, shared, &mut self.trace_texts))
-                    .flatten();
+                let described =
+                    (!is_raw && !plan.query.raw_trace).then(|| describe(view, plan, &mut self.trace_texts)).flatten();
                 let value_of_field =
                     |word: &[u8]| Some(word.strip_prefix(field.name().as_bytes())?.strip_prefix(b"=")?.to_vec());
                 match described.and_then(|text| text.split(|&byte| byte == b' ').find_map(value_of_field)) {
@@ -199,47 +202,41 @@ impl Worker {
                 &self.trace
             }
         };
-        text_value(text, shared, &mut self.texts)
+        text_value(text, plan, &mut self.texts)
     }
 
     /// Fills `self.stack` with the sample's steps.
-    fn walk_stack(&mut self, view: &mut SampleView<'_, '_>, shared: &Shared) -> Findings {
-        let query = &shared.query;
-        let limit = query.max_stack.unwrap_or(usize::MAX);
+    fn walk_stack(&mut self, view: &SampleView<'_>, stacks: &mut StackBuilder, plan: &Plan) -> Findings {
+        let query = &plan.query;
         let has_history = query.call_graph.is_some_and(|graph| graph.branch_history);
         let mut findings = Findings::default();
-        view.stack(&mut self.frames);
-        if let Some(stitcher) = &mut self.stitcher {
-            stitcher.extend(view, &mut self.frames);
-        }
-        // Depth counts from the end at which trees have their root.
-        match query.order {
-            Order::Callee => self.frames.truncate(limit),
-            Order::Caller => drop(self.frames.drain(..self.frames.len().saturating_sub(limit))),
-        }
+        let mut frames = stacks.of(view);
         if has_history {
+            frames.clone_into(&mut self.frames);
+            let limit = query.pipeline.stacks.max_depth.unwrap_or(usize::MAX);
             findings.history = branch_history::prepend(view, limit, &mut self.frames, &mut self.notes);
+            frames = &self.frames;
         }
 
         self.sites.clear();
-        let known = self.resolved.glossary.len();
-        self.sites.extend(self.frames.iter().map(|frame| self.resolved.site(frame, shared, view.timeline)));
-        self.is_stack_novel = self.resolved.glossary.len() > known;
+        let known = self.resolved.numbering.glossary.len();
+        self.sites.extend(frames.iter().map(|frame| self.resolved.site(frame, plan, view.timeline)));
+        self.is_stack_novel = self.resolved.numbering.glossary.len() > known;
         let hides_callees = |site: &Site| site.matches.is_some_and(|matches| matches.ignore_callees);
         let innermost = query.ignore_callees.as_ref().and_then(|_| self.sites.iter().rposition(hides_callees));
-        findings.stand_in = innermost.map(|index| self.frames[index]);
+        findings.stand_in = innermost.map(|index| frames[index]);
         let first = innermost.unwrap_or(0);
         if query.parent.is_some() {
             let is_parent = |&index: &usize| self.sites[index].matches.is_some_and(|matches| matches.parent);
             let mut parents = (first..self.sites.len()).filter(is_parent);
             let parent = if query.order == Order::Callee { parents.next() } else { parents.next_back() };
-            let symbol = parent.and_then(|index| view.timeline.symbol(self.frames[index].place));
-            findings.parent = symbol.map(|symbol| text_value(symbol.name().as_bytes(), shared, &mut self.texts));
+            let symbol = parent.and_then(|index| view.timeline.symbol(frames[index].place));
+            findings.parent = symbol.map(|symbol| text_value(symbol.name().as_bytes(), plan, &mut self.texts));
         }
 
         if query.children || query.call_graph.is_some() {
             for (index, site) in self.sites.iter().enumerate().skip(first) {
-                if query.hide_unresolved && site.matches.is_none() {
+                if query.pipeline.filter.hide_unresolved && site.matches.is_none() {
                     continue;
                 }
                 for &step in self.resolved.inlined(site).iter().chain([&site.step]) {
@@ -254,11 +251,11 @@ impl Worker {
     }
 }
 
-fn text_value(text: &[u8], shared: &Shared, recent: &mut Recent) -> Value {
-    Value::Text(shared.dictionary.texts.intern_often(text, |text| text.into(), recent))
+fn text_value(text: &[u8], plan: &Plan, recent: &mut RecentIds) -> Value {
+    Value::Text(plan.dictionary.texts.intern_often(text, |text| text.into(), recent))
 }
 
 /// The text of a tracepoint's sample.
-fn describe<'b>(view: &SampleView<'_, '_>, shared: &Shared, texts: &'b mut TraceTexts) -> Option<&'b [u8]> {
-    Some(texts.of(shared.printers.get(view.event)?.as_ref()?, view))
+fn describe<'b>(view: &SampleView<'_>, plan: &Plan, texts: &'b mut TraceTexts) -> Option<&'b [u8]> {
+    Some(texts.of(plan.printers.get(view.event)?.as_ref()?, view))
 }

@@ -7,8 +7,8 @@ use compact_str::format_compact;
 use perfo_data::Header;
 use perfo_tracepoint::Field;
 
-use crate::histogram::collect::Observation;
-use crate::histogram::{Label, Mode, Query, Value};
+use crate::histogram::observation::Observation;
+use crate::histogram::{Label, Mode, Value};
 
 /// The key whose value is the function that a branch led to, and whose label is that function's throughput.
 pub(in crate::histogram) const IPC: &str = "ipc_lbr";
@@ -43,7 +43,7 @@ pub(in crate::histogram) enum Source {
     /// A value that spells itself.
     Sample(fn(&Observation<'_>) -> Value),
     /// A number, and its spelling.
-    Number(fn(&Observation<'_>) -> u64, fn(u64, &Query) -> Label),
+    Number(fn(&Observation<'_>) -> u64, fn(u64) -> Label),
     /// Text that is appended to a buffer.
     Text(fn(&Observation<'_>, &mut String)),
     Address(Subject, Facet),
@@ -137,18 +137,14 @@ fn of_any_sample(header: &Header) -> Vec<Key> {
         Key::new("cgroup_id", "cgroup id (dev/inode)", Text(cgroup_namespace)),
         // Outside branch mode there are no cycle counts, but scripts written for perf expect the column.
         Key::new("ipc_null", "IPC   [IPC Coverage]", Text(|_, out| out.push_str("-      -"))),
-        Key::new("time", "Time", Number(time_step, seconds)).wide(12),
+        Key::new("time", "Time", Sample(time_step)).wide(12),
         Key::new("code_page_size", "Code Page Size", Number(|seen| seen.sample.code_page_size, page_size)),
         Key::new("local_ins_lat", "Local INSTR Latency", weight2()),
         Key::new("ins_lat", "INSTR Latency", weight2()),
         Key::new("local_p_stage_cyc", local_stage, weight3()),
         Key::new("p_stage_cyc", stage, weight3()),
-        Key::new(
-            "addr",
-            "Address",
-            Number(|seen| seen.sample.ip, |ip, _| Label::ranked(ip, format_compact!("{ip:#x}"))),
-        )
-        .wide(16),
+        Key::new("addr", "Address", Number(|seen| seen.sample.ip, |ip| Label::ranked(ip, format_compact!("{ip:#x}"))))
+            .wide(16),
         Key::new("local_retire_lat", "Local Retire Latency", weight3()),
         Key::new("retire_lat", "Retire Latency", weight3()),
         Key::new("symoff", "Symbol Offset", code(Facet::SymbolOffset)),
@@ -160,8 +156,7 @@ fn of_any_sample(header: &Header) -> Vec<Key> {
 fn of_branches() -> Vec<Key> {
     use Source::{Address, Text};
     use Subject::{BranchSource as From, BranchTarget as To};
-    let cycles =
-        |cycles, query: &Query| if cycles == 0 { Label::ranked(u64::MAX, "-") } else { largest_first(cycles, query) };
+    let cycles = |cycles| if cycles == 0 { Label::ranked(u64::MAX, "-") } else { largest_first(cycles) };
     vec![
         Key::new("dso_from", "Source Shared Object", Address(From, Facet::Module)),
         Key::new("dso_to", "Target Shared Object", Address(To, Facet::Module)),
@@ -195,15 +190,15 @@ fn of_memory() -> Vec<Key> {
     ]
 }
 
-pub(in crate::histogram) fn largest_first(number: u64, _: &Query) -> Label {
+pub(in crate::histogram) fn largest_first(number: u64) -> Label {
     Label::ranked(!number, format_compact!("{number}"))
 }
 
-fn smallest_first(number: u64, _: &Query) -> Label {
+fn smallest_first(number: u64) -> Label {
     Label::ranked(number, format_compact!("{number}"))
 }
 
-fn three_digits(number: u64, _: &Query) -> Label {
+fn three_digits(number: u64) -> Label {
     let number = number as i64;
     Label::ranked(
         number.wrapping_add(1) as u64,
@@ -211,22 +206,12 @@ fn three_digits(number: u64, _: &Query) -> Label {
     )
 }
 
-fn time_step(seen: &Observation<'_>) -> u64 {
+fn time_step(seen: &Observation<'_>) -> Value {
     let time = seen.sample.id.time;
-    time - time.checked_rem(seen.query.time_quantum).unwrap_or(0)
+    Value::Time(time - time.checked_rem(seen.time_quantum).unwrap_or(0))
 }
 
-fn seconds(time: u64, query: &Query) -> Label {
-    let (whole, fraction) = (time / 1_000_000_000, time % 1_000_000_000);
-    let text = if query.nanoseconds {
-        format_compact!("{whole}.{fraction:09}")
-    } else {
-        format_compact!("{whole}.{:06}", fraction / 1000)
-    };
-    Label::ranked(time, text)
-}
-
-fn page_size(size: u64, _: &Query) -> Label {
+fn page_size(size: u64) -> Label {
     Label::ranked(!size, perfo_data::text::page_size(size))
 }
 

@@ -4,17 +4,12 @@ use perfo_data::{DataSource, Header, MemoryLevel, Operation, Snoop, Translation}
 
 use super::keys::{Key, Source};
 use super::metrics::{Form, Measure, Metric, PERIOD};
-use crate::histogram::collect::Observation;
-use crate::histogram::{Label, Query, Value};
+use crate::histogram::observation::Observation;
+use crate::histogram::{Label, Value};
 use crate::system::c2c::{Owner, line_size};
 
 /// A key that shows the bits of `MASK`, as `spell` names them.
-fn part<const MASK: u64>(
-    name: &'static str,
-    header: &'static str,
-    width: usize,
-    spell: fn(u64, &Query) -> Label,
-) -> Key {
+fn part<const MASK: u64>(name: &'static str, header: &'static str, width: usize, spell: fn(u64) -> Label) -> Key {
     Key::new(name, header, Source::Number(|seen| seen.sample.data_src & MASK, spell)).wide(width)
 }
 
@@ -32,11 +27,11 @@ pub(super) fn keys(header: &Header) -> Vec<Key> {
     const LEVEL: u64 = bits(5, 14) | bits(33, 5) | bits(43, 3);
     const SNOOP: u64 = bits(19, 5) | bits(38, 2);
     vec![
-        part::<{ bits(24, 2) }>("locked", "Locked", 6, |bits, _| Label::text(DataSource(bits).locked())),
-        part::<{ bits(26, 7) }>("tlb", "TLB access", 22, |bits, _| Label::text(DataSource(bits).tlb())),
-        part::<LEVEL>("mem", "Memory access", 39, |bits, _| Label::text(DataSource(bits).level())),
-        part::<SNOOP>("snoop", "Snoop", 12, |bits, _| Label::text(DataSource(bits).snoop())),
-        part::<{ bits(40, 3) }>("blocked", "Blocked", 10, |bits, _| Label::text(DataSource(bits).blocked())),
+        part::<{ bits(24, 2) }>("locked", "Locked", 6, |bits| Label::text(DataSource(bits).locked())),
+        part::<{ bits(26, 7) }>("tlb", "TLB access", 22, |bits| Label::text(DataSource(bits).tlb())),
+        part::<LEVEL>("mem", "Memory access", 39, |bits| Label::text(DataSource(bits).level())),
+        part::<SNOOP>("snoop", "Snoop", 12, |bits| Label::text(DataSource(bits).snoop())),
+        part::<{ bits(40, 3) }>("blocked", "Blocked", 10, |bits| Label::text(DataSource(bits).blocked())),
         Key::new("dcacheline", "Data Cacheline", Source::Sample(cache_line)),
     ]
 }

@@ -2,7 +2,7 @@
 
 use perfo_data::CpuMode;
 
-use crate::histogram::collect::Observation;
+use crate::histogram::observation::Observation;
 
 /// Something that is summed over the observations of a row.
 #[derive(Clone, Copy, Debug)]

@@ -195,6 +195,20 @@ impl Columns {
             self.keys.len() - 1
         }))
     }
+
+    /// What a column of figures shows for a row with these sums.
+    pub(super) fn figure(&self, metric: usize, sums: &[u64], totals: &[u64]) -> Figure {
+        let (measure, divisor) = self.slots[metric];
+        let ratio = |scale: f64, by: u64| if by == 0 { 0.0 } else { scale * sums[measure] as f64 / by as f64 };
+        match self.metrics[metric].form {
+            Form::Share(_) => Figure::Share(ratio(100.0, totals[divisor])),
+            Form::Part(_) => Figure::Rate(ratio(100.0, totals[divisor])),
+            Form::Sum => Figure::Count(sums[measure]),
+            Form::Mean(_) => Figure::Mean(ratio(1.0, sums[divisor])),
+            Form::Rate(_) => Figure::Rate(ratio(100.0, sums[divisor])),
+            Form::WholeMean(_) => Figure::Count(sums[measure].checked_div(sums[divisor]).unwrap_or(0)),
+        }
+    }
 }
 
 struct Parser<'a> {

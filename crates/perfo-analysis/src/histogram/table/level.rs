@@ -2,10 +2,10 @@
 
 use foldhash::HashMap;
 
+use crate::histogram::cells::{Cell, Step};
 use crate::histogram::classes::Classes;
-use crate::histogram::collect::cells::{Cell, Step};
-use crate::histogram::profile::add;
-use crate::histogram::{Order, Profile};
+use crate::histogram::gathered::add;
+use crate::histogram::{Histogram, Order};
 
 const NONE: u32 = u32::MAX;
 
@@ -83,26 +83,26 @@ pub(super) struct Level<'p> {
 
 impl<'p> Level<'p> {
     pub(super) fn new(
-        profile: &'p Profile,
+        histogram: &'p Histogram,
         cells: &[(usize, Cell<'_>)],
         members: usize,
         keys: usize,
         above: Option<&Self>,
     ) -> Self {
-        let (query, tallies) = (profile.query(), &profile.columns().tallies);
-        let rows = profile.spots.min(if query.children { usize::MAX } else { cells.len() });
+        let (query, tallies) = (histogram.query(), &histogram.columns().tallies);
+        let rows = histogram.spots.min(if query.children { usize::MAX } else { cells.len() });
         let mut level = Self {
             keys,
             entries: Vec::with_capacity(rows),
             links: Links::default(),
-            classes: profile.classes(keys),
-            first_rows: vec![(NONE, NONE); profile.spots],
+            classes: histogram.classes(keys),
+            first_rows: vec![(NONE, NONE); histogram.spots],
             other_rows: HashMap::default(),
             sums: Vec::with_capacity(rows * members * tallies.len()),
             stride: members * tallies.len(),
         };
         let with_callees: Vec<_> = (0..tallies.len()).filter(|&tally| tallies[tally].with_callees).collect();
-        let wants_links = query.call_graph.is_some() && keys == profile.labels.len();
+        let wants_links = query.call_graph.is_some() && keys == histogram.labels.len();
         let links_of = |(_, cell): &(usize, Cell<'_>)| if query.children { 1 + cell.stack.len() } else { 1 };
         let mut links = Vec::with_capacity(if wants_links { cells.iter().map(links_of).sum() } else { 0 });
         let words = query.words_per_step();

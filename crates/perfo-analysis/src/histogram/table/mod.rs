@@ -1,30 +1,18 @@
-//! Rows drawn from a profile, in order.
+//! Rows drawn from a histogram, in order.
 
+mod arrangement;
 mod level;
 mod order;
 
 use std::ops::Range;
 
+pub use arrangement::Arrangement;
 use level::{Level, Links};
 
-use super::collect::cells::{Cell, Step};
-use super::columns::metrics::Form;
-use super::profile::add;
-use super::{CallId, Columns, Figure, Label, Profile, Value};
-use crate::call_tree::Weight;
-
-/// Which rows to draw from a profile, and how.
-#[derive(Clone, Debug, Default)]
-pub struct Arrangement {
-    /// The events, each of which gets its own figure in every column. Call trees are the first one's.
-    pub events: Vec<usize>,
-    /// Which of `events` decides the order first.
-    pub sort_member: usize,
-    /// Each level of keys gets rows of its own, below those of the level before.
-    pub hierarchy: bool,
-    /// Shares are of what is left after filtering.
-    pub relative: bool,
-}
+use super::cells::{Cell, Step};
+use super::gathered::add;
+use super::{CallId, Columns, Figure, Histogram, Label, Value};
+use crate::Weight;
 
 /// A row of a [`Table`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,7 +64,7 @@ impl Path<'_> {
 
 /// The rows for one event or group, in the order in which they are shown.
 pub struct Table<'p> {
-    profile: &'p Profile,
+    histogram: &'p Histogram,
     arrangement: Arrangement,
     cells: Vec<(usize, Cell<'p>)>,
     /// For each depth, how many keys tell its rows apart.
@@ -91,7 +79,7 @@ pub struct Table<'p> {
     totals: Vec<Vec<u64>>,
 }
 
-impl Profile {
+impl Histogram {
     /// Groups the cells into rows, and sorts them.
     pub fn table(&self, arrangement: Arrangement) -> Table<'_> {
         let columns = self.columns();
@@ -132,7 +120,7 @@ impl Profile {
         };
         let (sums, labels) = rayon::join(sums, labels);
         Table {
-            profile: self,
+            histogram: self,
             key_counts: levels.iter().map(|level| level.keys).collect(),
             rows: order.iter().zip(0..).map(|(&(depth, _), index)| Row { depth, index }).collect(),
             numbers: order.iter().map(|&(_, row)| row).collect(),
@@ -147,9 +135,9 @@ impl Profile {
 }
 
 impl<'p> Table<'p> {
-    /// The profile that it was drawn from.
-    pub fn profile(&self) -> &'p Profile {
-        self.profile
+    /// The histogram that it was drawn from.
+    pub fn histogram(&self) -> &'p Histogram {
+        self.histogram
     }
 
     /// How it was drawn.
@@ -174,7 +162,7 @@ impl<'p> Table<'p> {
 
     /// The number of samples of all its events that shares are taken of.
     pub fn total_samples(&self) -> u64 {
-        let totals = self.arrangement.events.iter().map(|&event| &self.profile.totals()[event]);
+        let totals = self.arrangement.events.iter().map(|&event| &self.histogram.totals()[event]);
         totals.map(|totals| if self.arrangement.relative { totals.samples_kept } else { totals.samples() }).sum()
     }
 
@@ -185,18 +173,18 @@ impl<'p> Table<'p> {
 
     /// Whether any sample adds to a metric.
     pub fn has_any(&self, metric: usize) -> bool {
-        self.totals.iter().any(|totals| totals[self.profile.columns().slots[metric].0] > 0)
+        self.totals.iter().any(|totals| totals[self.histogram.columns().slots[metric].0] > 0)
     }
 
     /// What `row` shows for a key.
     #[inline]
     pub fn label(&self, row: Row, key: usize) -> &'p Label {
-        self.profile.labels[key].label(self.label_index(row, key))
+        self.histogram.labels[key].label(self.label_index(row, key))
     }
 
     /// Each label that some row shows for a key, once.
     pub fn labels(&self, key: usize) -> impl Iterator<Item = &'p Label> {
-        let labels = &self.profile.labels[key];
+        let labels = &self.histogram.labels[key];
         let mut is_shown = vec![0_u64; labels.len().div_ceil(64)];
         for &row in self.rows.iter().filter(|row| self.keys_at(row.depth as usize).contains(&key)) {
             let index = self.label_index(row, key);
@@ -210,13 +198,13 @@ impl<'p> Table<'p> {
 
     /// The value behind that label.
     pub fn value(&self, row: Row, key: usize) -> Value {
-        self.profile.labels[key].value(self.label_index(row, key))
+        self.histogram.labels[key].value(self.label_index(row, key))
     }
 
     /// What `row` shows for a metric and a member.
     #[inline]
     pub fn figure(&self, row: Row, metric: usize, member: usize) -> Figure {
-        figure(self.profile.columns(), metric, self.sums(row, member), &self.totals[member])
+        self.histogram.columns().figure(metric, self.sums(row, member), &self.totals[member])
     }
 
     /// The period of the row's own samples.
@@ -242,12 +230,12 @@ impl<'p> Table<'p> {
 
     /// The stacks of a row at the last level. With children, a caller's are cut at that caller.
     pub fn paths(&self, row: Row) -> impl Iterator<Item = Path<'p>> {
-        self.paths_in(row, self.profile.query().order, true)
+        self.paths_in(row, self.histogram.query().order, true)
     }
 
     /// The same, for a tree that grows from either end, and only `with_callees` if the row is one of the callers.
     pub fn paths_in(&self, row: Row, order: super::Order, with_callees: bool) -> impl Iterator<Item = Path<'p>> {
-        let query = self.profile.query();
+        let query = self.histogram.query();
         let has_notes = query.words_per_step() > 1;
         let outermost_first = order == super::Order::Caller;
         let links =
@@ -270,26 +258,12 @@ impl<'p> Table<'p> {
 
     #[inline]
     fn sums(&self, row: Row, member: usize) -> &[u64] {
-        let tallies = self.profile.columns().tallies.len();
+        let tallies = self.histogram.columns().tallies.len();
         &self.sums[(row.index as usize * self.totals.len() + member) * tallies..][..tallies]
     }
 
     #[inline]
     fn label_index(&self, row: Row, key: usize) -> u32 {
-        self.labels[row.index as usize * self.profile.labels.len() + key]
-    }
-}
-
-#[inline]
-fn figure(columns: &Columns, metric: usize, sums: &[u64], totals: &[u64]) -> Figure {
-    let (measure, divisor) = columns.slots[metric];
-    let ratio = |scale: f64, by: u64| if by == 0 { 0.0 } else { scale * sums[measure] as f64 / by as f64 };
-    match columns.metrics[metric].form {
-        Form::Share(_) => Figure::Share(ratio(100.0, totals[divisor])),
-        Form::Part(_) => Figure::Rate(ratio(100.0, totals[divisor])),
-        Form::Sum => Figure::Count(sums[measure]),
-        Form::Mean(_) => Figure::Mean(ratio(1.0, sums[divisor])),
-        Form::Rate(_) => Figure::Rate(ratio(100.0, sums[divisor])),
-        Form::WholeMean(_) => Figure::Count(sums[measure].checked_div(sums[divisor]).unwrap_or(0)),
+        self.labels[row.index as usize * self.histogram.labels.len() + key]
     }
 }

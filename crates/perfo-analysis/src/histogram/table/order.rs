@@ -1,17 +1,17 @@
 //! The order of rows.
 
+use super::arrangement::Arrangement;
 use super::level::Level;
-use super::{Arrangement, figure};
 use crate::histogram::columns::metrics::Form;
 use crate::histogram::number::sort;
-use crate::histogram::{Column, Profile};
+use crate::histogram::{Column, Histogram};
 
 /// How many words of its rank are kept beside each row. They nearly always decide.
 const AT_HAND: usize = 7;
 
 /// Each row of `levels` as its depth and its number in its level, depth first.
-pub(super) fn rows(profile: &Profile, arrangement: &Arrangement, levels: &[Level<'_>]) -> Vec<(u32, u32)> {
-    let sorted: Vec<_> = (0..levels.len()).map(|depth| sorted_level(profile, arrangement, levels, depth)).collect();
+pub(super) fn rows(histogram: &Histogram, arrangement: &Arrangement, levels: &[Level<'_>]) -> Vec<(u32, u32)> {
+    let sorted: Vec<_> = (0..levels.len()).map(|depth| sorted_level(histogram, arrangement, levels, depth)).collect();
     let mut rows = Vec::with_capacity(sorted.iter().map(Vec::len).sum());
     let mut open = vec![sorted[0].iter()];
     while let Some(siblings) = open.last_mut() {
@@ -29,8 +29,8 @@ pub(super) fn rows(profile: &Profile, arrangement: &Arrangement, levels: &[Level
     rows
 }
 
-fn sorted_level(profile: &Profile, arrangement: &Arrangement, levels: &[Level<'_>], depth: usize) -> Vec<u32> {
-    let (columns, level, first) = (profile.columns(), &levels[depth], arrangement.sort_member);
+fn sorted_level(histogram: &Histogram, arrangement: &Arrangement, levels: &[Level<'_>], depth: usize) -> Vec<u32> {
+    let (columns, level, first) = (histogram.columns(), &levels[depth], arrangement.sort_member);
     let keys = depth.checked_sub(1).map_or(0, |above| levels[above].keys)..level.keys;
     let members: Vec<_> =
         [first].into_iter().chain((1..arrangement.events.len()).filter(|&member| member != first)).collect();
@@ -42,14 +42,14 @@ fn sorted_level(profile: &Profile, arrangement: &Arrangement, levels: &[Level<'_
         for &column in &columns.order {
             match column {
                 Column::Key(key) => {
-                    words.extend(keys.contains(&key).then(|| profile.labels[key].index(entry.context, entry.spot)))
+                    words.extend(keys.contains(&key).then(|| histogram.labels[key].index(entry.context, entry.spot)))
                 }
                 Column::Metric(metric) => {
                     for member in &members {
                         let sums = &level.sums(row)[member * columns.tallies.len()..];
                         let size = match columns.metrics[metric].form {
                             Form::Share(_) | Form::Part(_) | Form::Sum => sums[columns.slots[metric].0],
-                            _ => figure(columns, metric, sums, sums).value().to_bits(),
+                            _ => columns.figure(metric, sums, sums).value().to_bits(),
                         };
                         words.extend([(!size >> 32) as u32, !size as u32]);
                     }

@@ -16,6 +16,7 @@ pub use functions::{Reader, Writer, readers};
 pub use line::{Grouping, Line, Physical, Site, Who};
 use perfo_data::features::MemoryTopology;
 use perfo_data::{DataSource, Features, Sample, SampleType};
+use perfo_stacks::StackBuilder;
 use perfo_timeline::{Frame, ModuleId, Moment, Place, SampleView, Session, Task};
 use rayon::prelude::*;
 
@@ -102,13 +103,13 @@ struct Part {
     contended: HashSet<LineKey>,
     stacks: Vec<Arc<[Place]>>,
     stack_ids: HashMap<Arc<[Place]>, u32>,
-    frames: Vec<Frame>,
+    builder: StackBuilder,
     places: Vec<Place>,
 }
 
 impl Part {
     #[inline]
-    fn add(&mut self, view: &mut SampleView<'_, '_>, query: &Query) {
+    fn add(&mut self, view: &SampleView<'_>, query: &Query) {
         let (sample, code) = (view.sample, view.leaf());
         let (owner, place, is_mapped) = Owner::of(sample, view.task);
         let is_mapped = is_mapped && code.place.module != ModuleId::UNKNOWN;
@@ -128,10 +129,9 @@ impl Part {
         self.accesses.push(Access { line, address, physical, moment, code, pid, tid, cpu, latency, class, stack });
     }
 
-    fn intern_stack(&mut self, view: &mut SampleView<'_, '_>) -> u32 {
-        view.stack(&mut self.frames);
+    fn intern_stack(&mut self, view: &SampleView<'_>) -> u32 {
         self.places.clear();
-        self.places.extend(self.frames.iter().map(|frame| frame.place));
+        self.places.extend(self.builder.of(view).iter().map(|frame| frame.place));
         self.stack_ids.get(&self.places[..]).copied().unwrap_or_else(|| {
             let (stack, id) = (Arc::<[Place]>::from(&self.places[..]), self.stacks.len() as u32);
             self.stack_ids.insert(stack.clone(), id);

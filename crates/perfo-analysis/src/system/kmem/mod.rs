@@ -6,7 +6,8 @@ pub mod slab;
 use std::collections::HashMap;
 
 use page::Pages;
-use perfo_timeline::{Item, SampleFilter, Session};
+use perfo_stacks::SampleFilter;
+use perfo_timeline::{Item, Session};
 use slab::Slabs;
 
 use super::{Error, Tracepoints, follow};

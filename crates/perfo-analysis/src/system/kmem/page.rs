@@ -4,7 +4,8 @@ use std::cmp::Ordering;
 
 use foldhash::HashSet;
 use indexmap::IndexMap;
-use perfo_timeline::{Frame, Place, SampleView};
+use perfo_stacks::{Code, Descriptions, StackBuilder};
+use perfo_timeline::{Place, SampleView};
 use perfo_tracepoint::{Field, Printer};
 
 use crate::HashMap;
@@ -113,19 +114,17 @@ struct Fields {
 #[derive(Default)]
 pub(super) struct Cache {
     named_flags: HashSet<u64>,
-    is_allocator: HashMap<Place, bool>,
-    stack: Vec<Frame>,
+    is_allocator: Descriptions<bool>,
+    stacks: StackBuilder,
 }
 
 impl Cache {
     /// The innermost frame of `view` outside the allocator.
-    fn caller(&mut self, view: &mut SampleView<'_, '_>) -> Option<Place> {
-        view.stack(&mut self.stack);
-        let is_allocator = |place: &Place| {
-            view.timeline.symbol(*place).is_some_and(|symbol| ALLOCATOR.iter().any(|part| symbol.name().contains(part)))
-        };
-        let mut places = self.stack.iter().map(|frame| frame.place);
-        places.find(|place| !*self.is_allocator.entry(*place).or_insert_with_key(is_allocator))
+    fn caller(&mut self, view: &SampleView<'_>) -> Option<Place> {
+        let is_allocator =
+            |code: &Code<'_>| code.name().is_some_and(|name| ALLOCATOR.iter().any(|it| name.contains(it)));
+        let mut frames = self.stacks.of(view).iter();
+        frames.find(|frame| !self.is_allocator.of(frame, view.timeline, is_allocator)).map(|frame| frame.place)
     }
 }
 
@@ -148,7 +147,7 @@ impl Decoder {
         Ok(Self(table))
     }
 
-    pub(super) fn decode(&self, view: &mut SampleView<'_, '_>, cache: &mut Cache) -> Option<Event> {
+    pub(super) fn decode(&self, view: &SampleView<'_>, cache: &mut Cache) -> Option<Event> {
         let (raw, fields) = (view.sample.raw, self.0.get(view.event)?.as_ref()?);
         let (page, order) = (fields.page.u64(raw)?, fields.order.u64(raw)?.min(31) as u32);
         let Some((migrate_type, flags, printer)) = &fields.request else { return Some(Event::Free { page, order }) };

@@ -106,7 +106,7 @@ impl Decoder {
     }
 
     #[inline(always)]
-    pub(super) fn decode(&self, view: &SampleView<'_, '_>) -> Option<Event> {
+    pub(super) fn decode(&self, view: &SampleView<'_>) -> Option<Event> {
         let (raw, (pointer, fields)) = (view.sample.raw, self.0.get(view.event)?.as_ref()?);
         let pointer = pointer.u64(raw)?;
         let Some(Fields { caller, requested, allocated, node }) = fields else { return Some(Event::Free { pointer }) };

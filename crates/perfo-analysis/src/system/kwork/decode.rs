@@ -74,7 +74,7 @@ impl Decoder {
     }
 
     #[inline(always)]
-    pub(super) fn decode(&self, item: &Item<'_, '_, '_>) -> Option<Event> {
+    pub(super) fn decode(&self, item: Item<'_>) -> Option<Event> {
         let Item::Sample(view) = item else {
             let (class, device) = (Class::Interrupt, CompactString::default());
             return is_loss(item).then_some(Event { class, phase: Phase::Loss, id: 0, device, function: 0 });

@@ -8,7 +8,8 @@ use std::cmp::Ordering;
 use compact_str::{CompactString, format_compact};
 use decode::{Decoder, Event, Phase};
 use perfo_data::SampleId;
-use perfo_timeline::{Frame, SampleFilter, Session, Timeline};
+use perfo_stacks::SampleFilter;
+use perfo_timeline::{Frame, Session, Timeline};
 use smallvec::SmallVec;
 
 use super::{Durations, Error, Traced, Tracepoints, follow, kernel_place};

@@ -45,7 +45,7 @@ impl Decoder {
     }
 
     #[inline(always)]
-    pub(super) fn decode(&self, item: &Item<'_, '_, '_>) -> Option<Event> {
+    pub(super) fn decode(&self, item: Item<'_>) -> Option<Event> {
         let Item::Sample(view) = item else { return is_loss(item).then_some(Event::Loss) };
         let (raw, (address, role)) = (view.sample.raw, self.0.get(view.event)?.as_ref()?);
         let address = address.u64(raw)?;

@@ -111,10 +111,10 @@ impl Decoder {
     }
 
     #[inline(always)]
-    pub(in crate::system) fn decode(&self, item: &Item<'_, '_, '_>, letters: &mut StateLetters) -> Option<Event> {
+    pub(in crate::system) fn decode(&self, item: Item<'_>, letters: &mut StateLetters) -> Option<Event> {
         const IN_INTERRUPT: u64 = 0x18;
         let view = match item {
-            Item::Sample(view) => &**view,
+            Item::Sample(view) => view,
             _ if is_loss(item) => return Some(Event::Loss),
             Item::Other(view) => {
                 return matches!(Record::parse(&view.record), Ok(Record::Switch(switch)) if !switch.out)

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use foldhash::HashSet;
-use perfo_timeline::{Place, SampleFilter};
+use perfo_stacks::SampleFilter;
+use perfo_timeline::Place;
 
 use super::{Change, Run, Scheduler, Step, Task, TaskId};
 use crate::HashMap;

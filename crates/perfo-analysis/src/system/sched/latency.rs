@@ -4,7 +4,8 @@ use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
 use perfo_data::SampleId;
-use perfo_timeline::{SampleFilter, Session};
+use perfo_stacks::SampleFilter;
+use perfo_timeline::Session;
 
 use super::{Change, Scheduler};
 use crate::system::{Durations, Error, slot};

@@ -99,7 +99,7 @@ impl Chart {
         if !of_tasks.has_switches() && of_calls.is_empty() && of_power.iter().all(Option::is_none) {
             return Err(Error::NoEvents { events: "scheduler, power or I/O events", command: "timechart record" });
         }
-        let decode = |item: &mut Item<'_, '_, '_>, letters: &mut _| {
+        let decode = |item: Item<'_>, letters: &mut _| {
             of_tasks.decode(item, letters).map(Event::Sched).or_else(|| {
                 let Item::Sample(view) = item else { return None };
                 let Some((is_idle, cpu, state)) = of_power.get(view.event)? else {

@@ -79,7 +79,7 @@ impl Decoder {
         self.0.iter().all(Option::is_none)
     }
 
-    pub(super) fn decode(&self, view: &SampleView<'_, '_>) -> Option<Event> {
+    pub(super) fn decode(&self, view: &SampleView<'_>) -> Option<Event> {
         let (direction, is_exit, field) = self.0.get(view.event)?.as_ref()?;
         Some(Event {
             direction: *direction,

@@ -11,17 +11,17 @@ use crate::demangle;
 
 /// One piece of code that was compiled from a function.
 #[derive(Clone, Debug)]
-pub(crate) struct Function {
+pub struct Subprogram {
     /// With its namespace, if its linker name has one.
-    pub(crate) name: String,
-    pub(crate) entry: u64,
-    pub(crate) ranges: Vec<Range<u64>>,
-    pub(crate) is_inlined: bool,
+    pub name: String,
+    pub entry: u64,
+    pub ranges: Vec<Range<u64>>,
+    pub is_inlined: bool,
     pub(super) die: Die,
 }
 
-impl Function {
-    pub(crate) fn contains(&self, address: u64) -> bool {
+impl Subprogram {
+    pub fn contains(&self, address: u64) -> bool {
         self.ranges.iter().any(|range| range.contains(&address))
     }
 }
@@ -32,7 +32,7 @@ fn is_function(tag: gimli::DwTag) -> bool {
 
 impl Program<'_> {
     /// The functions that `is_wanted` accepts, given the plain name and a way to the full one.
-    pub(crate) fn functions(&self, is_wanted: impl Fn(&str, &dyn Fn() -> String) -> bool) -> Vec<Function> {
+    pub fn functions(&self, is_wanted: impl Fn(&str, &dyn Fn() -> String) -> bool) -> Vec<Subprogram> {
         let (mut found, mut verdicts) = (Vec::new(), HashMap::default());
         for die in (0..self.units.len()).flat_map(|unit| self.functions_with_code(unit)) {
             let origin = self.entry(die).and_then(|entry| entry.attr_value(gimli::DW_AT_abstract_origin));
@@ -72,7 +72,7 @@ impl Program<'_> {
         linked.or_else(|| self.text(die, gimli::DW_AT_name)).unwrap_or_default()
     }
 
-    fn function(&self, die: Die) -> Option<Function> {
+    fn function(&self, die: Die) -> Option<Subprogram> {
         let entry = self.entry(die).filter(|entry| is_function(entry.tag()))?;
         let ranges = self.ranges(die.0, &entry);
         let first = ranges.first()?.start;
@@ -81,7 +81,7 @@ impl Program<'_> {
             None => self.unit(die.0).attr_address(value).ok()?,
         });
         let is_inlined = entry.tag() == gimli::DW_TAG_inlined_subroutine;
-        Some(Function { name: self.full_name(die), entry: stated.unwrap_or(first), ranges, is_inlined, die })
+        Some(Subprogram { name: self.full_name(die), entry: stated.unwrap_or(first), ranges, is_inlined, die })
     }
 
     /// The functions, inlined calls and blocks that hold `address`, from the outermost in.
@@ -103,12 +103,12 @@ impl Program<'_> {
     }
 
     /// The function that holds `address`, then those that are inlined there.
-    pub(crate) fn functions_at(&self, address: u64) -> Vec<Function> {
+    pub fn functions_at(&self, address: u64) -> Vec<Subprogram> {
         self.scopes(address).into_iter().filter_map(|die| self.function(die)).collect()
     }
 
     /// The file and line where `function` is defined.
-    pub(crate) fn definition(&self, function: &Function) -> Option<(Arc<str>, u32)> {
+    pub fn definition(&self, function: &Subprogram) -> Option<(Arc<str>, u32)> {
         let (unit, AttributeValue::FileIndex(index)) = self.attribute(function.die, gimli::DW_AT_decl_file)? else {
             return None;
         };
@@ -116,7 +116,7 @@ impl Program<'_> {
     }
 
     /// The code in `function` that came from other functions.
-    pub(crate) fn inlined_code(&self, function: &Function) -> Vec<Range<u64>> {
+    pub fn inlined_code(&self, function: &Subprogram) -> Vec<Range<u64>> {
         let mut ranges = Vec::new();
         self.descend(function.die, |die, _, entry| {
             if entry.tag() == gimli::DW_TAG_inlined_subroutine {

@@ -9,18 +9,18 @@ use std::cell::OnceCell;
 use std::path::Path;
 use std::sync::Arc;
 
-pub(crate) use functions::Function;
+pub use functions::Subprogram;
 use gimli::{AttributeValue, DebuggingInformationEntry, DwAt, DwTag, LocationLists, UnitOffset, UnitRef};
-pub(crate) use statements::Row;
-pub(crate) use types::{Member, Shape};
-pub(crate) use variables::{Location, Variable};
+pub use statements::Row;
+pub use types::{Member, Shape};
+pub use variables::{Location, Variable};
 
 use super::Slice;
 use super::functions::Reference;
 use super::lines::Lines;
 use super::sections::Files;
+use crate::context::Context;
 use crate::elf::Elf;
-use crate::library::Context;
 
 /// Chains of references, such as typedefs of typedefs, that are longer than this are loops.
 const LONGEST_CHAIN: usize = 32;
@@ -29,7 +29,7 @@ type Entry<'a> = DebuggingInformationEntry<Slice<'a>>;
 
 /// An entry, by its unit's index and its offset there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Die(usize, UnitOffset);
+pub struct Die(usize, UnitOffset);
 
 struct Unit<'a> {
     unit: gimli::Unit<Slice<'a>>,
@@ -39,7 +39,7 @@ struct Unit<'a> {
 }
 
 /// The debug information of one binary.
-pub(crate) struct Program<'a> {
+pub struct Program<'a> {
     dwarf: gimli::Dwarf<Slice<'a>>,
     /// In the order of their offsets, those of the binary's own file first.
     units: Vec<Unit<'a>>,

@@ -6,19 +6,19 @@ use std::sync::Arc;
 
 use gimli::ColumnType;
 
-use super::{Function, Program};
+use super::{Program, Subprogram};
 
 /// A row of a line table.
 #[derive(Clone, Debug)]
-pub(crate) struct Row {
-    pub(crate) address: u64,
-    pub(crate) file: Arc<str>,
-    pub(crate) line: u32,
-    pub(crate) column: ColumnType,
+pub struct Row {
+    pub address: u64,
+    pub file: Arc<str>,
+    pub line: u32,
+    pub column: ColumnType,
     /// The compiler recommends it for a breakpoint.
-    pub(crate) is_statement: bool,
+    pub is_statement: bool,
     /// The statement before it is of another line.
-    pub(crate) begins_line: bool,
+    pub begins_line: bool,
     ends_prologue: bool,
 }
 
@@ -56,7 +56,7 @@ impl Program<'_> {
     }
 
     /// The rows of every file whose path ends in `path`.
-    pub(crate) fn rows_of_file(&self, path: &Path) -> Vec<Row> {
+    pub fn rows_of_file(&self, path: &Path) -> Vec<Row> {
         let mut rows = Vec::new();
         for unit in 0..self.units.len() {
             let Some(program) = &self.units[unit].unit.line_program else { continue };
@@ -75,14 +75,14 @@ impl Program<'_> {
     }
 
     /// The rows in the code of `function`.
-    pub(crate) fn rows_of(&self, function: &Function) -> Vec<Row> {
+    pub fn rows_of(&self, function: &Subprogram) -> Vec<Row> {
         let mut rows = self.rows(function.die.0, |_| true);
         rows.retain(|row| function.contains(row.address));
         rows
     }
 
     /// Where `function` has set its frame up.
-    pub(crate) fn prologue_end(&self, function: &Function) -> Option<u64> {
+    pub fn prologue_end(&self, function: &Subprogram) -> Option<u64> {
         let rows = self.rows_of(function);
         let marked = rows.iter().find(|row| row.ends_prologue);
         let first_line = rows.iter().find(|row| row.address == function.entry)?.line;

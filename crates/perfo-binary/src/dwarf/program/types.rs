@@ -6,7 +6,7 @@ use super::{Die, LONGEST_CHAIN, Program};
 
 /// What a type is, behind its typedefs and qualifiers.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Shape {
+pub enum Shape {
     Integer {
         size: u64,
         signed: bool,
@@ -24,11 +24,11 @@ pub(crate) enum Shape {
 
 /// A part of a structure, class or union.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Member {
-    pub(crate) type_die: Die,
-    pub(crate) offset: u64,
+pub struct Member {
+    pub type_die: Die,
+    pub offset: u64,
     /// Of a bit field: its width, and its distance from the low end of the word at `offset`.
-    pub(crate) bits: Option<(u64, u64)>,
+    pub bits: Option<(u64, u64)>,
 }
 
 impl Program<'_> {
@@ -42,7 +42,7 @@ impl Program<'_> {
         chain.find(|&die| self.tag(die).is_some_and(|tag| !aliases.contains(&tag)))
     }
 
-    pub(crate) fn shape(&self, die: Die) -> Shape {
+    pub fn shape(&self, die: Die) -> Shape {
         let Some((die, tag)) = self.unqualified(die).and_then(|die| Some((die, self.tag(die)?))) else {
             return Shape::Other;
         };
@@ -71,7 +71,7 @@ impl Program<'_> {
     }
 
     /// The bytes in a value of the type, unless it is an array.
-    pub(crate) fn size(&self, die: Die) -> Option<u64> {
+    pub fn size(&self, die: Die) -> Option<u64> {
         let die = self.unqualified(die)?;
         let pointer =
             || matches!(self.shape(die), Shape::Pointer(_)).then(|| self.unit(die.0).encoding().address_size.into());
@@ -79,7 +79,7 @@ impl Program<'_> {
     }
 
     /// The member `name` of `record`, of its unnamed members or of its base classes.
-    pub(crate) fn member(&self, record: Die, name: &str, big_endian: bool) -> Option<Member> {
+    pub fn member(&self, record: Die, name: &str, big_endian: bool) -> Option<Member> {
         let mut pending = std::collections::VecDeque::from([(record, 0u64)]);
         for _ in 0..LONGEST_CHAIN * LONGEST_CHAIN {
             let (record, base) = pending.pop_front()?;
@@ -117,7 +117,7 @@ impl Program<'_> {
     }
 
     /// The type as C would spell it, without qualifiers.
-    pub(crate) fn type_name(&self, die: Option<Die>) -> String {
+    pub fn type_name(&self, die: Option<Die>) -> String {
         let mut suffix = String::new();
         for die in std::iter::successors(die, |&die| self.type_of(die)).take(LONGEST_CHAIN) {
             let keyword = match self.tag(die) {

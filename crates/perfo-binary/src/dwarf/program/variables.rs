@@ -2,11 +2,11 @@
 
 use gimli::{AttributeValue, Expression, Operation};
 
-use super::{Die, Function, Program, Slice};
+use super::{Die, Program, Slice, Subprogram};
 
 /// Where a value is. Registers have DWARF's numbers.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Location {
+pub enum Location {
     Register(u16),
     /// In memory, at a distance from where a register points.
     Relative(u16, i64),
@@ -19,19 +19,19 @@ pub(crate) enum Location {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Variable {
-    pub(crate) name: String,
-    pub(crate) type_die: Option<Die>,
-    pub(crate) is_parameter: bool,
-    pub(crate) is_global: bool,
+pub struct Variable {
+    pub name: String,
+    pub type_die: Option<Die>,
+    pub is_parameter: bool,
+    pub is_global: bool,
     /// `None` if it was optimized out, or is computed in a way that a probe cannot repeat.
-    pub(crate) location: Option<Location>,
+    pub location: Option<Location>,
 }
 
 impl<'a> Program<'a> {
     /// The variables at `address`: those of `function`, or else of the innermost function there, and then those of
     /// its unit. One that hides another comes first.
-    pub(crate) fn variables(&self, address: u64, function: Option<&Function>) -> Vec<Variable> {
+    pub fn variables(&self, address: u64, function: Option<&Subprogram>) -> Vec<Variable> {
         let scopes = self.scopes(address);
         let Some(&outermost) = scopes.first() else { return Vec::new() };
         let frame_base = self.location(outermost, gimli::DW_AT_frame_base, address, None).map(|base| match base {
@@ -127,7 +127,7 @@ impl<'a> Program<'a> {
 
     /// Whether `function` says that a parameter is in its frame all along, as unoptimized code does. That is not yet
     /// true at its entry.
-    pub(crate) fn keeps_parameters_in_frame(&self, function: &Function) -> bool {
+    pub fn keeps_parameters_in_frame(&self, function: &Subprogram) -> bool {
         let in_frame = |(die, tag)| {
             let Some((unit, AttributeValue::Exprloc(expression))) = self.attribute(die, gimli::DW_AT_location) else {
                 return false;

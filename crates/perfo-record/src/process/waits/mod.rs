@@ -11,7 +11,9 @@ use std::io;
 use foldhash::HashMap;
 use ledger::{Happening, Ledger, Stack, Wait};
 use perfo_data::write::{Encoder, NewSample};
-use perfo_data::{Attr, CpuMode, Event, Ksymbol, RawRecord, Record, RecordKind, Sample, SampleId, Switch, context};
+use perfo_data::{
+    Attr, CpuMode, Event, Ksymbol, Marker, RawRecord, Record, RecordKind, Sample, SampleId, Switch, context,
+};
 use perfo_kernel::clock;
 use perfo_kernel::process::Task;
 
@@ -20,9 +22,6 @@ use crate::Waiting;
 use crate::sampling::{Planned, Purpose};
 
 const SECOND: u64 = 1_000_000_000;
-/// In a profile of elapsed time, a wait ends in one of these made-up kernel functions, at addresses that no kernel uses.
-const BLOCKED: (u64, &str) = (0xffff_ffff_ffff_e000, "[waiting]");
-const PREEMPTED: (u64, &str) = (0xffff_ffff_ffff_e100, "[preempted]");
 const OUT_OF_LINE_CODE: u16 = 2;
 
 pub(super) struct Waits {
@@ -81,7 +80,7 @@ impl Waits {
 
     /// Describes the made-up functions.
     pub(super) fn describe(&self, encoder: &mut Encoder<'_>) {
-        for (start, name) in [BLOCKED, PREEMPTED].into_iter().filter(|_| self.settings.is_elapsed_time) {
+        for Marker { address: start, name } in Marker::ALL.into_iter().filter(|_| self.settings.is_elapsed_time) {
             encoder.ksymbol(&Ksymbol { start, length: 16, kind: OUT_OF_LINE_CODE, flags: 0, name: name.as_bytes() });
         }
     }
@@ -210,7 +209,10 @@ impl Waits {
         if is_kernel_thread || wait.nanoseconds == 0 || (wait.preempted && !self.settings.is_elapsed_time) {
             return;
         }
-        let leaf = self.settings.is_elapsed_time.then_some(if wait.preempted { PREEMPTED.0 } else { BLOCKED.0 });
+        let leaf = self
+            .settings
+            .is_elapsed_time
+            .then_some(if wait.preempted { Marker::PREEMPTED } else { Marker::WAITING }.address);
         let mut callchain: Vec<u64> = leaf.into_iter().flat_map(|leaf| [context::KERNEL, leaf]).collect();
         callchain.extend((!wait.stack.is_empty()).then_some(context::USER).iter().chain(&*wait.stack));
         let mode = if leaf.is_some() { CpuMode::Kernel } else { CpuMode::User };

@@ -4,7 +4,7 @@ mod draw;
 
 use std::io;
 
-use perfo_analysis::annotation::{Annotator, Binaries, Costs, Function, Hits, Line, Listing};
+use perfo_analysis::annotation::{Annotator, Binaries, BinarySymbol, Costs, Hits, Line, Listing};
 use perfo_binary::disassembly::{self, Flow};
 
 use super::kit::{Input, Screen, Scroll, save_numbered};
@@ -85,7 +85,7 @@ pub struct CodeBrowser {
 impl CodeBrowser {
     /// Opens `function` at its hottest instruction.
     pub fn open(
-        function: &Function,
+        function: &BinarySymbol,
         material: &Material<'_>,
         style: &Style,
         screen: &Screen,
@@ -221,7 +221,7 @@ fn restyle(key: char, style: &mut Style) {
 }
 
 impl Visit {
-    fn new(function: &Function, material: &Material<'_>, style: &Style) -> Result<Self, disassembly::Error> {
+    fn new(function: &BinarySymbol, material: &Material<'_>, style: &Style) -> Result<Self, disassembly::Error> {
         let listing = material.annotator.listing(function, true)?;
         let (costs, shown, scroll, trail) = Default::default();
         let mut visit = Self { listing, costs, shown, scroll, trail };
@@ -295,7 +295,7 @@ impl Visit {
 
     fn save(&self, summary: &str, style: &Style) -> String {
         // The name comes from the recording, and must neither leave the folder nor outgrow a file name.
-        let short = perfo_analysis::histogram::short_name(self.listing.function.name());
+        let short = perfo_stacks::short_name(self.listing.function.name());
         let tame = |letter: char| if letter.is_alphanumeric() || ":@".contains(letter) { letter } else { '_' };
         let stem: String = short.chars().map(tame).take(60).collect();
         let name =

@@ -115,7 +115,7 @@ impl HistogramBrowser {
     /// The zoom of this kind that is in force, or else the one into the selected row.
     fn zoom_for(&self, letter: char, view: &View<'_>) -> Option<Zoom> {
         let (table, names) = (view.rows.table, ZOOMS.iter().find(|zoom| zoom.0 == letter)?.1);
-        let keys: &[Key] = &table.profile().columns().keys;
+        let keys: &[Key] = &table.histogram().columns().keys;
         let is_kind = |key: usize| names.contains(&&*keys[key].name);
         let in_force = self.zooms.iter().find(|zoom| matches!(zoom, Zoom::Label(key, _) if is_kind(*key)));
         in_force.cloned().or_else(|| {
@@ -165,7 +165,7 @@ impl HistogramBrowser {
 /// The functions that the selected line names.
 pub(super) fn functions(view: &mut View<'_>) -> Vec<Function> {
     let (table, call) = (view.rows.table, view.selected_call());
-    let mut functions: Vec<_> = match call.map(|call| table.profile().call(call)) {
+    let mut functions: Vec<_> = match call.map(|call| table.histogram().call(call)) {
         Some(Call::Named(function, _)) => vec![function.clone()],
         Some(Call::Unnamed(_)) => Vec::new(),
         None => view.selected().into_iter().flat_map(|row| functions_of(table, row)).cloned().collect(),
@@ -177,7 +177,7 @@ pub(super) fn functions(view: &mut View<'_>) -> Vec<Function> {
 /// The keys that do something here.
 pub(super) fn keys(view: &View<'_>, subject: &Subject<'_>, sections: usize) -> Vec<(&'static str, &'static str)> {
     let is_live = subject.live.is_some();
-    let columns = view.rows.table.profile().columns();
+    let columns = view.rows.table.histogram().columns();
     let [has_threads, has_binaries, has_symbols, has_sockets] =
         ZOOMS.map(|(_, keys, _)| keys.iter().any(|name| columns.key(name).is_some()));
     let has_graphs = view.graph.is_some();

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use perfo_analysis::annotation::{Annotator, Function as Symbol};
+use perfo_analysis::annotation::{Annotator, BinarySymbol};
 use perfo_analysis::histogram::{Call, Function};
 
 use super::rows::Zoom;
@@ -16,15 +16,15 @@ impl HistogramBrowser {
     pub(super) fn show_flame(&mut self, screen: &mut Screen, view: &mut View<'_>, shown: &Shown<'_>) -> io::Result<()> {
         let (table, mut flame) = (view.rows.table, Flame::new());
         // A symbol's row stands for all stacks through it, where the others share the samples out.
-        let keys = &table.profile().columns().keys;
+        let keys = &table.histogram().columns().keys;
         let is_symbol = |zoom: &Zoom| matches!(zoom, Zoom::Label(key, _) if keys[*key].name == "symbol");
         let with_callees = self.zooms.iter().any(is_symbol);
         loop {
             let paths = |order| view.rows.leaves().flat_map(|row| table.paths_in(row, order, with_callees)).collect();
             let stacks =
-                Stacks { profile: table.profile(), paths: &paths, total: view.rows.totals[0], title: &shown.summary };
+                Stacks { profile: table.histogram(), paths: &paths, total: view.rows.totals[0], title: &shown.summary };
             let Some(call) = flame.run(screen, &stacks)? else { return Ok(()) };
-            match table.profile().call(call) {
+            match table.histogram().call(call) {
                 Call::Named(function, _) => self.open_code(function, screen, shown),
                 Call::Unnamed(_) => screen.say("This frame names no function"),
             }
@@ -33,12 +33,16 @@ impl HistogramBrowser {
     }
 
     pub(super) fn open_code(&mut self, function: &Function, screen: &mut Screen, shown: &Shown<'_>) {
-        if let Some(function) = shown.subject.binaries.function(function.module, function.start) {
+        let binaries = shown.subject.binaries;
+        // A row of generated code stands for all its copies.
+        let hits = Some(shown.section.table.histogram().hits()).filter(|_| function.is_generated);
+        let hottest = hits.and_then(|hits| hits.function_named(&function.name, binaries));
+        if let Some(function) = hottest.or_else(|| binaries.function(function.module, function.start)) {
             self.open_listing(&function, screen, shown);
         }
     }
 
-    pub(super) fn open_listing(&mut self, function: &Symbol, screen: &mut Screen, shown: &Shown<'_>) {
+    pub(super) fn open_listing(&mut self, function: &BinarySymbol, screen: &mut Screen, shown: &Shown<'_>) {
         let material = shown.material(&self.settings.annotator, None);
         match CodeBrowser::open(function, &material, &self.settings.code, screen) {
             Ok(code) => self.code = Some(code),
@@ -76,7 +80,7 @@ impl HistogramBrowser {
 impl Shown<'_> {
     fn material<'m>(&'m self, annotator: &'m Annotator, is_stale: Option<&'m dyn Fn() -> bool>) -> Material<'m> {
         let table = &self.section.table;
-        let (hits, events) = (table.profile().hits(), &table.arrangement().events);
+        let (hits, events) = (table.histogram().hits(), &table.arrangement().events);
         Material { hits, binaries: self.subject.binaries, annotator, events, summary: &self.summary, is_stale }
     }
 }

@@ -29,7 +29,7 @@ impl Painter<'_> {
     /// Leaves out the first `skipped` columns, and squeezes the rest into `width`.
     pub(super) fn new(view: &View<'_>, skipped: usize, width: usize, theme: Theme) -> Self {
         let mut columns: Vec<_> = view.columns.iter().map(|column| column.width).enumerate().skip(skipped).collect();
-        let keys = &view.rows.table.profile().columns().keys;
+        let keys = &view.rows.table.histogram().columns().keys;
         for depth in 0..view.rows.table.depths() {
             // Names of code get three times the room of other labels.
             let weight = |index: usize| match view.columns[index].column {
@@ -55,7 +55,7 @@ impl Painter<'_> {
     }
 
     pub(super) fn heading(&self, view: &View<'_>) -> Line<'static> {
-        let keys = &view.rows.table.profile().columns().keys;
+        let keys = &view.rows.table.histogram().columns().keys;
         let mut text = String::new();
         let mut after_key = false;
         for &(index, width) in &self.columns {
@@ -103,7 +103,7 @@ impl Painter<'_> {
                     let level = label.level.map(|level| format!("[{level}] ")).unwrap_or_default();
                     let text = format!("{level}{}", fit_name(&label.text, width.saturating_sub(level.len())));
                     let is_last = self.columns.last().is_some_and(|last| last.0 == index);
-                    let right_aligned = table.profile().columns().keys[key].right_aligned;
+                    let right_aligned = table.histogram().columns().keys[key].right_aligned;
                     line.push_span(padded(&text, if is_last && !right_aligned { 0 } else { width }, right_aligned));
                 }
             }
@@ -112,7 +112,7 @@ impl Painter<'_> {
     }
 
     fn call(&self, view: &View<'_>, row: usize, branch: &Branch, call: usize) -> Line<'static> {
-        let (profile, graph) = (view.rows.table.profile(), view.graph.unwrap_or_default());
+        let (profile, graph) = (view.rows.table.histogram(), view.graph.unwrap_or_default());
         let depth = view.row(row).depth as usize + 1 + branch.depth;
         // Deep levels are indented less, and in the end not at all, to leave room for names.
         let indent = (depth * INDENT).min(self.width / 4 + depth).min(self.width / 2);

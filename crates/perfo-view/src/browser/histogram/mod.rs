@@ -16,6 +16,7 @@ use draw::Painter;
 pub(super) use outline::call_name;
 use perfo_analysis::annotation::{Annotator, Binaries};
 use perfo_analysis::histogram::{Column, Function, Order};
+use perfo_analysis::live::LiveControls;
 use perfo_data::Header;
 use rows::{Rows, Zoom};
 use view::{Bookmark, View};
@@ -39,17 +40,6 @@ pub struct Settings {
     pub headings: bool,
     /// The event of each group that orders the rows.
     pub sort_member: usize,
-}
-
-/// What the keys of a live view ask of whoever gathers its samples.
-#[derive(Debug, Default)]
-pub struct LiveControls {
-    /// Each profile starts from nothing.
-    pub zero: AtomicBool,
-    /// New samples are dropped.
-    pub frozen: AtomicBool,
-    /// A newer profile than the one on the screen is waiting, or the end has come.
-    pub is_stale: AtomicBool,
 }
 
 /// A profile to browse.
@@ -139,7 +129,7 @@ impl HistogramBrowser {
             self.section %= sections.len().max(1);
             let Some(section) = sections.get(self.section) else { return Ok(Exit::Quit) };
             let shown = Shown { subject, section, sections: sections.len(), summary: section.summary(subject.header) };
-            let hits = section.table.profile().hits();
+            let hits = section.table.histogram().hits();
             if let Some(function) = self.awaited.as_ref().and_then(|name| hits.function_named(name, subject.binaries)) {
                 self.awaited = None;
                 self.open_listing(&function, screen, &shown);
@@ -161,17 +151,17 @@ impl HistogramBrowser {
         style.graph = style.graph.filter(|_| shown.section.has_graphs);
         // A column with one value says nothing that the title does not, unless it is the last.
         let is_flat = table.depths() == 1;
-        let keys = table.profile().columns().keys.len();
+        let keys = table.histogram().columns().keys.len();
         let zoomed =
             self.zooms.iter().filter_map(|zoom| if let Zoom::Label(key, _) = zoom { Some(*key) } else { None });
         style.hidden.extend(zoomed.filter(|key| is_flat && key + 1 < keys).map(Column::Key));
-        style.hidden.extend(table.profile().columns().key("ipc_null").map(Column::Key));
+        style.hidden.extend(table.histogram().columns().key("ipc_null").map(Column::Key));
         let rows = Rows::new(table, &self.zooms, self.settings.relative, shown.subject.binaries);
         View::new(rows, &style, self.order(shown), std::mem::take(&mut self.bookmark))
     }
 
     fn order(&self, shown: &Shown<'_>) -> Order {
-        let is_usual_caller = shown.section.table.profile().query().order == Order::Caller;
+        let is_usual_caller = shown.section.table.histogram().query().order == Order::Caller;
         if is_usual_caller == self.is_flipped { Order::Callee } else { Order::Caller }
     }
 

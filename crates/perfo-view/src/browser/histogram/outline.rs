@@ -4,8 +4,9 @@ use std::hash::{BuildHasher, Hash};
 
 use foldhash::HashMap;
 use foldhash::quality::FixedState;
-use perfo_analysis::call_tree::{Node, Weight};
-use perfo_analysis::histogram::{BranchNote, Call, CallId, Order, Profile, Row};
+use perfo_analysis::Weight;
+use perfo_analysis::call_tree::Node;
+use perfo_analysis::histogram::{BranchNote, Call, CallId, Histogram, Order, Row};
 
 use super::rows::{Rows, keys_of};
 use crate::report::{GraphShape, GraphStyle, call_text};
@@ -23,7 +24,7 @@ impl Id {
         Self(FixedState::default().hash_one((self.0, more)))
     }
 
-    fn and_call(self, profile: &Profile, call: CallId) -> Self {
+    fn and_call(self, profile: &Histogram, call: CallId) -> Self {
         match profile.call(call) {
             Call::Named(function, line) => self.and((&function.name, function.inlined, line)),
             Call::Unnamed(address) => self.and(address),
@@ -86,7 +87,7 @@ impl Outline {
         if let GraphShape::Flat | GraphShape::Folded = graph.shape {
             for (weight, nodes) in graph.stacks(table, &tree) {
                 let calls: Vec<_> = nodes.iter().flat_map(|node| tree.calls(node)).map(owned).collect();
-                let id = calls.iter().fold(row_id, |id, (call, _)| id.and_call(table.profile(), *call));
+                let id = calls.iter().fold(row_id, |id, (call, _)| id.and_call(table.histogram(), *call));
                 let (percent, folds) =
                     (percent(weight, rows.totals[0]), graph.shape == GraphShape::Flat && calls.len() > 1);
                 branches.push(Branch { id, depth: 0, weight, percent, calls, folds, is_trunk: false });
@@ -96,7 +97,7 @@ impl Outline {
             for (index, node @ &Node { depth, total: weight, .. }) in tree.nodes().iter().enumerate() {
                 let calls = tree.calls(node).map(owned).collect::<Vec<_>>();
                 ids.truncate(depth + 1);
-                let id = calls.first().map_or(ids[depth], |(call, _)| ids[depth].and_call(table.profile(), *call));
+                let id = calls.first().map_or(ids[depth], |(call, _)| ids[depth].and_call(table.histogram(), *call));
                 ids.push(id);
                 let whole = match graph.shape {
                     GraphShape::Fractal if depth == 0 => table.period_with_callees(row, 0),
@@ -134,13 +135,13 @@ impl Outline {
 }
 
 /// The text of a call, which is safe to show.
-pub(super) fn call_line(profile: &Profile, call: CallId, note: &BranchNote) -> String {
+pub(super) fn call_line(profile: &Histogram, call: CallId, note: &BranchNote) -> String {
     let mut text = Vec::new();
     call_text(profile, call, note, &mut text);
     String::from_utf8(text).unwrap_or_default()
 }
 
 /// The same, without what is known of its branches.
-pub(in crate::browser) fn call_name(profile: &Profile, call: CallId) -> String {
+pub(in crate::browser) fn call_name(profile: &Histogram, call: CallId) -> String {
     call_line(profile, call, &BranchNote::default())
 }

@@ -20,7 +20,9 @@ pub(super) enum Zoom {
 impl Zoom {
     pub(super) fn describe(&self, table: &Table<'_>) -> String {
         match self {
-            Self::Label(key, label) => format!("{}: {}", table.profile().columns().keys[*key].name, label.text.trim()),
+            Self::Label(key, label) => {
+                format!("{}: {}", table.histogram().columns().keys[*key].name, label.text.trim())
+            }
             Self::Kernel => "kernel".to_owned(),
             Self::Search(text) => format!("/{text}"),
         }
@@ -35,7 +37,7 @@ pub(super) fn keys_of(table: &Table<'_>, row: Row) -> std::ops::Range<usize> {
 /// The functions that a row names, such as both ends of a branch.
 pub(super) fn functions_of<'p>(table: &Table<'p>, row: Row) -> impl Iterator<Item = &'p Function> {
     keys_of(table, row).filter_map(move |key| match table.value(row, key) {
-        Value::Function(_, id) | Value::Within(_, id, _) => Some(table.profile().function(id)),
+        Value::Function(_, id) | Value::Within(_, id, _) => Some(table.histogram().function(id)),
         _ => None,
     })
 }
@@ -64,7 +66,7 @@ pub(super) struct Rows<'a> {
 impl<'a> Rows<'a> {
     /// If `relative`, shares are of the rows that are kept.
     pub(super) fn new(table: &'a Table<'a>, zooms: &[Zoom], relative: bool, binaries: &Binaries) -> Self {
-        let (columns, members) = (table.profile().columns(), table.arrangement().events.len());
+        let (columns, members) = (table.histogram().columns(), table.arrangement().events.len());
         let mut searched: Vec<_> = (0..columns.keys.len()).collect();
         if columns.keys.iter().any(|key| key.name.starts_with("sym")) {
             searched.retain(|&key| columns.keys[key].name.starts_with("sym"));
@@ -119,7 +121,7 @@ impl<'a> Rows<'a> {
 
     fn rescale(&mut self) {
         let (table, members) = (self.table, self.totals.len());
-        let metrics = &table.profile().columns().metrics;
+        let metrics = &table.histogram().columns().metrics;
         let latency = metrics.iter().position(|metric| metric.name == "latency");
         for member in 0..members {
             let own = self.leaves().map(|row| table.period(row, member)).fold(0, u64::saturating_add);

@@ -1,6 +1,6 @@
 //! Text in a given number of terminal cells.
 
-use perfo_analysis::histogram::short_name;
+use perfo_stacks::short_name;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use crate::text::printable;

@@ -146,14 +146,15 @@ impl Classes {
     }
 
     /// Appends the fields of a sample, and returns its class.
-    pub(super) fn encode_sample(&self, view: &SampleView<'_, '_>, out: &mut Vec<u8>) -> u32 {
+    pub(super) fn encode_sample(&self, view: &SampleView<'_>, out: &mut Vec<u8>) -> u32 {
         let (class, sample) = (&self.0[view.event], view.sample);
         class.sample_fields().for_each(|(.., int, value)| int.put(value(sample), out));
         if class.present.contains(SampleType::CALLCHAIN) {
             ADDRESS.put_list(sample.callchain.iter(), out);
         }
         if class.is_bpf_output {
-            U32.put_list(sample.raw.as_chunks().0.iter().map(|&word| view.record.endian.u32(word).into()), out);
+            let endian = view.record.map_or(perfo_data::Endian::NATIVE, |record| record.endian);
+            U32.put_list(sample.raw.as_chunks().0.iter().map(|&word| endian.u32(word).into()), out);
         }
         for field in class.trace_fields() {
             if field.is_text() {

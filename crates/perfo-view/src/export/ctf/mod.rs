@@ -4,57 +4,90 @@ mod classes;
 mod stream;
 
 use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
 use std::fs;
 use std::path::Path;
+use std::sync::Arc;
 
 use classes::Classes;
-use perfo_data::Header;
-use perfo_timeline::{Item, Session};
+use perfo_data::{Header, SampleId};
+use perfo_stacks::{Choice, Part, Sink, Step};
 use stream::Stream;
 
-use super::{Error, Selection, wall_clock_offset};
+use super::{Error, Export, wall_clock_offset};
 
-/// How a recording becomes a trace.
+/// A trace that is being written: its metadata, and a stream for each processor.
 pub struct Ctf<'a> {
-    /// Which samples.
-    pub selection: &'a Selection,
-    /// Names, forks, exits and mappings are events too.
-    pub side_band: bool,
-    /// The clock shows the time of day.
-    pub time_of_day: bool,
+    folder: &'a Path,
+    empty: Events,
+    metadata: String,
+    streams: BTreeMap<u32, Stream>,
+    count: u64,
 }
 
-impl Ctf<'_> {
-    /// Writes the metadata and a stream for each processor into `folder`. Returns the number of samples.
-    pub fn write(&self, session: &mut Session, folder: &Path) -> Result<u64, Error> {
-        let header = session.header();
-        let offset = if self.time_of_day { Some(wall_clock_offset(header).ok_or(Error::NoWallClock)?) } else { None };
-        let classes = Classes::new(header)?;
-        let (mut streams, mut fields, mut count) = (BTreeMap::new(), Vec::new(), 0);
-        session.for_each(|item| {
-            fields.clear();
-            let (class, id) = match item {
-                Item::Sample(view) if self.selection.admits(view) => {
-                    count += 1;
-                    (Some(classes.encode_sample(view, &mut fields)), view.sample.id)
-                }
-                Item::Other(view) if self.side_band && self.selection.samples.admits_time_and_cpu(&view.id) => {
-                    (classes.encode_side_band(&view.record, &mut fields), view.id)
-                }
-                _ => return Ok(()),
-            };
-            let Some(class) = class else { return Ok(()) };
+/// The events of one slice.
+#[derive(Clone)]
+pub struct Events {
+    classes: Arc<Classes>,
+    side_band: bool,
+    /// The class of each, and where its fields end.
+    events: Vec<(u32, SampleId, usize)>,
+    fields: Vec<u8>,
+    samples: u64,
+}
+
+impl<'a> Ctf<'a> {
+    /// With `side_band`, names, forks, exits and mappings are events too.
+    pub fn new(header: &Header, folder: &'a Path, side_band: bool, time_of_day: bool) -> Result<Self, Error> {
+        let offset = if time_of_day { Some(wall_clock_offset(header).ok_or(Error::NoWallClock)?) } else { None };
+        let classes = Arc::new(Classes::new(header)?);
+        let metadata = preamble(header, offset) + &classes.declarations(side_band);
+        let empty = Events { classes, side_band, events: Vec::new(), fields: Vec::new(), samples: 0 };
+        Ok(Self { folder, empty, metadata, streams: BTreeMap::new(), count: 0 })
+    }
+}
+
+impl Part for Events {
+    fn step(&mut self, step: Step<'_>) {
+        let (class, id) = match step {
+            Step::Sample(view, Choice::Kept, _) => {
+                self.samples += 1;
+                (Some(self.classes.encode_sample(view, &mut self.fields)), view.sample.id)
+            }
+            Step::Record(view, Choice::Kept, _) if self.side_band => {
+                (self.classes.encode_side_band(&view.record, &mut self.fields), view.id)
+            }
+            _ => return,
+        };
+        self.events.extend(class.map(|class| (class, id, self.fields.len())));
+    }
+}
+
+impl Sink for Ctf<'_> {
+    type Part = Events;
+    type Error = Error;
+
+    fn part(&self) -> Events {
+        self.empty.clone()
+    }
+
+    fn commit(&mut self, part: &mut Events) -> Result<(), Error> {
+        let mut start = 0;
+        for (class, id, end) in part.events.drain(..) {
             let cpu = u32::try_from(id.cpu).ok().filter(|&cpu| cpu < Stream::MOST).unwrap_or(0);
-            let stream = match streams.entry(cpu) {
-                Entry::Occupied(known) => known.into_mut(),
-                Entry::Vacant(new) => new.insert(Stream::new(folder, cpu)),
-            };
-            Ok::<_, Error>(stream.add(class, id.time, &fields)?)
-        })?;
-        streams.values_mut().try_for_each(Stream::flush)?;
-        fs::write(folder.join("metadata"), preamble(session.header(), offset) + &classes.declarations(self.side_band))?;
-        Ok(count)
+            let stream = self.streams.entry(cpu).or_insert_with(|| Stream::new(self.folder, cpu));
+            stream.add(class, id.time, &part.fields[std::mem::replace(&mut start, end)..end])?;
+        }
+        part.fields.clear();
+        self.count += std::mem::take(&mut part.samples);
+        Ok(())
+    }
+}
+
+impl Export for Ctf<'_> {
+    fn finish(mut self) -> Result<u64, Error> {
+        self.streams.values_mut().try_for_each(Stream::flush)?;
+        fs::write(self.folder.join("metadata"), self.metadata)?;
+        Ok(self.count)
     }
 }
 

@@ -1,7 +1,7 @@
 //! The profile as `data.js` reads it: tables of names in JSON, then columns of LEB128 numbers.
 
-use perfo_analysis::histogram::short_name;
 use perfo_analysis::profile::{Measure, Sample};
+use perfo_stacks::short_name;
 use prost::encoding::encode_varint;
 use serde_json::{Value, json};
 

@@ -10,6 +10,7 @@ use rayon::prelude::*;
 use super::{NodeDetail, Report};
 use crate::system::figures::{Callers, percent};
 use crate::text::{Append, printable};
+use perfo_stacks::{Code, Detail, Source};
 
 const SYMBOL_WIDTH: usize = 30;
 /// Stacks with a smaller percentage of a site's accesses are not shown.
@@ -253,14 +254,9 @@ impl Report<'_> {
     }
 
     fn source_line(&self, site: &Site) -> String {
-        let place = site.who.code.place;
-        let source = self.timeline.module(place.module).source_frames(place).into_iter().next();
-        let text = source.and_then(|source| Some(format!("{}:{}", source.file?.rsplit('/').next()?, source.line)));
-        let in_symbol = || {
-            self.timeline
-                .symbol(place)
-                .map(|symbol| format!("{}+{}", symbol.name(), place.offset.wrapping_sub(symbol.start)))
-        };
+        let code = Code::at(site.who.code, Detail { source: Source::Lines, ..Detail::SYMBOL }, self.timeline);
+        let text = code.outermost().source.first().and_then(|source| source.label(false));
+        let in_symbol = || code.name().map(|name| format!("{name}+{}", code.offset()));
         printable(&text.or_else(in_symbol).unwrap_or_else(|| "??:0".to_owned())).into_owned()
     }
 

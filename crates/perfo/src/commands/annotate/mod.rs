@@ -136,12 +136,12 @@ pub(crate) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
     };
     let annotator = args.code.annotator(config)?;
     let search = args.symbols.search_for_code(context, args.input.force)?;
-    let mut input = args.input.open(&notes, Options { search, ..Options::default() })?;
+    let mut input = args.input.resume(args.input.reader(context)?, &notes, Options { search, ..Options::default() });
 
     let name = args.symbol.as_ref().or(args.named.as_ref());
     let mut query = Query { keep_hits: true, ..Query::new(Columns::default()) };
-    (query.samples, query.places) = (args.selection.samples(&mut input.session)?, args.selection.places()?);
-    query.places.symbols.extend(name.cloned());
+    query.pipeline.filter = args.selection.filter(&mut input.session)?;
+    query.pipeline.filter.symbols.extend(name.cloned());
     let profile =
         Collector::new(query, &input.session).collect(&mut input.session).with_context(|| input.name.clone())?;
     input.conclude();

@@ -58,7 +58,7 @@ fn pack(context: &Context, args: Args) -> Result<()> {
     let archive = recording.with_added_extension("tar.bz2");
     let search = SymbolArgs::default().search(context, args.force)?;
     let mut input = InputArgs { input: Some(recording), force: args.force }
-        .open(&context.notes, Options { search, ..Options::default() })?;
+        .open(context, Options { search, ..Options::default() })?;
     let sampled = sampled_modules(&mut input.session, true).with_context(|| input.name.clone())?;
     input.conclude();
 

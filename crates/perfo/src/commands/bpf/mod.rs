@@ -6,13 +6,13 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context as _, Result, ensure};
-use perfo_binary::probe::{self, Spec};
 use perfo_data::AttrFlags;
 use perfo_kernel::bpf::BpfObject;
 use perfo_kernel::probes::AddedProbes;
 use perfo_kernel::sysfs::Sysfs;
 use perfo_kernel::tracefs::Tracefs;
-use perfo_record::{EventSet, Selection};
+use perfo_probe::{self as probe, Spec};
+use perfo_record::{EventSet, SelectedEvent};
 pub(crate) use syntax::split_events;
 use syntax::{Content, Hook, Term};
 
@@ -119,7 +119,7 @@ impl Programs {
     }
 
     /// Readies the events that are to go into maps. The kernel takes none there that children inherit.
-    pub(crate) fn prepare(&self, events: &mut [Vec<Selection>]) -> Result<()> {
+    pub(crate) fn prepare(&self, events: &mut [Vec<SelectedEvent>]) -> Result<()> {
         for Term { map, content, .. } in self.objects.iter().flat_map(|loaded| &loaded.terms) {
             if let Content::Event(name) = content {
                 let event = events.iter_mut().flatten().find(|event| event.spec.name == *name);

@@ -10,7 +10,7 @@ use std::process::ExitCode;
 use anyhow::Context as _;
 use clap::ArgAction;
 use perfo_analysis::diff::{Comparison, Method};
-use perfo_analysis::histogram::{Arrangement, Collector, Defaults, Profile, Query};
+use perfo_analysis::histogram::{Arrangement, Collector, Defaults, Histogram, Query};
 use perfo_data::{AcrossCores, Attr, Event};
 use perfo_timeline::Options;
 use perfo_view::diff::{Extras, Section};
@@ -20,7 +20,7 @@ use super::report::histogram::{Percentage, parse_columns};
 use super::report::separator;
 use crate::Context;
 use crate::options;
-use crate::reading::{Input, InputArgs, SelectionArgs, SymbolArgs, dump_files};
+use crate::reading::{GuestArgs, Input, InputArgs, SelectionArgs, SymbolArgs, dump_files};
 use crate::terminal::{ColorChoice, Notes};
 
 /// Compare recordings
@@ -125,13 +125,19 @@ enum Compute {
 
 struct Recording {
     input: Input,
-    profile: Profile,
+    profile: Histogram,
     /// What is compared, by index. An event on all kinds of core is one, under the name of the sum.
     events: Vec<(usize, Event)>,
 }
 
 pub(crate) fn run(context: &Context, words: &[OsString]) -> anyhow::Result<ExitCode> {
-    let args: Args = options::parse(context, words)?;
+    run_within(context, GuestArgs::default(), words)
+}
+
+/// For `kvm`, which has its own options about guests.
+pub(super) fn run_within(context: &Context, guests: GuestArgs, words: &[OsString]) -> anyhow::Result<ExitCode> {
+    let mut args: Args = options::parse(context, words)?;
+    args.symbols.guests.inherit(guests);
     let (config, notes) = (&context.config, context.notes.quiet(args.quiet));
     let paths = match &args.files[..] {
         [] => vec!["perf.data.old".into(), "perf.data".into()],
@@ -183,7 +189,6 @@ pub(crate) fn run(context: &Context, words: &[OsString]) -> anyhow::Result<ExitC
 
     args.print(context, &sections)?;
     let failed = advise(&sections, args.fail_above, context, &notes)?;
-    recordings.iter().try_for_each(|recording| recording.input.ensure_complete())?;
     Ok(if failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
@@ -194,7 +199,7 @@ impl Args {
         let mut jobs = Vec::new();
         for (number, path) in paths.iter().enumerate() {
             let file = InputArgs { input: Some(path.clone()), force: self.force };
-            let (reader, search) = (file.reader()?, self.symbols.search(context, self.force)?);
+            let (reader, search) = (file.reader(context)?, self.symbols.search(context, self.force)?);
             let mut selection = self.selection.clone();
             let for_all = times.first().filter(|first| times.len() == 1 && first.contains('%'));
             selection.time = times.get(number).or(for_all).filter(|time| !time.is_empty()).map(ToString::to_string);
@@ -207,8 +212,8 @@ impl Args {
             }
             let options = Options { search, forget_the_past: !columns.names_threads(), ..Options::default() };
             let mut input = file.resume(reader, notes, options);
-            let (samples, places) = (selection.samples(&mut input.session)?, selection.places()?);
-            let mut query = Query { samples, places, short_names: self.short_names, ..Query::new(columns) };
+            let mut query = Query { merge_generated: true, short_names: self.short_names, ..Query::new(columns) };
+            query.pipeline.filter = selection.filter(&mut input.session)?;
             if self.hybrid_merge.unwrap_or(true) {
                 query.summed = AcrossCores::all(&input.session.header().events);
             }
@@ -258,7 +263,7 @@ impl Args {
 }
 
 impl Recording {
-    fn new(input: Input, profile: Profile) -> Self {
+    fn new(input: Input, profile: Histogram) -> Self {
         let recorded = &input.session.header().events;
         let shown = |(index, event): (usize, &Event)| {
             let name = profile.query().event_name(recorded, index).filter(|_| !event.attr.is_dummy())?;

@@ -8,9 +8,9 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
-use perfo_analysis::ftrace::{Latencies, Profile, finished_call};
-use perfo_binary::probe::Filter;
+use perfo_analysis::ftrace::{FunctionTimes, Latencies, finished_call};
 use perfo_kernel::tracefs::Tracefs;
+use perfo_probe::Filter;
 use perfo_record::Delay;
 use perfo_view::ftrace::{write_latencies, write_profile};
 use tracer::{Common, Functions, Tracing};
@@ -149,7 +149,7 @@ fn latency(context: &Context, args: &LatencyArgs, out: &mut impl Write) -> Resul
 }
 
 fn profile(context: &Context, args: &ProfileArgs, out: &mut impl Write) -> Result<()> {
-    let mut profile = Profile::default();
+    let mut profile = FunctionTimes::default();
     let mut tracing = Tracing::new(GRAPH, &args.common, &Delay::default())?;
     tracing.choose(&args.functions.clone().with_tails())?;
     tracing.run(context, |lines| {

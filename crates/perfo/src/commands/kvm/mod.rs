@@ -7,8 +7,11 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
+use perfo_binary::Machines;
 
 use super::preset::{self, Ids, Source};
+use super::record::Job;
+use super::{buildid_list, diff, report, top};
 use crate::reading::GuestArgs;
 use crate::{Context, options};
 
@@ -78,29 +81,32 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
     };
     let (mut args, rest) = preset::parse_until(context, words, hands_over)?;
     let (file, side, event) = match (args.host, args.guest.unwrap_or(true)) {
-        (true, true) => ("perf.data.kvm", "both", None),
-        (true, false) => ("perf.data.host", "host", Some("cycles:H")),
-        (false, true) => ("perf.data.guest", "guest", Some("cycles:G")),
+        (true, true) => ("perf.data.kvm", Machines::Both, None),
+        (true, false) => ("perf.data.host", Machines::Host, Some("cycles:H")),
+        (false, true) => ("perf.data.guest", Machines::Guest, Some("cycles:G")),
         (false, false) => return Err(options::usage("--no-guest leaves nothing without --host")),
     };
     let output = args.output.as_deref().unwrap_or(file);
     args.source.input.input.get_or_insert_with(|| file.into());
-    let guests = || args.guests.words().into_iter().chain(["--machines", side].map(OsString::from));
+    args.guests.machines = side;
     match &args.action {
         Action::Record => {
             args.guests.guests()?;
-            let (_, given): (super::record::Args, _) = options::parse_in_order(context, rest)?;
-            let event = event.filter(|_| given.iter().all(|option| option.id != "event"));
-            let preset = ["-o", output].into_iter().chain(event.into_iter().flat_map(|event| ["-e", event]));
-            preset::run_command(context, "record", preset.map(OsString::from), rest)
+            let mut job = Job::parse(context, rest)?;
+            job.add_events(event.filter(|_| job.given.iter().all(|option| option.id != "event")), false);
+            job.args.output.output.get_or_insert_with(|| output.into());
+            job.run(context)
         }
-        Action::Top => preset::run_command(context, "top", guests(), rest),
-        Action::Diff => preset::run_command(context, "diff", guests(), rest),
+        Action::Top => top::run_within(context, args.guests, rest),
+        Action::Diff => diff::run_within(context, args.guests, rest),
         Action::Report => {
-            args.source.hand_to(context, "report", &guests().chain(rest.iter().cloned()).collect::<Vec<_>>())
+            let mut own: report::Args = options::parse(context, rest)?;
+            own.input.inherit(&args.source.input);
+            own.symbols.guests.inherit(args.guests);
+            report::execute(context, own)
         }
-        Action::BuildidList => args.source.hand_to(context, "buildid-list", rest),
-        Action::Stat { action: None, words } => preset::run_command(context, "stat", [], words),
+        Action::BuildidList => buildid_list::run_within(context, &args.source.input, rest),
+        Action::Stat { action: None, words } => super::stat::run(context, words),
         Action::Stat { action: Some(StatAction::Record), .. } => stat::record(context, output, rest),
         Action::Stat { action: Some(StatAction::Report(table)), .. } => {
             stat::report(context, &args.source, table).map(|()| ExitCode::SUCCESS)

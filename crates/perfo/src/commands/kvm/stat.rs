@@ -18,7 +18,7 @@ use perfo_view::system::kvm::push_table;
 use perfo_view::text::printable;
 
 use crate::Context;
-use crate::commands::preset::{self, Source};
+use crate::commands::preset::{self, Scope, Source};
 use crate::commands::record::target_options::selections;
 use crate::commands::record::values;
 use crate::options::{self, Given};
@@ -90,7 +90,9 @@ fn tracepoints() -> Result<Vec<&'static str>> {
 }
 
 pub(super) fn record(context: &Context, output: &str, words: &[OsString]) -> Result<ExitCode> {
-    preset::record(context, &tracepoints()?, &["-o", output], words)
+    let mut job = Scope::default().job(context, &tracepoints()?, words)?;
+    job.args.output.output.get_or_insert_with(|| output.into());
+    job.run(context)
 }
 
 pub(super) fn report(context: &Context, source: &Source, args: &TableArgs) -> Result<()> {

@@ -11,10 +11,10 @@ use std::process::ExitCode;
 use anyhow::{Result, bail, ensure};
 use clap::{ArgGroup, Parser};
 use perfo_binary::Search;
-use perfo_binary::probe::{self, Filter, LineRange, Point, Spec};
 use perfo_data::text::printable;
 use perfo_kernel::probes::{AddedProbes, Probe};
 use perfo_kernel::tracefs::Tracefs;
+use perfo_probe::{self as probe, Filter, LineRange, Point, Spec};
 pub(super) use subject::Subject;
 
 use crate::reading::SymbolArgs;

@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result, bail, ensure};
-use perfo_binary::probe::{self, Point, Position, Site, Spec};
 use perfo_binary::{Binary, BuildIdCache, Kind, Library, Origin, Provenance, Search, running};
 use perfo_data::text::parse_number;
 use perfo_kernel::layout;
 use perfo_kernel::probes::Probe;
+use perfo_probe::{self as probe, Point, Position, Site, Spec};
 
 /// The kernel's places are given from this symbol, since names need not be unique and addresses change at each boot.
 const KERNEL_START: &str = "_text";

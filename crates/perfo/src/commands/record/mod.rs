@@ -1,7 +1,6 @@
 //! `perfo record`.
 
 mod output_options;
-mod runtimes;
 pub(crate) mod sample_options;
 pub(crate) mod target_options;
 pub(crate) mod values;
@@ -51,19 +50,19 @@ pub(super) struct Args {
     cgroup: Vec<String>,
     /// Print nothing but errors
     #[arg(short, long)]
-    quiet: bool,
+    pub(super) quiet: bool,
     /// Show the events as they are recorded; twice, the attributes that the kernel was given
     #[arg(short, long, action = ArgAction::Count)]
     verbose: u8,
     /// Leave the environment and options of node, java, python and dotnet alone, so their code may have no names
     #[arg(long)]
-    no_jit_setup: bool,
+    pub(super) no_jit_setup: bool,
     /// Check the options, and stop
     #[arg(long)]
     dry_run: bool,
 
     #[command(flatten)]
-    target: TargetOptions,
+    pub(super) target: TargetOptions,
     /// Do not follow new threads and processes; the default with -t
     #[arg(short = 'i', long)]
     no_inherit: Option<bool>,
@@ -78,10 +77,10 @@ pub(super) struct Args {
     overwrite: bool,
 
     #[command(flatten)]
-    samples: SampleOptions,
+    pub(super) samples: SampleOptions,
 
     #[command(flatten)]
-    output: OutputOptions,
+    pub(super) output: OutputOptions,
     /// Keep this image of the running kernel with the recording's binaries
     #[arg(long, value_name = "FILE")]
     vmlinux: Option<PathBuf>,
@@ -91,7 +90,7 @@ pub(super) struct Args {
 
     /// The command to run
     #[arg(trailing_var_arg = true, value_name = "COMMAND", help_heading = None)]
-    command: Vec<OsString>,
+    pub(super) command: Vec<OsString>,
 }
 
 #[derive(clap::Args)]
@@ -124,12 +123,39 @@ struct TuningOptions {
 }
 
 pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
-    Ok(record(context, words)?.map_or(ExitCode::SUCCESS, |outcome| outcome.pass_on().into()))
+    Job::parse(context, words)?.run(context)
 }
 
-/// Makes the recording that `words` ask for, and says how it ended; none for a dry run.
-pub(super) fn record(context: &Context, words: &[OsString]) -> Result<Option<Outcome>> {
-    let (args, mut given): (Args, _) = options::parse_in_order(context, words)?;
+/// A recording that is to be made: the user's options, to which another command may add its own.
+pub(super) struct Job {
+    pub(super) args: Args,
+    /// Those whose order matters.
+    pub(super) given: Vec<Given>,
+}
+
+impl Job {
+    pub(super) fn parse(context: &Context, words: &[OsString]) -> Result<Self> {
+        options::parse_in_order(context, words).map(|(args, given)| Self { args, given })
+    }
+
+    /// Records `events` too, before those of the user.
+    pub(super) fn add_events<'a>(&mut self, events: impl IntoIterator<Item = &'a str>, without_recorder: bool) {
+        let options = |event: &str| {
+            let exclusion = without_recorder.then(|| Given { id: "exclude_perf".into(), value: None });
+            [Given { id: "event".into(), value: Some(event.into()) }].into_iter().chain(exclusion)
+        };
+        self.given.splice(..0, events.into_iter().flat_map(options));
+    }
+
+    pub(super) fn run(self, context: &Context) -> Result<ExitCode> {
+        Ok(record(context, self)?.map_or(ExitCode::SUCCESS, |outcome| outcome.pass_on().into()))
+    }
+}
+
+/// Makes a recording, and says how it ended; none for a dry run.
+pub(super) fn record(context: &Context, mut job: Job) -> Result<Option<Outcome>> {
+    job.add_events(job.args.samples.wall.then_some("cpu-clock/name=wall-clock/"), false);
+    let Job { args, mut given } = job;
     let notes = context.notes.quiet(args.quiet);
     let programs = super::bpf::Programs::load(context, &mut given)?;
     let mut settings = args.settings(context, &given)?;
@@ -194,10 +220,8 @@ impl Args {
         let patience = tuning.proc_map_timeout.or(context.config.number("core.proc-map-timeout")?);
         let triggers = self.output.switch_output_event.iter().map(|list| catalog.parse(list).map_err(options::usage));
         let triggers: Vec<_> = triggers.collect::<Result<_>>()?;
-        let wall = [Given { id: "event".into(), value: Some("cpu-clock/name=wall-clock/".into()) }];
-        let wall = [&wall, given].concat();
         Ok(Settings {
-            events: selections(if self.samples.wall { &wall } else { given }, &catalog)?,
+            events: selections(given, &catalog)?,
             triggers: triggers.into_iter().flatten().flat_map(|group| group.events).collect(),
             sampling,
             command: (!self.command.is_empty()).then(|| Command::new(self.command.clone())),
@@ -220,7 +244,11 @@ impl Args {
 }
 
 fn set_up_runtime(settings: &mut Settings, notes: &Notes) {
-    match settings.command.as_mut().map_or(Ok(None), runtimes::turn_on_symbols) {
+    match settings
+        .command
+        .as_mut()
+        .map_or(Ok(None), |it| perfo_record::turn_on_symbols(it, super::jvm_agent::installed))
+    {
         Ok(None) => {}
         Ok(Some(added)) => {
             notes.note(format_args!("turning on {added}, to name generated code; --no-jit-setup leaves that out"));

@@ -14,10 +14,10 @@ use crate::{Context, options, reading};
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Output")]
-pub(super) struct OutputOptions {
+pub(crate) struct OutputOptions {
     /// The recording; - for standard output [default: standard output if it is a pipe, else perf.data]
     #[arg(short, long, value_name = "FILE")]
-    output: Option<PathBuf>,
+    pub(crate) output: Option<PathBuf>,
     /// Compress with zstd, at a level from 1 to 22 [default: 1]
     #[arg(short = 'z', long, value_name = "LEVEL", value_parser = clap::value_parser!(i32).range(0..=22))]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "1")]
@@ -58,7 +58,7 @@ pub(super) struct OutputOptions {
     no_buildid: Option<bool>,
     /// Keep no copies of binaries in the build-id cache
     #[arg(short = 'N', long)]
-    no_buildid_cache: Option<bool>,
+    pub(crate) no_buildid_cache: Option<bool>,
     /// List and keep every mapped binary, not only those with samples
     #[arg(long)]
     buildid_all: bool,

@@ -12,40 +12,40 @@ use crate::options;
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Samples")]
-pub(super) struct SampleOptions {
+pub(crate) struct SampleOptions {
     /// Samples a second, or max [default: 4000]
     #[arg(short = 'F', long, value_name = "HZ", value_parser = values::frequency, conflicts_with = "count")]
-    freq: Option<u64>,
+    pub(crate) freq: Option<u64>,
     /// Fail if the kernel does not allow that frequency
     #[arg(long)]
     strict_freq: bool,
     /// Take a sample every N events
     #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..1 << 63))]
-    count: Option<u64>,
+    pub(crate) count: Option<u64>,
     /// Take no samples, only the other records
     #[arg(short, long)]
     no_samples: bool,
     /// Record call stacks: true ones, with or without frame pointers
     #[arg(short = 'g')]
-    stacks: bool,
+    pub(crate) stacks: bool,
     /// How stacks are found: unwind[,BYTES] (what -g does), fp[,DEPTH][,defer], dwarf[,BYTES] or lbr
     #[arg(long, value_name = "METHOD")]
-    call_graph: Option<CallGraph>,
+    pub(crate) call_graph: Option<CallGraph>,
     /// Keep only the kernel's part of each stack
     #[arg(long)]
-    kernel_callchains: bool,
+    pub(crate) kernel_callchains: bool,
     /// Keep only the program's part of each stack
     #[arg(long)]
     user_callchains: bool,
     /// Sample only the kernel
     #[arg(long, conflicts_with = "all_user")]
-    all_kernel: bool,
+    pub(crate) all_kernel: bool,
     /// Sample only user space
     #[arg(long)]
-    all_user: bool,
+    pub(crate) all_user: bool,
     /// Record data addresses, with --sample-mem-info and --data-mmap
     #[arg(short, long)]
-    data: bool,
+    pub(crate) data: bool,
     /// Record where in the memory hierarchy an access was served
     #[arg(long)]
     sample_mem_info: bool,
@@ -54,16 +54,16 @@ pub(super) struct SampleOptions {
     data_mmap: Option<bool>,
     /// Record physical data addresses
     #[arg(long)]
-    phys_data: bool,
+    pub(crate) phys_data: bool,
     /// Record the page size of the data address
     #[arg(long)]
-    data_page_size: bool,
+    pub(crate) data_page_size: bool,
     /// Record the page size of the code address
     #[arg(long)]
     code_page_size: bool,
     /// Record each sample's cost, such as a latency
     #[arg(short = 'W', long)]
-    weight: bool,
+    pub(crate) weight: bool,
     /// Record why memory transactions aborted
     #[arg(long)]
     transaction: bool,
@@ -75,13 +75,13 @@ pub(super) struct SampleOptions {
     period: Option<bool>,
     /// Record the CPU of each sample
     #[arg(long)]
-    sample_cpu: bool,
+    pub(crate) sample_cpu: bool,
     /// Record the counter's id at a fixed place in each record
     #[arg(long)]
     sample_identifier: bool,
     /// Record the raw data of every event, as for tracepoints
     #[arg(short = 'R', long)]
-    raw_samples: bool,
+    pub(crate) raw_samples: bool,
     /// Record registers at the interrupt: all, or those named; ? lists them
     #[arg(short = 'I', long, value_name = "NAMES", value_parser = values::registers)]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "")]
@@ -116,7 +116,7 @@ pub(super) struct SampleOptions {
     off_cpu: bool,
     /// Record elapsed time, running and waiting together, with stacks
     #[arg(long, group = "waits", conflicts_with_all = ["event", "no_samples"])]
-    pub(super) wall: bool,
+    pub(crate) wall: bool,
     /// Sum waits shorter than this many milliseconds by stack [default: each is a sample]
     #[arg(long, value_name = "MS", requires = "waits")]
     off_cpu_thresh: Option<u64>,
@@ -125,7 +125,7 @@ pub(super) struct SampleOptions {
     namespaces: bool,
     /// Record the cgroup of each sample
     #[arg(long)]
-    all_cgroups: bool,
+    pub(crate) all_cgroups: bool,
     /// Do not record the loading of BPF programs
     #[arg(long)]
     no_bpf_event: bool,

@@ -6,7 +6,7 @@ use anyhow::Result;
 use perfo_data::Attr;
 use perfo_events::Catalog;
 use perfo_kernel::{CpuSet, process};
-use perfo_record::{Delay, Selection, Target};
+use perfo_record::{Delay, SelectedEvent, Target};
 
 use crate::options::{self, Given};
 
@@ -55,8 +55,8 @@ pub(crate) struct ControlOptions {
 }
 
 /// The groups of events that the options with the ids `event`, `filter`, `exclude_perf` and `cgroup` choose.
-pub(crate) fn selections(given: &[Given], catalog: &Catalog) -> Result<Vec<Vec<Selection>>> {
-    let mut groups: Vec<Vec<Selection>> = Vec::new();
+pub(crate) fn selections(given: &[Given], catalog: &Catalog) -> Result<Vec<Vec<SelectedEvent>>> {
+    let mut groups: Vec<Vec<SelectedEvent>> = Vec::new();
     // Where the groups of the latest -e begin, and how many events -G has dealt with.
     let (mut latest, mut confined) = (0, 0);
     for Given { id, value } in given {
@@ -65,7 +65,7 @@ pub(crate) fn selections(given: &[Given], catalog: &Catalog) -> Result<Vec<Vec<S
             "event" => {
                 latest = groups.len();
                 let parsed = catalog.parse(&value).map_err(options::usage)?;
-                groups.extend(parsed.into_iter().map(Selection::of_group));
+                groups.extend(parsed.into_iter().map(SelectedEvent::of_group));
             }
             "filter" | "exclude_perf" | "cgroup" if groups.is_empty() => {
                 return Err(options::usage(format!(

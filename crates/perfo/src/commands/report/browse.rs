@@ -7,10 +7,11 @@ use std::time::SystemTime;
 
 use anyhow::Result;
 use perfo_analysis::annotation::Binaries;
-use perfo_analysis::histogram::{Arrangement, Function, Profile};
+use perfo_analysis::histogram::{Arrangement, Function, Histogram};
+use perfo_analysis::live::LiveControls;
 use perfo_data::Header;
 use perfo_view::browser::kit::Screen;
-use perfo_view::browser::{Exit, HistogramBrowser, LiveControls, Settings, Subject};
+use perfo_view::browser::{Exit, HistogramBrowser, Settings, Subject};
 use perfo_view::report::Style;
 
 use super::histogram::HistogramArgs;
@@ -53,7 +54,7 @@ impl Browsing {
         &mut self,
         context: &Context,
         screen: &mut Screen,
-        (profile, header, binaries): (&Profile, &Header, &Binaries),
+        (profile, header, binaries): (&Histogram, &Header, &Binaries),
         live: Option<(&LiveControls, &str)>,
     ) -> Result<Exit> {
         let sections = |sort_member| {
@@ -62,15 +63,22 @@ impl Browsing {
         };
         let (live, status) = live.unzip();
         let about = || [context.notes.said(), describe(header, self.recorded_at)].concat();
-        let samples =
-            self.sampler.as_ref().map(|it| |function: &Function, screen: &mut Screen| it.browse(function, screen));
+        let samples = self
+            .sampler
+            .as_ref()
+            .map(|it| |function: &Function, screen: &mut Screen| it.browse(context, function, screen));
         let samples = samples.as_ref().map(|browse| browse as _);
         let subject = Subject { header, about: &about, binaries, status: status.unwrap_or(""), live, samples };
         Ok(self.browser.run(screen, &subject, sections)?)
     }
 
     /// Browses a recording until the user quits, or chooses another.
-    pub(super) fn recording(mut self, context: &Context, profile: &Profile, input: &Input) -> Result<Option<PathBuf>> {
+    pub(super) fn recording(
+        mut self,
+        context: &Context,
+        profile: &Histogram,
+        input: &Input,
+    ) -> Result<Option<PathBuf>> {
         self.recorded_at = Some(input.recorded_at);
         let (header, binaries) = (input.session.header(), Binaries::new(input.session.timeline()));
         browsing::with_screen(context, |screen| {

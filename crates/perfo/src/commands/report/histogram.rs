@@ -5,16 +5,17 @@ use std::path::PathBuf;
 use anyhow::{bail, ensure};
 use clap::ValueEnum;
 use perfo_analysis::histogram::{
-    CallKey, Column, ColumnError, Columns, Defaults, Mode, Order, OwnSource, Profile, Query, Totals,
+    CallKey, Column, ColumnError, Columns, Defaults, Histogram, Mode, Order, OwnSource, Query, Totals,
 };
 use perfo_data::{Attr, AttrFlags, BranchSampleType, Header, SampleType};
-use perfo_timeline::Stitcher;
+use perfo_stacks::Leaf;
 use perfo_view::report::{GraphStyle, Style};
 use regex_lite::Regex;
 
 use super::call_graph::CallGraphChoice;
 use crate::Context;
 use crate::options;
+use crate::reading::StackArgs;
 
 const MEMORY_SORT: &str =
     "local_weight,mem,sym,dso,symbol_daddr,dso_daddr,snoop,tlb,locked,blocked,local_ins_lat,local_p_stage_cyc";
@@ -80,17 +81,12 @@ pub(crate) struct HistogramArgs {
     #[arg(short = 'G', long)]
     pub(crate) inverted: bool,
 
-    /// Use at most this many frames of a stack [default: all]
-    #[arg(long, value_name = "N")]
-    pub(crate) max_stack: Option<usize>,
+    #[command(flatten)]
+    stacks: StackArgs,
 
     /// Show inlined functions as frames [default: on]
     #[arg(long)]
     pub(crate) inline: Option<bool>,
-
-    /// Extend stacks that overflowed the branch records with what earlier samples saw; may guess wrong
-    #[arg(long)]
-    pub(crate) stitch_lbr: bool,
 
     /// Charge the functions that match with all that they call
     #[arg(long, value_name = "REGEX")]
@@ -198,10 +194,6 @@ impl HistogramArgs {
         if !has_stacks && (self.parent.is_some() || (self.call_graph.is_some() && !choice.none)) {
             bail!("the recording has no call stacks; record with -g");
         }
-        ensure!(
-            !self.stitch_lbr || Stitcher::new(header).is_some(),
-            "--stitch-lbr needs a recording made with --call-graph lbr"
-        );
         let mode = match (self.mem_mode, self.branch_stack) {
             (true, Some(true)) => return Err(options::usage("--mem-mode and -b exclude each other")),
             (true, _) => Mode::Memory,
@@ -229,25 +221,26 @@ impl HistogramArgs {
             graph: shows_graphs.then_some(GraphStyle { skip_root, ..choice.style }),
             ..Style::default()
         };
-        let query = Query {
+        let mut query = Query {
             mode,
             children,
             call_graph: shows_graphs.then_some(choice.graph),
             order: if self.inverted { Order::Caller } else { choice.order.unwrap_or(default_order) },
             inline: self.inline.unwrap_or(true),
-            stitch: self.stitch_lbr,
-            max_stack: self.max_stack,
             parent: self.parent.clone().or(plain.parent),
             exclude_other: self.exclude_other && plain.columns.key("parent").is_some(),
             ignore_callees: self.ignore_callees.clone(),
-            symbol_text: self.symbol_filter.clone(),
-            hide_unresolved: self.hide_unresolved,
             full_source_path: self.full_source_path,
             own_source: self.own_source()?,
             short_names: self.short_names,
             raw_trace: self.raw_trace,
             ..plain
         };
+        query.pipeline.filter.symbol_text.clone_from(&self.symbol_filter);
+        query.pipeline.filter.hide_unresolved = self.hide_unresolved;
+        query.pipeline.stacks = self.stacks.options(header, Leaf::AsRecorded)?;
+        // Depth counts from the end at which trees have their root.
+        query.pipeline.stacks.keep_roots = query.order == Order::Caller;
         Ok((query, style))
     }
 
@@ -302,7 +295,7 @@ impl HistogramArgs {
     }
 
     /// The latency columns, if nobody asked for them and the threads hardly ever ran together.
-    pub(crate) fn idle_latency_columns(&self, profile: &Profile) -> Vec<Column> {
+    pub(crate) fn idle_latency_columns(&self, profile: &Histogram) -> Vec<Column> {
         let sum = |count: fn(&Totals) -> u64| profile.totals().iter().map(count).sum::<u64>();
         let is_serial = 100 * sum(|totals| totals.samples_in_parallel) <= sum(Totals::samples);
         let is_asked_for = self.latency || self.sort.iter().chain(&self.fields).any(|list| list.contains("latency"));

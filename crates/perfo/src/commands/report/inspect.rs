@@ -49,11 +49,11 @@ impl InspectArgs {
     }
 
     /// The table of `-T`; empty without that option.
-    pub(super) fn thread_counts(&self, args: &InputArgs) -> anyhow::Result<Vec<u8>> {
+    pub(super) fn thread_counts(&self, context: &Context, args: &InputArgs) -> anyhow::Result<Vec<u8>> {
         let mut text = Vec::new();
         if self.threads {
             anyhow::ensure!(args.is_stored(), "-T reads the recording twice, so it needs a file");
-            let mut reader = args.reader()?;
+            let mut reader = args.reader(context)?;
             let census = Census::take(&mut reader).with_context(|| args.name())?;
             anyhow::ensure!(!census.threads.is_empty(), "{}: it has no counts per thread; record with -s", args.name());
             describe::thread_counts(&mut text, &census, reader.header(), self.pretty.as_deref() == Some("raw"))?;

@@ -17,16 +17,17 @@ use anyhow::{Context as _, bail, ensure};
 use browse::Browsing;
 use clap::ArgAction;
 use histogram::{HistogramArgs, NO_SWITCHES, Percentage, has_switches};
-use perfo_analysis::histogram::{Arrangement, Collector, Column, Profile, Query};
+use perfo_analysis::histogram::{Arrangement, Collector, Column, Histogram, Query};
 use perfo_data::{AcrossCores, Header};
 use perfo_kernel::CpuSet;
-use perfo_timeline::{Options, Summary};
+use perfo_stacks::SampleFilter;
+use perfo_timeline::{Options, Session, Summary};
 use perfo_view::report::{self, Section, Style};
 use perfo_view::text::printable;
 use sections::Grouping;
 
 use super::annotate::code::CodeArgs;
-use crate::reading::{HeaderArgs, InputArgs, SelectionArgs, SwitchArgs, SymbolArgs};
+use crate::reading::{HeaderArgs, InputArgs, SelectionArgs, SymbolArgs};
 use crate::terminal::ColorChoice;
 use crate::{Context, browsing, options};
 
@@ -46,16 +47,16 @@ use crate::{Context, browsing, options};
 )]
 pub(crate) struct Args {
     #[command(flatten)]
-    input: InputArgs,
+    pub(super) input: InputArgs,
 
     #[command(flatten)]
-    histogram: HistogramArgs,
+    pub(super) histogram: HistogramArgs,
 
     #[command(flatten)]
-    selection: SelectionArgs,
+    pub(super) selection: SelectionArgs,
 
     #[command(flatten)]
-    symbols: SymbolArgs,
+    pub(super) symbols: SymbolArgs,
 
     /// Only samples on this processor socket
     #[arg(long, value_name = "N")]
@@ -64,9 +65,6 @@ pub(crate) struct Args {
     /// Only samples taken while this many threads ran, such as 1-2,8
     #[arg(long, value_name = "LIST")]
     parallelism: Option<CpuSet>,
-
-    #[command(flatten)]
-    switch: SwitchArgs,
 
     #[command(flatten)]
     header: HeaderArgs,
@@ -127,7 +125,7 @@ pub(crate) struct Args {
 
     /// Show the whole paths of binaries
     #[arg(short, long, action = ArgAction::Count)]
-    verbose: u8,
+    pub(super) verbose: u8,
 
     /// The same as --symbol-filter
     #[arg(value_name = "SYMBOL")]
@@ -135,7 +133,10 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(context: &Context, words: &[OsString]) -> anyhow::Result<ExitCode> {
-    let mut args: Args = options::parse(context, words)?;
+    execute(context, options::parse(context, words)?)
+}
+
+pub(super) fn execute(context: &Context, mut args: Args) -> anyhow::Result<ExitCode> {
     while let Some(other) = report(context, &mut args)? {
         args.input.input = Some(other);
     }
@@ -146,7 +147,7 @@ pub(crate) fn run(context: &Context, words: &[OsString]) -> anyhow::Result<ExitC
 fn report(context: &Context, args: &mut Args) -> anyhow::Result<Option<PathBuf>> {
     let uses_browser = browsing::is_wanted(context, args.asks_for_text(), args.tui)?;
     ensure!(args.samples.is_none() || uses_browser, "--samples works only in the browser");
-    let reader = args.input.reader()?;
+    let reader = args.input.reader(context)?;
     ensure!(
         args.samples.is_none() || args.input.is_stored(),
         "--samples reads the recording again, so it needs a file"
@@ -160,7 +161,7 @@ fn report(context: &Context, args: &mut Args) -> anyhow::Result<Option<PathBuf>>
         out.finish()?;
         return Ok(None);
     }
-    let thread_counts = args.inspect.thread_counts(&args.input)?;
+    let thread_counts = args.inspect.thread_counts(context, &args.input)?;
     let mut preface = Vec::new();
     args.header.write(&reader, &mut preface)?;
     args.histogram.is_piped = reader.header().data.is_none();
@@ -172,19 +173,18 @@ fn report(context: &Context, args: &mut Args) -> anyhow::Result<Option<PathBuf>>
     query.keep_hits |= uses_browser || args.total_cycles;
     let options = Options {
         search: args.symbols.search(context, args.input.force)?,
-        count_running_threads: query.columns.needs_running_threads() || !query.parallelism.is_empty(),
-        forget_the_past: !query.columns.names_threads(),
+        count_running_threads: query.columns.needs_running_threads() || args.parallelism.is_some(),
+        forget_the_past: !query.columns.names_threads() && (!uses_browser || args.input.is_stored()),
         ..Options::default()
     };
     let mut input = args.input.resume(reader, &context.notes.quiet(args.quiet), options);
-    (query.samples, query.places) = (args.selection.samples(&mut input.session)?, args.selection.places()?);
+    query.pipeline.filter = args.filter(&mut input.session)?;
 
     let profile =
         Collector::new(query, &input.session).collect(&mut input.session).with_context(|| input.name.clone())?;
     input.conclude();
     let summary = input.session.summary();
     if summary.samples == 0 {
-        input.ensure_complete()?;
         context.notes.note(format_args!("{}: the recording has no samples", input.name));
         return Ok(None);
     }
@@ -199,7 +199,7 @@ fn report(context: &Context, args: &mut Args) -> anyhow::Result<Option<PathBuf>>
             browsing.sampler = Some(samples::Sampler {
                 file: args.input.clone(),
                 search: args.symbols.search(context, args.input.force)?,
-                filter: profile.query().samples.clone(),
+                filter: profile.query().pipeline.filter.clone(),
                 count: count.into(),
                 context: context.config.number("samples.context")?.unwrap_or(10_000_000),
             });
@@ -223,7 +223,6 @@ fn report(context: &Context, args: &mut Args) -> anyhow::Result<Option<PathBuf>>
     }
     out.write_all(&thread_counts)?;
     out.finish()?;
-    input.ensure_complete()?;
     // Freeing hundreds of thousands of rows takes longer than printing them.
     std::mem::forget(sections);
     std::mem::forget((profile, input));
@@ -244,14 +243,23 @@ impl Args {
     /// Adds to `query` what only `report` can ask.
     fn refine(&self, query: &mut Query, context: &Context, header: &Header) -> anyhow::Result<()> {
         ensure!(self.parallelism.is_none() || has_switches(header), NO_SWITCHES);
-        query.switch = self.switch.switch(header)?;
-        query.parallelism = self.parallelism.iter().flat_map(CpuSet::iter).map(u64::from).collect();
-        query.socket = self.socket_filter;
-        query.symbol_text = self.symbol.clone().or(query.symbol_text.take());
         query.time_quantum = self.time_quantum.unwrap_or(query.time_quantum);
         query.nanoseconds = self.ns;
         query.full_module_path = context.verbosity(self.verbose) > 0 && !self.quiet;
         Ok(())
+    }
+
+    fn filter(&self, session: &mut Session) -> anyhow::Result<SampleFilter> {
+        let places = session.header().features.cpu_topology.iter().flat_map(|all| &all.places).zip(0..);
+        let cpus_of =
+            |socket| places.filter(|(it, _)| it.socket.try_into() == Ok(socket)).map(|(_, cpu)| cpu).collect();
+        Ok(SampleFilter {
+            socket: self.socket_filter.map(|socket| (socket, cpus_of(socket))),
+            parallelism: self.parallelism.iter().flat_map(CpuSet::iter).map(u64::from).collect(),
+            symbol_text: self.symbol.clone().or(self.histogram.symbol_filter.clone()),
+            hide_unresolved: self.histogram.hide_unresolved,
+            ..self.selection.filter(session)?
+        })
     }
 
     fn grouping(&self, context: &Context) -> anyhow::Result<Grouping> {
@@ -273,7 +281,7 @@ impl Args {
 
 fn write_text(
     out: &mut dyn Write,
-    profile: &Profile,
+    profile: &Histogram,
     sections: &[Section<'_>],
     mut style: Style,
     summary: &Summary,
@@ -289,7 +297,7 @@ fn write_text(
 fn write_preamble(
     out: &mut dyn Write,
     fixed: &[(usize, &String)],
-    profile: &Profile,
+    profile: &Histogram,
     style: &Style,
     summary: &Summary,
 ) -> anyhow::Result<()> {
@@ -303,10 +311,13 @@ fn write_preamble(
 }
 
 /// The keys that a filter leaves one value, and that value.
-fn fixed_keys(profile: &Profile) -> Vec<(usize, &String)> {
-    let (query, columns) = (profile.query(), profile.columns());
-    let filters = [("symbol", &query.places.symbols), ("dso", &query.places.modules), ("comm", &query.samples.comms)];
+fn fixed_keys(profile: &Histogram) -> Vec<(usize, &String)> {
+    let filter = &profile.query().pipeline.filter;
+    let columns = profile.columns();
+    let filters = [("symbol", &filter.symbols), ("dso", &filter.modules), ("comm", &filter.comms)];
     let with_one_value = filters.into_iter().filter(|(_, chosen)| chosen.len() == 1);
+    // An address, or a range from it, does not say which functions it chose.
+    let with_one_value = with_one_value.filter(|(_, chosen)| !chosen.iter().any(|name| name.starts_with("0x")));
     let mut fixed: Vec<_> =
         with_one_value.filter_map(|(name, chosen)| columns.key(name).zip(chosen.iter().next())).collect();
     fixed.sort();

@@ -1,6 +1,6 @@
 //! Which events are shown together, and under which heading.
 
-use perfo_analysis::histogram::{Arrangement, Profile};
+use perfo_analysis::histogram::{Arrangement, Histogram};
 use perfo_data::Header;
 use perfo_view::report::Section;
 
@@ -23,7 +23,7 @@ pub(crate) struct Grouping {
 
 impl Grouping {
     /// A section for each event or group.
-    pub(crate) fn sections<'p>(&self, profile: &'p Profile, header: &Header) -> Vec<Section<'p>> {
+    pub(crate) fn sections<'p>(&self, profile: &'p Histogram, header: &Header) -> Vec<Section<'p>> {
         let (events, groups) = (&header.events, &header.features.groups);
         let is_forced = self.group == Some(true) && groups.is_empty() && events.len() > 1;
         let slices = self.time_slices.as_ref().map(|time| format!(" (time slices: {time})")).unwrap_or_default();

@@ -15,7 +15,8 @@ use perfo_analysis::system::sched::latency::{KEYS, Latencies, Scale};
 use perfo_kernel::CpuSet;
 use perfo_view::system::sched::{Map, MapStyle, write_histogram, write_latencies};
 
-use super::preset::{self, Source};
+use super::preset::{self, Scope, Source};
+use crate::reading::by_time_and_cpu;
 use crate::terminal::ColorChoice;
 use crate::{Context, options};
 
@@ -116,11 +117,11 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
     };
     let (Args { source, dump, action }, rest) = preset::parse_until(context, words, hands_over)?;
     match action {
-        Action::Record => return preset::record(context, TRACEPOINTS, &["-a"], rest),
+        Action::Record => return Scope::SYSTEM.job(context, TRACEPOINTS, rest)?.run(context),
         Action::Stats(_) if dump.dump_raw_trace => return Err(options::usage("-D is not for `stats`")),
         Action::Stats(args) => return stats::run(context, &source, &args),
         _ if dump.dump_raw_trace => return source.dump(context),
-        Action::Script => return source.hand_to(context, "script", rest),
+        Action::Script => return super::script::run_within(context, &source.input, rest),
         Action::Latency(args) => latency(context, &source, &args)?,
         Action::Timehist(args) => timehist::run(context, &source, &args)?,
         Action::Map(args) => map(context, &source, args)?,
@@ -133,7 +134,7 @@ fn latency(context: &Context, source: &Source, args: &LatencyArgs) -> Result<()>
     let keys = preset::chosen("sort key", &args.sort, KEYS)?;
     let scale = if args.hist_mode.as_deref() == Some("linear") { Scale::Linear } else { Scale::Logarithmic };
     let mut input = source.open(context, None)?;
-    let filter = preset::filter(&mut input.session, args.time.as_deref(), args.cpu.as_ref())?;
+    let filter = by_time_and_cpu(&mut input.session, args.time.as_deref(), args.cpu.as_ref())?;
     let mut latencies = Latencies::measure(&mut input.session, &filter, args.pids, scale)?;
     input.warn_of_losses();
     if latencies.rows.is_empty() {

@@ -12,7 +12,7 @@ use perfo_view::system::sched::{HistoryLayout, write_summary};
 
 use crate::commands::preset::{self, Source};
 use crate::commands::report::histogram::has_stacks;
-use crate::reading::SymbolArgs;
+use crate::reading::{SymbolArgs, by_time_and_cpu};
 use crate::{Context, options};
 
 #[derive(clap::Args)]
@@ -78,7 +78,7 @@ pub(super) fn run(context: &Context, source: &Source, args: &Args) -> Result<()>
     let has_stacks = input.session.header().events.iter().any(|event| has_stacks(&event.attr));
     let with_stacks = has_stacks && args.call_graph.unwrap_or(true) && (!args.summary || args.idle_hist);
     input.session.set_needs(if with_stacks { Needs::Names } else { Needs::Tasks });
-    let mut filter = preset::filter(&mut input.session, args.time.as_deref(), args.cpu.as_ref())?;
+    let mut filter = by_time_and_cpu(&mut input.session, args.time.as_deref(), args.cpu.as_ref())?;
     filter.pids.extend(&args.pid);
     filter.tids.extend(&args.tid);
     let window = match filter.times.as_ref().map(|times| times.ranges()) {

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context as _;
-use perfo_view::script::Filter;
+use perfo_scripting::Filter;
 use perfo_view::text::printable;
 
 use super::installed;

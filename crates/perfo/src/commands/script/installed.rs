@@ -9,7 +9,7 @@ use std::process::{Command, ExitCode, Stdio};
 use std::{env, fs};
 
 use anyhow::{Context as _, bail};
-use perfo_view::scripting::Language;
+use perfo_scripting::Language;
 use perfo_view::text::printable;
 
 use super::interpreter::exit_code;

@@ -1,35 +1,18 @@
 //! `script -s` and `-g`: a Python or Perl script, which runs in a child process.
 
 use std::fs;
-use std::io::{self, BufRead, BufReader, PipeWriter, Write};
-use std::os::fd::AsRawFd;
+use std::io::PipeWriter;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode, ExitStatus};
+use std::process::{ExitCode, ExitStatus};
 
 use anyhow::{Context as _, bail};
-use perfo_view::script::Error;
-use perfo_view::scripting::{Feed, Language, Offer, python_preamble, send_counts, starter};
-use rustix::io::{FdFlags, fcntl_setfd};
+use perfo_scripting::{Error, Feed, Interpreter, Language, Offer, python_preamble, send_counts, starter};
 use signal_hook::consts::SIGPIPE;
 
 use super::{Args, installed};
 use crate::terminal::interrupt;
 use crate::{Context, destination, options};
-
-macro_rules! files {
-    ($folder:literal: $($name:literal),*) => {
-        &[$(($name, include_str!(concat!("../../../scripting/", $folder, "/", $name)))),*]
-    };
-}
-
-/// The program that hosts a script, and then the modules that scripts import.
-const PYTHON: &[(&str, &str)] = files!("python": "perfo_host.py", "Core.py", "Util.py", "perf_trace_context.py");
-const PERL: &[(&str, &str)] =
-    files!("perl": "host.pl", "Perf/Trace/Context.pm", "Perf/Trace/Core.pm", "Perf/Trace/Util.pm");
-
-/// Large enough for a batch, so that encoding the next need not wait for the script.
-const PIPE_SIZE: usize = 1 << 20;
 
 /// The language and the file that `-s [LANGUAGE:]FILE` names.
 fn find(given: &str) -> anyhow::Result<(Language, PathBuf)> {
@@ -54,7 +37,7 @@ pub(super) fn generate(context: &Context, args: &Args, target: &str) -> anyhow::
         (_, Some(language)) => (language, target),
         _ => return Err(options::usage(format_args!("-g takes python, perl, or a .py or .pl file, not '{target}'"))),
     };
-    let text = starter(language, args.input.reader()?.header());
+    let text = starter(language, args.input.reader(context)?.header());
     // The file that is there may be the last starter with hours of work in it.
     if Path::new(path).is_file() && !fs::read(path).is_ok_and(|old| old == text.as_bytes()) {
         let mut names = [format!("{path}.old")].into_iter().chain((1..=u16::MAX).map(|it| format!("{path}.old.{it}")));
@@ -70,7 +53,7 @@ pub(super) fn generate(context: &Context, args: &Args, target: &str) -> anyhow::
 /// Runs the script that `-s` names over the recording.
 pub(super) fn interpret(context: &Context, args: &Args, script: &str) -> anyhow::Result<ExitCode> {
     let (language, script) = find(script)?;
-    let (reader, mut out) = (args.input.reader()?, context.stdout()?);
+    let (reader, mut out) = (args.input.reader(context)?, context.stdout()?);
     args.header.write(&reader, &mut out)?;
     out.finish()?;
     if args.header.header_only {
@@ -86,11 +69,11 @@ pub(super) fn interpret(context: &Context, args: &Args, script: &str) -> anyhow:
 
     // The script may write to the terminal at any time, so there is no progress bar.
     let mut input = args.input.resume(reader, &context.notes.without_progress(), args.options(context)?);
-    let gate = args.gate(&mut input)?;
-    let max_stack = if args.hide_call_graph { 0 } else { args.max_stack.unwrap_or(usize::MAX) };
-    let (inline, full_source_path) = (args.inline.unwrap_or(true), args.full_source_path);
+    let pipeline = args.pipeline(&mut input)?;
     let send = |offer, calls: &mut PipeWriter| {
-        Feed { language, offer, gate, max_stack, inline, full_source_path }.send(&mut input.session, calls)
+        let feed =
+            Feed { language, offer, inline: args.inline.unwrap_or(true), full_source_path: args.full_source_path };
+        feed.send(&pipeline, &mut input.session, calls)
     };
     let status = run(language, &script, args, &preamble, send)?;
     input.conclude();
@@ -105,56 +88,9 @@ fn run(
     preamble: &[u8],
     send: impl FnOnce(Offer, &mut PipeWriter) -> Result<(), Error>,
 ) -> anyhow::Result<ExitCode> {
-    let (program, files) = if language == Language::Python { ("python3", PYTHON) } else { ("perl", PERL) };
-    let folder = unpack(files).context("cannot write the script's helper modules to a temporary folder")?;
-    let ((their_input, mut calls), (answer, their_answer)) = (io::pipe()?, io::pipe()?);
-    fcntl_setfd(&their_input, FdFlags::empty())?;
-    fcntl_setfd(&their_answer, FdFlags::empty())?;
-    // The default size only costs time.
-    _ = rustix::pipe::fcntl_setpipe_size(&calls, PIPE_SIZE);
-
-    let mut command = Command::new(program);
-    if language == Language::Perl {
-        command.arg("-I").arg(folder.path());
-    }
-    command.arg(folder.path().join(files[0].0));
-    command.args([their_input.as_raw_fd(), their_answer.as_raw_fd()].map(|descriptor| descriptor.to_string()));
-    // Scripts fail at their first lines if this is not set.
-    command
-        .arg(script)
-        .args(&args.words)
-        .env("PERF_EXEC_PATH", installed::root().unwrap_or_else(|| folder.path().into()));
-    let mut child = command.spawn().with_context(|| format!("cannot start {program}, which the script needs"))?;
-    drop((their_input, their_answer));
+    let interpreter = Interpreter::start(language, script, &args.words, installed::root())?;
     interrupt::outlast_all()?;
-
-    let talk = || {
-        calls.write_all(preamble)?;
-        let mut line = String::new();
-        if BufReader::new(&answer).read_line(&mut line)? == 0 {
-            return Ok(());
-        }
-        send(Offer::parse(&line), &mut calls)
-    };
-    let talked = talk();
-    drop(calls);
-    let status = child.wait()?;
-    match talked {
-        // The script has stopped listening, and its status says why.
-        Err(Error::Write(error)) if error.kind() == io::ErrorKind::BrokenPipe => {}
-        talked => talked.with_context(|| args.input.name())?,
-    }
-    exit_code(status, program)
-}
-
-fn unpack(files: &[(&str, &str)]) -> io::Result<tempfile::TempDir> {
-    let folder = tempfile::tempdir()?;
-    for (name, text) in files {
-        let path = folder.path().join(name);
-        fs::create_dir_all(path.parent().unwrap_or(folder.path()))?;
-        fs::write(path, text)?;
-    }
-    Ok(folder)
+    exit_code(interpreter.talk(preamble, send).with_context(|| args.input.name())?, language.program())
 }
 
 /// Our exit status, given that of the `program` that did the work.

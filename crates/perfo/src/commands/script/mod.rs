@@ -14,12 +14,14 @@ use clap::ArgAction;
 use filters::FilterArgs;
 use perfo_data::{Event, Header};
 use perfo_events::{Catalog, EventSpec, Plan, PlanOptions, PlannedMetric};
-use perfo_timeline::{Item, Options, Stitcher};
+use perfo_scripting::Filter;
+use perfo_stacks::{Leaf, Pipeline, Step};
+use perfo_timeline::Options;
 use perfo_view::describe::Dump;
-use perfo_view::script::{FieldChoice, FieldError, Filter, Gate, Script, Settings, TimeOrigin};
+use perfo_view::script::{FieldChoice, FieldError, Script, Settings, TimeOrigin};
 use records::RecordArgs;
 
-use crate::reading::{HeaderArgs, Input, InputArgs, SelectionArgs, SwitchArgs, SymbolArgs, dump_unordered};
+use crate::reading::{HeaderArgs, Input, InputArgs, SelectionArgs, StackArgs, SymbolArgs, dump_unordered};
 use crate::{Context, destination, options};
 
 const NO_HARDWARE_TRACE: &str = "perfo does not decode hardware traces";
@@ -59,17 +61,8 @@ pub(crate) struct Args {
     #[arg(long, conflicts_with_all = ["json", "script"])]
     merge_callchains: Option<bool>,
 
-    /// Show at most this many frames of a stack [default: all]
-    #[arg(long, value_name = "N")]
-    max_stack: Option<usize>,
-
-    /// With call stacks from branch records, restore lost callers from earlier samples
-    #[arg(long, conflicts_with = "script")]
-    stitch_lbr: bool,
-
-    /// Leave out the callers of these functions
-    #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
-    stop_bt: Vec<String>,
+    #[command(flatten)]
+    stacks: StackArgs,
 
     /// Show at most this many blocks of code for brstackinsn
     #[arg(long, value_name = "N")]
@@ -118,13 +111,6 @@ pub(crate) struct Args {
     #[command(flatten)]
     selection: SelectionArgs,
 
-    /// With an address for --symbols, also this many bytes from there
-    #[arg(long, value_name = "BYTES", requires = "symbols")]
-    addr_range: Option<u64>,
-
-    #[command(flatten)]
-    switch: SwitchArgs,
-
     #[command(flatten)]
     records: RecordArgs,
 
@@ -172,7 +158,13 @@ fn fields_help() -> String {
 }
 
 pub(crate) fn run(context: &Context, words: &[OsString]) -> anyhow::Result<ExitCode> {
-    let args: Args = options::parse(context, words)?;
+    run_within(context, &InputArgs::default(), words)
+}
+
+/// For a command that has chosen the recording itself.
+pub(super) fn run_within(context: &Context, outer: &InputArgs, words: &[OsString]) -> anyhow::Result<ExitCode> {
+    let mut args: Args = options::parse(context, words)?;
+    args.input.inherit(outer);
     if args.list || args.filter.list_dlfilters || args.script.as_deref() == Some("lang") {
         let mut out = context.stdout()?;
         if args.list {
@@ -197,8 +189,8 @@ pub(crate) fn run(context: &Context, words: &[OsString]) -> anyhow::Result<ExitC
 
 fn print(context: &Context, args: &Args) -> anyhow::Result<ExitCode> {
     let fields = args.field_choice()?;
-    let mut reader = args.input.reader()?;
-    let mut filter = args.filter.load()?;
+    let mut reader = args.input.reader(context)?;
+    let filter = args.filter.load()?;
     // A filter prints to the standard output itself.
     let mut out = if filter.is_some() { context.stdout()? } else { context.paged_stdout()? };
     args.header.write(&reader, &mut out)?;
@@ -215,12 +207,14 @@ fn print(context: &Context, args: &Args) -> anyhow::Result<ExitCode> {
         if args.debug_mode {
             check_order(context, &mut input)?;
         } else {
-            let script = Script::new(args.settings(fields, &mut input)?, input.session.header())?;
+            let pipeline = args.pipeline(&mut input)?;
+            let script = Script::new(args.settings(fields, &input), input.session.header())?;
+            let mut job = Job { script: &script, pipeline, filter };
             if args.per_event_dump {
-                write_per_event(context, &script, &mut input, filter.as_mut())?;
+                write_per_event(context, &mut job, &mut input)?;
             } else {
                 out.flush()?;
-                write(&script, &mut input, std::slice::from_mut(&mut out), filter.as_mut())?;
+                job.write(&mut input, std::slice::from_mut(&mut out))?;
             }
         }
         input.conclude();
@@ -249,27 +243,24 @@ impl Args {
         })
     }
 
-    fn gate(&self, input: &mut Input) -> anyhow::Result<Gate> {
-        Ok(Gate {
-            samples: self.selection.samples(&mut input.session)?,
-            places: self.selection.places()?,
-            address_range: self.addr_range.unwrap_or(0),
-            switch: self.switch.switch(input.session.header())?,
-        })
+    fn pipeline(&self, input: &mut Input) -> anyhow::Result<Pipeline> {
+        let stacks = self.stacks.options(input.session.header(), Leaf::AsRecorded)?;
+        let mut pipeline = Pipeline { filter: self.selection.filter(&mut input.session)?, stacks };
+        pipeline.filter.switch.is_filtered = true;
+        pipeline.stacks.deferred_apart = self.merge_callchains == Some(false);
+        if self.hide_call_graph {
+            pipeline.stacks.max_depth = Some(0);
+        }
+        Ok(pipeline)
     }
 
-    fn settings(&self, fields: FieldChoice, input: &mut Input) -> anyhow::Result<Settings> {
-        let can_stitch = || Stitcher::new(input.session.header()).is_some();
-        anyhow::ensure!(!self.stitch_lbr || can_stitch(), "--stitch-lbr needs a recording made with --call-graph lbr");
-        Ok(Settings {
+    fn settings(&self, fields: FieldChoice, input: &Input) -> Settings {
+        Settings {
             metrics: if fields.has_metric() { metrics(input.session.header()) } else { Vec::new() },
             fields,
-            gate: self.gate(input)?,
             records: self.records.kinds(),
             stacks: !self.hide_call_graph,
             inline: self.inline.unwrap_or(true),
-            max_stack: self.max_stack,
-            stop_at: self.stop_bt.clone(),
             max_blocks: self.max_blocks,
             full_source_path: self.full_source_path,
             kernel_path: self.show_kernel_path,
@@ -281,10 +272,8 @@ impl Args {
             },
             narrow: self.latency,
             json: self.json,
-            stitch: self.stitch_lbr,
-            deferred_apart: self.merge_callchains == Some(false),
             dump: self.dump_raw_trace.then(|| Dump::new(&input.name, input.session.header())),
-        })
+        }
     }
 }
 
@@ -300,25 +289,25 @@ fn metrics(header: &Header) -> Vec<PlannedMetric> {
     Plan::for_recorded(&Catalog::new(), specs.iter_mut(), PlanOptions::default()).metrics
 }
 
-fn write(
-    script: &Script,
-    input: &mut Input,
-    outputs: &mut [impl Write + Send],
-    filter: Option<&mut Filter>,
-) -> anyhow::Result<Vec<u64>> {
-    match filter {
-        Some(filter) => script.write_filtered(&mut input.session, outputs, filter),
-        None => script.write(&mut input.session, outputs),
-    }
-    .with_context(|| input.name.clone())
+struct Job<'a> {
+    script: &'a Script,
+    pipeline: Pipeline,
+    filter: Option<Filter>,
 }
 
-fn write_per_event(
-    context: &Context,
-    script: &Script,
-    input: &mut Input,
-    filter: Option<&mut Filter>,
-) -> anyhow::Result<()> {
+impl Job<'_> {
+    /// Returns how many samples went to each output.
+    fn write(&mut self, input: &mut Input, outputs: &mut [impl Write + Send]) -> anyhow::Result<Vec<u64>> {
+        let mut writer = self.script.writer(outputs);
+        let written: anyhow::Result<()> = match &mut self.filter {
+            Some(filter) => filter.stream(&self.pipeline, &mut input.session, &mut writer),
+            None => self.pipeline.stream(&mut input.session, &mut writer).map_err(Into::into),
+        };
+        written.with_context(|| input.name.clone()).and(Ok(writer.totals))
+    }
+}
+
+fn write_per_event(context: &Context, job: &mut Job<'_>, input: &mut Input) -> anyhow::Result<()> {
     let mut paths: Vec<String> = Vec::new();
     for (index, event) in input.session.header().events.iter().enumerate() {
         // An event's name may hold slashes, and two events may have one name.
@@ -328,7 +317,7 @@ fn write_per_event(
     }
     let create = |path: &String| destination::create(path.as_ref());
     let mut files = paths.iter().map(create).collect::<Result<Vec<_>, _>>()?;
-    let totals = write(script, input, &mut files, filter)?;
+    let totals = job.write(input, &mut files)?;
     for ((path, file), samples) in paths.iter().zip(files).zip(totals) {
         let (size, path) = (file.metadata()?.len() as f64 / f64::from(1 << 20), perfo_view::text::printable(path));
         context.notes.line(format_args!("[ perf script: Wrote {size:.3} MB {path} ({samples} samples) ]"));
@@ -338,8 +327,8 @@ fn write_per_event(
 
 fn check_order(context: &Context, input: &mut Input) -> anyhow::Result<()> {
     let (mut latest, mut misordered) = (0, 0_u64);
-    input.session.for_each(|item| {
-        if let Item::Sample(view) = item {
+    Pipeline::default().for_each(&mut input.session, |step| {
+        if let Step::Sample(view, ..) = step {
             misordered += u64::from(std::mem::replace(&mut latest, view.sample.id.time) > view.sample.id.time);
         }
         anyhow::Ok(())

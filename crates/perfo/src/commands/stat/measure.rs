@@ -1,23 +1,24 @@
 //! Runs the measurement once or many times, and prints what it counts.
 
 use std::ffi::OsStr;
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{self, ExitCode};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail};
 use perfo_analysis::stat::{Aggregation, Layout, Machine, Options, Repeats, Tally};
+use perfo_data::counting::StatRecord;
 use perfo_events::{Catalog, PmuClass};
 use perfo_kernel::signals;
 use perfo_kernel::workload::Command;
-use perfo_record::{Control, Counting, Delay, Ending, Notice, Order, Outcome, Start, Supervisor, Target, Totals, Wake};
+use perfo_record::{
+    Control, CountLog, Counting, FreezeOnSmi, Notice, Outcome, Progress, Schedule, Start, Supervisor, Target,
+};
 use perfo_view::stat::Timing;
 
 use super::output::Sink;
 use super::plan::Work;
-use super::record::Recording;
-use super::{Args, opened, ports};
+use super::{Args, opened};
 use crate::Context;
 use crate::options::{self, Given};
 use crate::terminal::Notes;
@@ -47,7 +48,8 @@ struct Run {
 pub(super) fn run(context: &Context, args: &Args, given: &[Given], recording: Option<&Path>) -> Result<ExitCode> {
     let catalog = Catalog::new();
     if args.events.iostat.as_deref() == Some("list") {
-        return ports::list(context, &catalog);
+        context.print(String::from_iter(catalog.io_ports()?.iter().map(|port| format!("{port}\n"))))?;
+        return Ok(ExitCode::SUCCESS);
     }
     if args.table && args.repeat < 2 {
         return Err(options::usage("--table lists several runs: add -r"));
@@ -75,7 +77,7 @@ pub(super) fn run(context: &Context, args: &Args, given: &[Given], recording: Op
     if sink.printer.metric_only && work.metrics.is_empty() {
         return Err(options::usage("these events give no metric for --metric-only; choose some with -M"));
     }
-    let frozen = args.events.smi_cost.then(|| FreezeOnSmi::set(&catalog)).transpose()?;
+    let frozen = args.events.smi_cost.then(|| FreezeOnSmi::set(catalog.sysfs())).transpose()?;
     let verbosity = context.verbosity(args.verbose);
     let outcome =
         Measurement { args, catalog: &catalog, notes, verbosity, work, summing, target, recording, sink }.repeat()?;
@@ -136,41 +138,44 @@ impl Measurement<'_> {
         }
         let machine = self.machine(&counting, &target);
         let layout = Layout::new(opened::events(&counting, &self.work), &machine, self.summing);
-        let start_recording = |path| Recording::start(path, &counting, &machine, self.summing, args.interval_print);
-        let mut recording = self.recording.map(start_recording).transpose()?;
-        if delay.starts_disabled() {
-            self.notes.line("Events disabled");
-        } else if at_exec {
-            counting.start_clock();
-        } else {
-            counting.set_enabled(true, None)?;
-        }
-        let began = Instant::now();
-        supervisor.start(&target)?;
-        recording.as_mut().map(Recording::commit).transpose()?;
+        let start_log = |path| CountLog::start(path, &counting, &machine.threads, self.stored_settings());
+        let log = self.recording.map(start_log).transpose()?;
+        let duration = |milliseconds: u32| Duration::from_millis(milliseconds.into());
+        let schedule = Schedule {
+            delay,
+            interval: args.interval_print.map(duration),
+            intervals: args.interval_count,
+            timeout: args.timeout.map(duration),
+            is_controlled: args.control.control.is_some(),
+        };
+        let counted = counting.run(supervisor, &target, &schedule, log, |progress| {
+            match progress {
+                Progress::Interval { before, now, time } => {
+                    let tally = layout.tally(&before.values, &now.values, now.duration.saturating_sub(before.duration));
+                    self.sink.interval(&layout.table(&tally, &self.work.metrics), time)?;
+                }
+                Progress::Notice(switched @ Notice::Switched { .. }) => self.notes.line(switched),
+                Progress::Notice(other) => self.notes.warn(other),
+                Progress::ListEvents(set) => set.events.iter().for_each(|it| self.notes.line(&it.request.spec.name)),
+                Progress::Unsuitable => self.notes.warn("that control command is for record"),
+            }
+            anyhow::Ok(())
+        })?;
+        let tally = layout.tally(&[], &counted.totals.values, counted.totals.duration);
+        Ok(Run { layout, tally, elapsed: counted.elapsed, outcome: counted.outcome, interrupted: counted.interrupted })
+    }
 
-        let mut intervals =
-            Intervals { layout: &layout, recording: &mut recording, before: Totals::default(), printed: 0 };
-        let ending = self.count_to_the_end(supervisor, &mut counting, &mut intervals, began)?;
-        let time = began.elapsed();
-        counting.set_enabled(false, None)?;
-        let outcome = supervisor.finish()?;
-        if let Some(exit) = outcome.workload.filter(|_| at_exec && args.control.control.is_none()) {
-            counting.workload_ended(&exit);
-        }
-        if args.interval_print.is_some() && ending.is_some() {
-            intervals.print(self, &mut counting, time)?;
-        }
-        let totals = counting.read()?;
-        let waited = if let Delay::Switches(times) = delay { times.first().copied() } else { None };
-        let elapsed = time.saturating_sub(waited.unwrap_or_default());
-        if let Some(recording) = recording {
-            recording.finish(args.interval_print.is_none().then_some((totals, elapsed)))?;
-        }
-        let tally = layout.tally(&[], &totals.values, totals.duration);
-        let interrupted =
-            matches!(outcome.ending, Ending::Signal(_) | Ending::Target) || ending == Some(Ending::Stopped);
-        Ok(Run { layout, tally, elapsed, outcome, interrupted })
+    /// What `stat report` must know to sum a recording as this run does.
+    fn stored_settings(&self) -> Vec<(u64, u64)> {
+        let (aggregation, cache_level) = self.summing.aggregation.stored();
+        let mut settings = vec![
+            (StatRecord::AGGREGATION, aggregation),
+            (StatRecord::INTERVAL, self.args.interval_print.unwrap_or(0).into()),
+            (StatRecord::SCALE, (!self.summing.unscaled).into()),
+        ];
+        // Older perf complains of this setting, but without it the higher aggregations have other numbers.
+        settings.extend((aggregation >= 4).then_some((StatRecord::CACHE_LEVEL, cache_level)));
+        settings
     }
 
     /// What the counts are summed by, or stored with. Naming thousands of threads takes as long as counting them.
@@ -180,57 +185,6 @@ impl Measurement<'_> {
         let threads =
             if needs_names { opened::threads(counting, target, self.args.command.first()) } else { Vec::new() };
         Machine { cpus: opened::cpus(self.catalog, counting, aggregation), threads }
-    }
-
-    /// Prints intervals and obeys orders. Says why the run ends; none if its time, or its number of intervals, is up.
-    fn count_to_the_end(
-        &mut self,
-        supervisor: &mut Supervisor,
-        counting: &mut Counting,
-        intervals: &mut Intervals<'_>,
-        began: Instant,
-    ) -> Result<Option<Ending>> {
-        let args = self.args;
-        let step = args.interval_print.or(args.timeout).map(|milliseconds| Duration::from_millis(milliseconds.into()));
-        let mut deadline = step.map(|step| began + step);
-        loop {
-            match supervisor.wait(deadline, None)? {
-                Wake::Tick if args.interval_print.is_none() => return Ok(None),
-                Wake::Tick => {
-                    intervals.print(self, counting, began.elapsed())?;
-                    if Some(intervals.printed) == args.interval_count {
-                        return Ok(None);
-                    }
-                    // After a stall, the intervals that were missed are skipped.
-                    let beats = std::iter::successors(deadline, |beat| Some(*beat + step?));
-                    deadline = beats.skip(1).find(|beat| *beat > Instant::now());
-                }
-                Wake::Order(order) => self.obey(counting, order)?,
-                Wake::UserSignal => {}
-                Wake::End(ending) => {
-                    // What the workload does about Ctrl-C is part of its run.
-                    supervisor.await_interrupted_workload()?;
-                    return Ok(Some(ending));
-                }
-            }
-        }
-    }
-
-    fn obey(&self, counting: &mut Counting, order: Order) -> Result<()> {
-        match order {
-            Order::Switch { enable, name } => {
-                match Notice::of_switch(counting.set_enabled(enable, name.as_deref())?, enable, name) {
-                    missing @ Notice::NoSuchEvent(_) => self.notes.warn(missing),
-                    switched => self.notes.line(switched),
-                }
-            }
-            Order::ListEvents(_) => {
-                counting.set.events.iter().for_each(|event| self.notes.line(&event.request.spec.name))
-            }
-            Order::Unknown(line) => self.notes.warn(Notice::UnknownOrder(line)),
-            _ => self.notes.warn("that control command is for record"),
-        }
-        Ok(())
     }
 
     fn conclude(&mut self, last: &Run, repeats: &Repeats, timing: &mut Timing) -> Result<()> {
@@ -265,29 +219,6 @@ impl Measurement<'_> {
     }
 }
 
-/// Prints, and records, the change since the last interval.
-struct Intervals<'a> {
-    layout: &'a Layout,
-    recording: &'a mut Option<Recording>,
-    before: Totals,
-    printed: u32,
-}
-
-impl Intervals<'_> {
-    fn print(&mut self, measurement: &mut Measurement<'_>, counting: &mut Counting, time: Duration) -> Result<()> {
-        let totals = counting.read()?;
-        let tally = self.layout.tally(
-            &self.before.values,
-            &totals.values,
-            totals.duration.saturating_sub(self.before.duration),
-        );
-        self.recording.as_mut().map(|recording| recording.interval(totals, time)).transpose()?;
-        self.before.clone_from(totals);
-        self.printed = self.printed.saturating_add(1);
-        measurement.sink.interval(&self.layout.table(&tally, &measurement.work.metrics), time)
-    }
-}
-
 fn shell(option: &str, script: Option<&OsStr>) -> Result<()> {
     let Some(script) = script else { return Ok(()) };
     let status = process::Command::new("/bin/sh").arg("-c").arg(script).status().context("cannot run /bin/sh")?;
@@ -295,22 +226,4 @@ fn shell(option: &str, script: Option<&OsStr>) -> Result<()> {
         bail!("the command of {option} failed ({status})");
     }
     Ok(())
-}
-
-/// While it lives, core counters stand still in system management mode, which is how its cycles show.
-struct FreezeOnSmi(PathBuf, Vec<u8>);
-
-impl FreezeOnSmi {
-    fn set(catalog: &Catalog) -> Result<Self> {
-        let path = catalog.sysfs().path("bus/event_source/devices/cpu/freeze_on_smi");
-        let before = fs::read(&path).and_then(|before| fs::write(&path, "1").map(|()| before));
-        let before = before.with_context(|| format!("--smi-cost has to set {}", path.display()))?;
-        Ok(Self(path, before))
-    }
-}
-
-impl Drop for FreezeOnSmi {
-    fn drop(&mut self) {
-        _ = fs::write(&self.0, &self.1);
-    }
 }

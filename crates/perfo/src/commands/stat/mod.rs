@@ -4,8 +4,6 @@ mod measure;
 mod opened;
 mod output;
 mod plan;
-mod ports;
-mod record;
 mod report;
 
 use std::ffi::OsString;
@@ -100,4 +98,20 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
         return Err(options::usage("a recording holds one run: leave out -r"));
     }
     measure::run(context, &all, &given, Some(&recording))
+}
+
+/// As `--iostat=PORTS` with `words`.
+pub(super) fn io_ports(context: &Context, ports: &str, words: &[OsString]) -> Result<ExitCode> {
+    let (mut args, given) = options::parse_in_order::<Args>(context, words)?;
+    if let Some(other) = given
+        .iter()
+        .find(|it| ["event", "metrics", "detailed", "no_aggr"].contains(&&*it.id) || it.id.starts_with("per_"))
+    {
+        return Err(options::usage(format!(
+            "iostat chooses its events and rows itself: leave out --{}",
+            other.id.replace('_', "-")
+        )));
+    }
+    args.events.iostat = Some(ports.into());
+    measure::run(context, &args, &given, None)
 }

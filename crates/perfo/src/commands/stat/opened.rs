@@ -88,25 +88,7 @@ pub(super) fn cpus(catalog: &Catalog, counting: &Counting, aggregation: Aggregat
     if !aggregation.spans_cpus() && !specs.any(|spec| spec.terms.per_core || spec.measure.per_package) {
         return HashMap::new();
     }
-    let sysfs = catalog.sysfs();
-    let (nodes, caches) =
-        (sysfs.numa_nodes(), if matches!(aggregation, Aggregation::Cache(_)) { sysfs.caches() } else { Vec::new() });
-    let locate = |cpu: u32| {
-        let place = sysfs.cpu_place(cpu);
-        let own = caches.iter().filter(|cache| cache.cpus.contains(cpu) && cache.kind != "Instruction");
-        let location = CpuLocation {
-            socket: place.socket.unwrap_or(-1),
-            die: place.die.unwrap_or(-1),
-            cluster: place.cluster.unwrap_or(-1),
-            core: place.core.unwrap_or(-1),
-            node: nodes.iter().find(|node| node.cpus.contains(cpu)).map_or(0, |node| node.id.cast_signed()),
-            caches: own
-                .map(|cache| (cache.level, cache.id.or(cache.cpus.iter().next()).unwrap_or(0).cast_signed()))
-                .collect(),
-        };
-        (cpu, location)
-    };
-    sysfs.online_cpus().iter().map(locate).collect()
+    CpuLocation::all(catalog.sysfs(), matches!(aggregation, Aggregation::Cache(_)))
 }
 
 /// For `-v`: why events were refused.

@@ -8,9 +8,9 @@ use perfo_analysis::stat::{Aggregation, Options, Prominence};
 use perfo_data::{Attr, AttrFlags};
 use perfo_events::{Catalog, EventSpec, Group, Plan, PlanOptions, PlannedMetric, PmuClass};
 use perfo_kernel::cgroup::Cgroups;
-use perfo_record::{Counting, Request, Selection};
+use perfo_record::{Counting, Request, SelectedEvent};
 
-use super::{Args, ports};
+use super::Args;
 use crate::commands::record::target_options::selections;
 use crate::options::{self, Given};
 
@@ -100,7 +100,7 @@ impl EventOptions {
     }
 }
 
-fn request(selection: Selection) -> Result<Request> {
+fn request(selection: SelectedEvent) -> Result<Request> {
     let filter = selection.tracepoint_filter();
     if filter.is_none() && !selection.filters.is_empty() {
         return Err(options::usage(format!("--filter is for tracepoints, and {} is none", selection.spec.name)));
@@ -130,7 +130,7 @@ impl Work {
             (Self { groups: groups.collect::<Result<_>>()?, ..Self::default() }, Plan::default());
         let names = chosen.named_metrics();
         if let Some(wanted) = &chosen.iostat {
-            plan.groups = ports::events(catalog, wanted)?;
+            plan.groups = catalog.io_port_events(wanted)?;
         } else if !names.is_empty() {
             plan.add_named(catalog, &names.iter().map(String::as_str).collect::<Vec<_>>(), options)?;
         } else if !work.groups.is_empty() {

@@ -27,7 +27,7 @@ struct Args {
 pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
     let args: Args = options::parse(context, words)?;
     let name = args.input.name();
-    let mut replay = Replay::new(args.input.reader()?);
+    let mut replay = Replay::new(args.input.reader(context)?);
     let Some(mut round) = replay.next_round().with_context(|| name.clone())? else {
         bail!("{name} holds no counts; `stat record` makes a recording that does");
     };

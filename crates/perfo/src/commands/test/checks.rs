@@ -12,7 +12,8 @@ use perfo_data::{Attr, AttrFlags, Block, Reader, SampleType};
 use perfo_events::Catalog;
 use perfo_kernel::workload::Command;
 use perfo_record::{CallGraph, EventSet, OnUnsupported, Recorder, Request, Sampling, Settings, Start, Target};
-use perfo_timeline::{Item, Options};
+use perfo_stacks::{Pipeline, Step};
+use perfo_timeline::Options;
 
 /// What a check is given.
 pub(super) struct Bench {
@@ -91,12 +92,10 @@ fn sampling(bench: &mut Bench) -> Result<()> {
     let sampling = Sampling { call_graph: Some(CallGraph::DEFAULT), ..Sampling::default() };
     let settings = Settings { sampling, command: Some(Command::new(words.collect())), ..Settings::default() };
     let (mut session, live) = Recorder::open(settings)?.into_session(Options::default())?;
-    let (mut frames, mut in_leaf, mut right) = (Vec::new(), 0, 0);
-    session.for_each(|item| {
-        if let Item::Sample(sample) = item {
-            sample.stack(&mut frames);
-            let names =
-                frames.iter().filter_map(|frame| sample.timeline.symbol(frame.place)).map(|symbol| symbol.name());
+    let (mut in_leaf, mut right) = (0, 0);
+    Pipeline::default().for_each(&mut session, |step| {
+        if let Step::Sample(sample, _, stacks) = step {
+            let names = stacks.of(sample).iter().filter_map(|frame| Some(sample.timeline.symbol(frame.place)?.name()));
             let from_leaf: Vec<_> = names.skip_while(|&name| name != "leaf").take(3).collect();
             in_leaf += usize::from(!from_leaf.is_empty());
             right += usize::from(from_leaf == ["leaf", "parent", "leafloop"]);

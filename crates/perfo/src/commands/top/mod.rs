@@ -1,6 +1,5 @@
 //! `top`: where the time goes, now.
 
-mod feed;
 mod text;
 
 use std::ffi::OsString;
@@ -9,8 +8,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::{Arg, ArgAction};
-use feed::{Feed, Pace};
 use perfo_analysis::histogram::{Arrangement, Query};
+use perfo_analysis::live::{Feed, Pace};
 use perfo_data::{AcrossCores, AttrFlags, BranchSampleType, Header, SampleType};
 use perfo_events::Catalog;
 use perfo_record::{CallGraph, Notice, Rate, Recorder, Sampling, Settings, Synthesis, parse_branch_filter};
@@ -26,7 +25,7 @@ use super::report::browse::Browsing;
 use super::report::histogram::{HistogramArgs, Percentage};
 use super::report::sections::Grouping;
 use crate::options::{self, Given};
-use crate::reading::{SwitchArgs, SymbolArgs, names};
+use crate::reading::{GuestArgs, SwitchArgs, SymbolArgs, names};
 use crate::terminal::ColorChoice;
 use crate::{Context, browsing};
 
@@ -168,7 +167,13 @@ fn delay(text: &str) -> Result<Duration, &'static str> {
 }
 
 pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
+    run_within(context, GuestArgs::default(), words)
+}
+
+/// For `kvm`, which has its own options about guests.
+pub(super) fn run_within(context: &Context, guests: GuestArgs, words: &[OsString]) -> Result<ExitCode> {
     let (mut args, given): (Args, _) = options::parse_in_order(context, words)?;
+    args.names.guests.inherit(guests);
     let uses_browser = browsing::is_wanted(context, args.stdio, args.tui)?;
     let search = args.names.search(context, args.force)?;
     let recorder = Recorder::open(args.settings(context, &given)?)?;
@@ -207,7 +212,7 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
     for notice in summary.notices.iter().filter(|it| !matches!(it, Notice::KernelHidden | Notice::NoHardwareCounters)) {
         record::tell(&context.notes, notice, &header);
     }
-    shown.and(fed).map(|()| ExitCode::SUCCESS)
+    shown.and(fed.map_err(Into::into)).map(|()| ExitCode::SUCCESS)
 }
 
 impl Args {
@@ -263,10 +268,12 @@ impl Args {
             query.summed = AcrossCores::all(&header.events);
         }
         query.keep_hits = true;
-        query.switch = self.switch.switch(header)?;
         query.full_module_path = context.verbosity(self.verbose) > 0;
-        query.samples.comms = names(self.comms.as_deref())?;
-        (query.places.modules, query.places.symbols) = (names(self.dsos.as_deref())?, names(self.symbols.as_deref())?);
+        let filter = &mut query.pipeline.filter;
+        filter.switch = self.switch.switch(header)?;
+        filter.comms = names(self.comms.as_deref())?;
+        filter.modules = names(self.dsos.as_deref())?;
+        filter.symbols = names(self.symbols.as_deref())?;
         let color = ColorChoice::enabled(None, &context.config)?;
         Ok((query, Style { most_rows: self.entries, least_samples: self.count_filter, color, quiet: true, ..style }))
     }
@@ -279,7 +286,8 @@ impl Args {
                 let counts = &snapshot.counts;
                 let status = format!("{:.0} samples/s, lost: {}/{}", counts.rate(), counts.lost, counts.lost_in_all);
                 let live = Some((&feed.shared.controls, status.as_str()));
-                if browsing.show(context, screen, (&snapshot.profile, header, &snapshot.binaries), live)? == Exit::Quit
+                if browsing.show(context, screen, (&snapshot.histogram, header, &snapshot.binaries), live)?
+                    == Exit::Quit
                 {
                     break;
                 }

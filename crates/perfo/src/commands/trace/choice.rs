@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use anyhow::Result;
-use perfo_analysis::trace::Selection;
+use perfo_analysis::trace::SyscallFilter;
 use perfo_events::glob_matches;
 use perfo_tracepoint::syscalls::{Syscall, Table};
 
@@ -15,7 +15,7 @@ use crate::options::{self, Given};
 /// What the options ask to be traced.
 pub(super) struct Choice {
     /// None if no system calls are.
-    pub(super) calls: Option<Selection>,
+    pub(super) calls: Option<SyscallFilter>,
     /// The options for other events, as `record` takes them.
     pub(super) events: Vec<Given>,
     /// The control group of whatever has none of its own.
@@ -71,9 +71,11 @@ impl Choice {
         let has_others =
             events.len() > usize::from(configured.is_some()) || (args.pf.is_some() && args.input.is_none());
         let calls = match (wanted.is_empty(), unwanted.is_empty()) {
-            (false, _) => Some(Selection::Only(&wanted - &unwanted)),
-            (true, false) => Some(Selection::Except(unwanted)),
-            (true, true) => (!has_others || args.has_summary() || args.syscalls.is_some()).then_some(Selection::All),
+            (false, _) => Some(SyscallFilter::Only(&wanted - &unwanted)),
+            (true, false) => Some(SyscallFilter::Except(unwanted)),
+            (true, true) => {
+                (!has_others || args.has_summary() || args.syscalls.is_some()).then_some(SyscallFilter::All)
+            }
         };
         Ok(Self { calls: calls.filter(|_| args.syscalls != Some(false)), events, cgroup })
     }

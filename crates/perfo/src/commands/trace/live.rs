@@ -14,7 +14,7 @@ use perfo_kernel::probes::{AddedProbes, Probe};
 use perfo_kernel::process;
 use perfo_kernel::tracefs::Tracefs;
 use perfo_kernel::workload::Command;
-use perfo_record::{CallGraph, Recorder, Sampling, Selection, Settings};
+use perfo_record::{CallGraph, Recorder, Sampling, SelectedEvent, Settings};
 use perfo_tracepoint::syscalls::{Syscall, Table};
 
 use super::choice::Choice;
@@ -58,7 +58,7 @@ pub(super) fn trace(context: &Context, args: &Args, given: &[Given]) -> Result<(
     event_lines.resize(header.events.len(), 0);
     let mut show =
         Show::new(context, args, &header, table, &choice, event_lines, has_many_threads || tasks.len() != 1)?;
-    show.ignored.extend(own_processes(tasks.is_empty()));
+    show.pipeline.filter.hidden_tasks.extend(own_processes(tasks.is_empty()));
     let processes: BTreeSet<_> = tasks.iter().map(|task| task.pid).collect();
     processes.into_iter().for_each(|pid| note_open_files(pid, show.files()));
 
@@ -69,7 +69,7 @@ pub(super) fn trace(context: &Context, args: &Args, given: &[Given]) -> Result<(
     shown
 }
 
-fn settings(context: &Context, args: &Args, events: Vec<Vec<Selection>>) -> Result<Settings> {
+fn settings(context: &Context, args: &Args, events: Vec<Vec<SelectedEvent>>) -> Result<Settings> {
     let implied = (args.max_stack.is_some() || args.min_stack.is_some()).then_some(CallGraph::DEFAULT);
     let mut sampling =
         Sampling { call_graph: args.call_graph.or(implied), extra_fields: SampleType::CPU, ..Sampling::default() };
@@ -99,14 +99,14 @@ fn settings(context: &Context, args: &Args, events: Vec<Vec<Selection>>) -> Resu
 /// The events to open.
 struct Plan<'a> {
     catalog: &'a Catalog,
-    events: Vec<Vec<Selection>>,
+    events: Vec<Vec<SelectedEvent>>,
     path_probe: Option<AddedProbes>,
 }
 
 impl Plan<'_> {
-    fn add(&mut self, list: &str) -> Result<impl Iterator<Item = &mut Selection>> {
+    fn add(&mut self, list: &str) -> Result<impl Iterator<Item = &mut SelectedEvent>> {
         let first = self.events.len();
-        self.events.extend(self.catalog.parse(list)?.into_iter().map(Selection::of_group));
+        self.events.extend(self.catalog.parse(list)?.into_iter().map(SelectedEvent::of_group));
         Ok(self.events[first..].iter_mut().flatten())
     }
 
@@ -116,7 +116,7 @@ impl Plan<'_> {
         Ok(())
     }
 
-    fn add_calls(&mut self, wanted: &trace::Selection, table: &Table, args: &Args) -> Result<()> {
+    fn add_calls(&mut self, wanted: &trace::SyscallFilter, table: &Table, args: &Args) -> Result<()> {
         let follows_files =
             args.has_lines() && table.iter().any(|call| wanted.includes(call) && call.takes_descriptor());
         let is_needed = |call: &Syscall| wanted.includes(call) || (follows_files && Files::depend_on(call));
@@ -166,7 +166,7 @@ impl Plan<'_> {
 }
 
 /// Has the kernel pass over calls that are not needed. A number may mean another call in a 32-bit program.
-fn number_filter(wanted: &trace::Selection, table: &Table, is_needed: impl Fn(&Syscall) -> bool) -> Option<String> {
+fn number_filter(wanted: &trace::SyscallFilter, table: &Table, is_needed: impl Fn(&Syscall) -> bool) -> Option<String> {
     let narrow = table.narrow();
     let calls = table.iter().chain(narrow.iter().flat_map(Table::iter));
     let needed: BTreeSet<_> = calls.clone().filter(|call| is_needed(call)).map(|call| call.number).collect();
@@ -174,7 +174,7 @@ fn number_filter(wanted: &trace::Selection, table: &Table, is_needed: impl Fn(&S
     let tests =
         |numbers: BTreeSet<i64>, test| numbers.iter().map(|number| format!("id{test}{number}")).collect::<Vec<_>>();
     let filter = match wanted {
-        trace::Selection::Only(_) => tests(needed, "==").join("||"),
+        trace::SyscallFilter::Only(_) => tests(needed, "==").join("||"),
         _ => tests(unneeded, "!=").join("&&"),
     };
     (1..LONGEST_FILTER).contains(&filter.len()).then_some(filter)

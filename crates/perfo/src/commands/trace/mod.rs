@@ -208,8 +208,10 @@ fn record(context: &Context, args: &Args, given: &[Given], rest: &[OsString]) ->
         )));
     }
     let events = (args.syscalls != Some(false)).then_some(RAW_SYSCALLS).into_iter().chain(args.fault_events());
-    let words = events.flat_map(|event| ["-e", event]).chain(args.pf.as_ref().map(|_| "-d"));
-    record::run(context, &words.map(OsString::from).chain(rest.iter().cloned()).collect::<Vec<_>>())
+    let mut job = record::Job::parse(context, rest)?;
+    job.add_events(events, false);
+    job.args.samples.data |= args.pf.is_some();
+    job.run(context)
 }
 
 fn replay(context: &Context, args: &Args, given: &[Given]) -> Result<()> {
@@ -217,8 +219,7 @@ fn replay(context: &Context, args: &Args, given: &[Given]) -> Result<()> {
     for option in given.iter().filter(|option| live_only.contains(&option.id.as_str())) {
         context.notes.warn(format_args!("--{} has no effect on a recording", option.id.replace('_', "-")));
     }
-    let mut input =
-        InputArgs { input: args.input.clone(), force: args.force }.open(&context.notes, args.options(context)?)?;
+    let mut input = InputArgs { input: args.input.clone(), force: args.force }.open(context, args.options(context)?)?;
     let header = input.session.header();
     let table = Table::new(header.features.arch.as_deref().unwrap_or(std::env::consts::ARCH));
     let choice = Choice::new(context, args, given, &table)?;

@@ -7,9 +7,10 @@ use std::os::fd::AsFd;
 use std::path::Path;
 
 use anyhow::{Context as _, Result, ensure};
-use perfo_analysis::trace::{Files, Grouping, Selection, Settings, Tracer};
+use perfo_analysis::trace::{Files, Grouping, Settings, SyscallFilter, Tracer};
 use perfo_data::Header;
-use perfo_timeline::{Item, SampleFilter, SampleView, Session, Slice};
+use perfo_stacks::{Pipeline, StackBuilder, Step, Switch};
+use perfo_timeline::{SampleView, Session};
 use perfo_tracepoint::TracingData;
 use perfo_tracepoint::syscalls::{Style, Table};
 use perfo_view::trace::{Layout, Printer, SummaryStyle, write_summary};
@@ -38,12 +39,7 @@ pub(super) struct Show<'a> {
     tracer: Tracer,
     printer: Printer,
     has_calls: bool,
-    /// Processes and threads to leave out.
-    pub(super) ignored: HashSet<i32>,
-    filter: SampleFilter,
-    /// The events that turn the trace on and off.
-    switches: [Option<usize>; 2],
-    is_on: bool,
+    pub(super) pipeline: Pipeline,
     lines_left: u64,
     text: Vec<u8>,
 }
@@ -63,7 +59,7 @@ impl<'a> Show<'a> {
         let layout = layout(context, args, choice, has_many_threads)?;
         let printer = Printer::new(&header.events, formats.as_ref(), &table, layout);
         let settings = Settings {
-            selection: choice.calls.clone().unwrap_or(Selection::Only(HashSet::new())),
+            selection: choice.calls.clone().unwrap_or(SyscallFilter::Only(HashSet::new())),
             least_duration: (args.duration.unwrap_or(0.0) * 1e6) as u64,
             failures_only: args.failure,
             shows_unfinished: args.has_lines() && args.duration.is_none() && !args.failure && args.min_stack.is_none(),
@@ -80,15 +76,20 @@ impl<'a> Show<'a> {
             let position = header.events.iter().position(|event| event.name == *name);
             position.ok_or_else(|| options::usage(format!("'{name}' cannot be a switch: it is not among the events")))
         };
+        let mut pipeline = Pipeline::default();
+        pipeline.filter.switch = Switch {
+            on: args.switch_on.as_ref().map(find).transpose()?,
+            off: args.switch_off.as_ref().map(find).transpose()?,
+            show: args.show_on_off_events,
+            is_filtered: true,
+        };
+        pipeline.filter.hidden_tasks = args.filter_pids.iter().copied().collect();
         Ok(Self {
             args,
             has_calls: choice.calls.is_some() && tracer.sees_calls(),
             tracer,
             printer,
-            ignored: args.filter_pids.iter().copied().collect(),
-            filter: SampleFilter::default(),
-            switches: [args.switch_on.as_ref().map(find).transpose()?, args.switch_off.as_ref().map(find).transpose()?],
-            is_on: args.switch_on.is_none(),
+            pipeline,
             lines_left: args.max_events.unwrap_or(u64::MAX),
             text: Vec::new(),
         })
@@ -105,26 +106,30 @@ impl<'a> Show<'a> {
 
     /// Keeps to the tasks and processors of `target`.
     pub(super) fn only(&mut self, target: &TargetOptions) {
-        self.filter.pids = target.pid.iter().map(|pid| pid.cast_signed()).collect();
-        self.filter.tids = target.tid.iter().map(|tid| tid.cast_signed()).collect();
-        self.filter.cpus = target.cpu.iter().flat_map(|cpus| cpus.iter()).map(u32::cast_signed).collect();
+        self.pipeline.filter.pids = target.pid.iter().map(|pid| pid.cast_signed()).collect();
+        self.pipeline.filter.tids = target.tid.iter().map(|tid| tid.cast_signed()).collect();
+        self.pipeline.filter.cpus = target.cpu.iter().flat_map(|cpus| cpus.iter()).map(u32::cast_signed).collect();
     }
 
     /// Shows the whole trace, and its totals if they are asked for.
     pub(super) fn consume(&mut self, session: &mut Session) -> Result<()> {
         let mut out = open_output(self.args.output.as_deref())?;
-        let commit = |(): &mut (), slice: &mut Slice<'_>| {
-            slice.for_each(|item| match item {
-                Item::Sample(view) => self.sample(view),
-                Item::Other(view) => self.tracer.record(view),
-            });
-            match out.write_all(&self.text).map(|()| self.text.clear()) {
-                Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Stop::Failed(error.into())),
-                Ok(()) if self.has_work() => Ok(()),
-                _ => Err(Stop::Enough),
+        let traced = std::mem::take(&mut self.pipeline).for_each(session, |step| {
+            match step {
+                Step::Sample(view, perfo_stacks::Choice::Kept, stacks) if self.lines_left > 0 => {
+                    self.sample(view, stacks)
+                }
+                Step::Sample(..) => {}
+                Step::Record(view, ..) => self.tracer.record(view),
+                Step::Pause => match out.write_all(&self.text).map(|()| self.text.clear()) {
+                    Err(error) if error.kind() != io::ErrorKind::BrokenPipe => return Err(Stop::Failed(error.into())),
+                    Ok(()) if self.has_work() => {}
+                    _ => return Err(Stop::Enough),
+                },
             }
-        };
-        if let Err(Stop::Failed(error)) = session.stream(|| (), |(), _| (), commit) {
+            Ok(())
+        });
+        if let Err(Stop::Failed(error)) = traced {
             return Err(error);
         }
         if self.args.has_summary() {
@@ -138,28 +143,13 @@ impl<'a> Show<'a> {
     }
 
     #[inline]
-    fn admits(&self, view: &SampleView<'_, '_>) -> bool {
-        self.filter.admits_time_and_cpu(&view.sample.id) && self.filter.admits_thread(&view.task.thread, view.timeline)
-    }
-
-    #[inline]
-    fn sample(&mut self, view: &mut SampleView<'_, '_>) {
-        let id = view.sample.id;
-        let is_ignored = !self.ignored.is_empty() && (self.ignored.contains(&id.pid) || self.ignored.contains(&id.tid));
-        if is_ignored || self.lines_left == 0 || !self.admits(view) {
-            return;
-        }
-        let switches = self.switches[usize::from(self.is_on)] == Some(view.event);
-        self.is_on ^= switches;
-        if if switches { !self.args.show_on_off_events } else { !self.is_on } {
-            return;
-        }
-        self.printer.start_at(id.time);
+    fn sample(&mut self, view: &SampleView<'_>, stacks: &mut StackBuilder) {
+        self.printer.start_at(view.sample.id.time);
         if self.args.print_sample {
             self.printer.print_sample(view, &mut self.text);
         }
-        self.tracer.sample(view, |line, view| {
-            if self.args.has_lines() && self.lines_left > 0 && self.printer.print(line, view, &mut self.text) {
+        self.tracer.sample(view, |line| {
+            if self.args.has_lines() && self.lines_left > 0 && self.printer.print(line, view, stacks, &mut self.text) {
                 self.lines_left -= 1;
             }
         });

@@ -86,10 +86,10 @@ fn kinds_of_core_are_summed_and_can_be_told_apart() {
     let whole = milliseconds(&hybrid, "", "solve");
     let on = |event: &str| milliseconds(&hybrid, &format!("-e {event}"), "solve");
     assert!(whole > 150);
-    assert_eq!(
-        [on("cycles"), on("cpu_core"), on("cpu_core/cycles/"), on("cpu_atom/cycles/")],
-        [whole, whole, whole, 0]
-    );
+    // It may start on the other kind, before it moves.
+    let elsewhere = whole - on("cpu_core");
+    assert!(elsewhere < 10 && on("cpu_atom/cycles/").abs_diff(elsewhere) <= 1);
+    assert_eq!([on("cycles"), on("cpu_core/cycles/")], [whole, whole - elsewhere]);
 
     // The same work on the other kind of core is no regression.
     sandbox.ok("diff --fail-above 40 old perf.data");

@@ -17,7 +17,8 @@ use std::time::{Duration, Instant};
 
 use perfo_binary::Search;
 use perfo_data::Reader;
-use perfo_timeline::{Item, Options, Session};
+use perfo_stacks::{Leaf, Pipeline, StackOptions, Step};
+use perfo_timeline::{Options, Session};
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::support::{PERFO, Sandbox, skip};
@@ -36,13 +37,11 @@ fn read(sandbox: &Sandbox, name: impl AsRef<Path>) -> Vec<Seen> {
     let reader = Reader::open(&sandbox.path("").join(name)).unwrap();
     let events: Vec<_> = reader.header().events.iter().map(|event| event.name.clone()).collect();
     let search = Search { build_id_dir: Some(sandbox.path(".debug")), ..Search::default() };
-    let (mut all, mut frames) = (Vec::new(), Vec::new());
-    let visit = |item: Item<'_, '_, '_>| {
-        if let Item::Sample(view) = item {
-            view.stack(&mut frames);
-            frames.extend(frames.is_empty().then(|| view.leaf()));
-            let names =
-                frames.iter().map(|frame| view.timeline.symbol(frame.place).map_or("?", |symbol| symbol.name()));
+    let mut all = Vec::new();
+    let visit = |step: Step<'_>| {
+        if let Step::Sample(view, _, stacks) = step {
+            let frames = stacks.of(view).iter();
+            let names = frames.map(|frame| view.timeline.symbol(frame.place).map_or("?", |symbol| symbol.name()));
             let stack = names.flat_map(|name| [name, ";"]).collect();
             all.push(Seen {
                 event: events[view.event].clone(),
@@ -53,7 +52,9 @@ fn read(sandbox: &Sandbox, name: impl AsRef<Path>) -> Vec<Seen> {
         }
         Ok::<_, perfo_timeline::Error>(())
     };
-    Session::open(reader, Options { search, ..Options::default() }).for_each(visit).unwrap();
+    let pipeline =
+        Pipeline { stacks: StackOptions { leaf: Leaf::IfEmpty, ..Default::default() }, ..Default::default() };
+    pipeline.for_each(&mut Session::open(reader, Options { search, ..Options::default() }), visit).unwrap();
     all
 }
 

@@ -15,10 +15,10 @@ use perfo_view::text::printable;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::Args;
-use super::feed::{Feed, Snapshot};
 use crate::Context;
 use crate::commands::report::sections::Grouping;
 use crate::terminal::Output;
+use perfo_analysis::live::{Feed, Snapshot};
 
 const CLEAR: &str = "\x1b[H\x1b[2J";
 /// How often to look for a newer snapshot while no key is pressed.
@@ -102,7 +102,7 @@ fn describe_target(args: &Args, header: &Header) -> String {
 
 impl Display<'_> {
     fn draw(&mut self, snapshot: &Snapshot) -> Result<()> {
-        let sections = self.grouping.sections(&snapshot.profile, self.header);
+        let sections = self.grouping.sections(&snapshot.histogram, self.header);
         self.section_names = sections.iter().map(Section::name).collect();
         let Some(section) = sections.get(self.section).or(sections.first()) else { return Ok(()) };
         let size = rustix::termios::tcgetwinsize(io::stdout()).ok().filter(|size| size.ws_row > 0);
@@ -140,7 +140,7 @@ impl Display<'_> {
     }
 
     fn annotate(&mut self, snapshot: &Snapshot, section: &Section<'_>, rows: usize, page: &mut Vec<u8>) -> Result<()> {
-        let (Some((name, listing)), hits) = (&mut self.annotated, snapshot.profile.hits()) else { return Ok(()) };
+        let (Some((name, listing)), hits) = (&mut self.annotated, snapshot.histogram.hits()) else { return Ok(()) };
         if listing.is_none()
             && let Some(function) = hits.function_named(name, &snapshot.binaries)
         {
