@@ -15,13 +15,6 @@ pub struct Group {
     pub events: Vec<EventSpec>,
 }
 
-impl Group {
-    /// `event` on its own.
-    pub fn single(event: EventSpec) -> Self {
-        Self { name: None, events: vec![event] }
-    }
-}
-
 /// Which part of the machine a PMU watches.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum PmuClass {

@@ -28,11 +28,6 @@ impl Forked {
         }
     }
 
-    /// Its process id.
-    pub fn pid(&self) -> i32 {
-        Pid::as_raw(self.0)
-    }
-
     /// Waits for it, and passes on the error of its work.
     pub fn join(mut self) -> io::Result<()> {
         let Some(pid) = self.0.take() else { return Ok(()) };

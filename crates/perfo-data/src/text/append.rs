@@ -76,12 +76,6 @@ pub trait Append {
         if value == 0 { self.text("0") } else { self.text("0x").hex(value) }
     }
 
-    /// `%*x`
-    #[inline]
-    fn hex_right(&mut self, value: u64, width: usize) -> &mut Self {
-        self.right(&hex_digits(value)[leading_zero_digits(value)..], width)
-    }
-
     /// `%16x`, the usual form of an address.
     #[inline]
     fn address(&mut self, value: u64) -> &mut Self {
@@ -167,17 +161,8 @@ mod tests {
     fn numbers_agree_with_the_standard_library() {
         for n in (0..64).flat_map(|bit| [(1_u64 << bit) - 1, 1 << bit]).chain([u64::MAX, 0x0123_4567_89ab_cdef]) {
             let mut ours = Vec::new();
-            ours.decimal_right(n, 7)
-                .decimal_left(n as i64, 9)
-                .decimal_zeros(n, 5)
-                .hex(n)
-                .hex_right(n, 18)
-                .hex_zeros(n, 4)
-                .address(n);
-            assert_eq!(
-                String::from_utf8(ours).unwrap(),
-                format!("{n:7}{:<9}{n:05}{n:x}{n:18x}{n:04x}{n:16x}", n as i64)
-            );
+            ours.decimal_right(n, 7).decimal_left(n as i64, 9).decimal_zeros(n, 5).hex(n).hex_zeros(n, 4).address(n);
+            assert_eq!(String::from_utf8(ours).unwrap(), format!("{n:7}{:<9}{n:05}{n:x}{n:04x}{n:16x}", n as i64));
         }
     }
 

@@ -60,8 +60,6 @@ pub struct Summary {
     pub outcome: Outcome,
     /// The samples recorded.
     pub samples: u64,
-    /// The records that the kernel had to drop.
-    pub lost: u64,
     /// How many rounds had records.
     pub rounds: u64,
     /// What to tell the user.
@@ -287,7 +285,7 @@ impl Recorder {
         let Opened { ring_bytes, is_limited, .. } = self.opened;
         notices.extend((lost > 0).then_some(Notice::Lost { lost, kept: samples, ring_bytes, is_limited }));
         notices.extend(tally.was_throttled.then_some(Notice::Throttled));
-        Ok(Summary { outcome, samples, lost, rounds: self.rounds, notices })
+        Ok(Summary { outcome, samples, rounds: self.rounds, notices })
     }
 
     /// As [`EventSet::set_enabled`](crate::EventSet::set_enabled).

@@ -106,3 +106,6 @@ pub(crate) fn find(name: &str) -> Result<&'static Command, Unknown> {
     let names = COMMANDS.iter().map(|command| command.name);
     COMMANDS.iter().find(|command| command.name == name).ok_or_else(|| options::unknown("command", name, names))
 }
+
+#[cfg(test)]
+mod tests;

@@ -91,6 +91,8 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
         let mut events: Vec<_> = calls.iter().map(String::as_str).collect();
         events.extend(TASKS.iter().filter(|_| !io_only && !args.power_only));
         events.extend(POWER.iter().filter(|_| !io_only && !args.tasks_only));
+        // perf's users put the options of `record` after a `--`.
+        let words = words.strip_prefix(&["--".into()]).unwrap_or(words);
         // The recorder's own writes would each cause another.
         let mut job = Scope { without_recorder: *io_only, ..Scope::SYSTEM }.job(context, &events, words)?;
         job.args.samples.stacks |= *callchain;

@@ -109,3 +109,12 @@ fn nothing_is_taken_from_a_server_whose_signatures_would_have_to_be_checked() {
     scene.ask(&[("DEBUGINFOD_URLS", &format!("ima:enforcing file:///nowhere ima:ignore {}", scene.url))]).success();
     assert_eq!(scene.cached(), [Some(true); 2]);
 }
+
+#[test]
+fn debug_files_are_kept_with_their_binaries_if_that_is_asked_for() {
+    for command in ["buildid-cache {} -a first", "record -q -o a {} ./first 50"] {
+        let scene = Scene::new(&["first.whole"]);
+        let script = format!("perfo {command}; find .debug -name debug");
+        scene.sandbox.effects(&script, &[(&format!("--debuginfod={}", scene.url), "1111111111111111/debug")]);
+    }
+}

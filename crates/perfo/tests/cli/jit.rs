@@ -66,6 +66,15 @@ fn node_needs_no_flags_and_leaves_no_files() {
     assert_eq!(sandbox.ok(&left_alone), "undefined\n");
 }
 
+#[test]
+fn a_jitdump_is_followed_while_it_grows() {
+    let Some(sandbox) = with_java_program() else { return skip("needs a JDK") };
+    let line =
+        format!("'{PERFO}' record -q -e cpu-clock -F 999 -o - java {KEEP_APART} Churn | '{PERFO}' flamegraph -o -");
+    let folded = run(sandbox.command("sh").args(["-c", &line])).success().stdout;
+    assert!(weight(&folded, "churnNumbers") * 2 > weight(&folded, ""), "{folded}");
+}
+
 const KEEP_APART: &str = "-XX:CompileCommand=dontinline,Churn::churnNumbers";
 
 fn with_java_program() -> Option<Sandbox> {

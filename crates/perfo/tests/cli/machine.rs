@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use crate::support::{Outcome, PERFO, Sandbox, run};
+use crate::support::{Outcome, PERFO, Sandbox, effects, run};
 
 /// A sandbox with a sysfs tree of two CPUs, whose counters obey their drivers' rules and count page faults.
 pub struct Machine {
@@ -39,7 +39,16 @@ impl Machine {
 
     /// perfo on this machine.
     pub fn command(&self) -> Command {
-        let mut command = self.sandbox.command(PERFO);
+        self.with_machine(self.sandbox.command(PERFO))
+    }
+
+    /// [`effects`] on this machine.
+    #[track_caller]
+    pub fn effects(&self, script: &str, cases: &[(&str, &str)]) {
+        effects(|| self.with_machine(self.sandbox.command("sh")), script, cases);
+    }
+
+    fn with_machine(&self, mut command: Command) -> Command {
         command.env("SYSFS_PATH", self.sandbox.path("sys")).env("PERF_CPUID", &self.cpuid);
         command.env("LD_PRELOAD", self.sandbox.path("fake_pmu")).env("PMU_DRIVERS", &self.drivers);
         command

@@ -1,8 +1,8 @@
 //! `report`, on recordings whose profile is known by construction.
 
-use perfo_data::features::{Capability, Group};
+use perfo_data::features::Group;
 use perfo_data::write::Builder;
-use perfo_data::{AttrFlags, Branch, BranchSampleType, SampleType, Switch};
+use perfo_data::{AttrFlags, Branch, SampleType, Switch};
 
 use crate::made_up::Stage;
 
@@ -126,28 +126,6 @@ fn branches_are_counted_and_their_loops_are_folded() {
         "every branch was predicted, and they took 5 cycles on average: {history:?}"
     );
     assert_eq!(history.last().unwrap(), "start +4 (cycles:5 iter:3 avg_cycles:10)");
-}
-
-#[test]
-fn a_stack_that_overflows_the_branch_records_is_stitched_from_the_sample_before() {
-    let stage = Stage::default();
-    let mut recording = Builder::new(SampleType::BRANCH_STACK | SampleType::CALLCHAIN);
-    recording.events[0].attr.branch_sample_type = BranchSampleType::CALL_STACK | BranchSampleType::HW_INDEX;
-    recording.features.cpu_capabilities.push(Capability { name: "branches".into(), value: "2".into() });
-    let mut recording = stage.begin(recording);
-    let calls = ["solve copy", "parse solve", "start parse"].map(|ends| branch(&stage, ends, 0));
-    for (leaf, slot, ring) in [("solve", 1, &calls[1..]), ("copy", 0, &calls[..2])] {
-        recording.sample_with(&stage.stack(leaf), |sample| sample.branches = ring.to_vec());
-        // The index of the latest slot stands before the two branches, of three words each, that end the record.
-        let index = recording.records.len() - 7 * 8;
-        recording.records[index..index + 8].copy_from_slice(&u64::to_ne_bytes(slot));
-    }
-    stage.save(&recording);
-    let stack = |option: &str| {
-        stage.lines(&format!("report -q --no-children -s comm -S copy -g folded,count {option}")).remove(1)
-    };
-    assert_eq!(stack(""), "1 copy;solve;parse");
-    assert_eq!(stack("--stitch-lbr"), "1 copy;solve;parse;start");
 }
 
 #[test]

@@ -77,6 +77,12 @@ impl Sandbox {
         outcome.stderr
     }
 
+    /// [`effects`] in this sandbox.
+    #[track_caller]
+    pub fn effects(&self, script: &str, cases: &[(&str, &str)]) {
+        effects(|| self.command("sh"), script, cases);
+    }
+
     /// Compiles `tests/programs/SOURCE`, C or C++, into the sandbox, named as the source without its extension.
     #[track_caller]
     pub fn compile(&self, source: &str, flags: &[&str]) -> PathBuf {
@@ -106,6 +112,35 @@ pub fn run(command: &mut Command) -> Outcome {
     let output = command.output().unwrap();
     let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
     Outcome { status: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+}
+
+/// Runs a shell script that calls `perfo`, once with nothing in place of `{}` and once with each option.
+///
+/// The text beside an option must be printed with it and not without it or, after a `!`, the other way round. Runs of
+/// white space count as one blank.
+#[track_caller]
+pub fn effects(shell: impl Fn() -> Command, script: &str, cases: &[(&str, &str)]) {
+    let printed = |option: &str| {
+        let script = format!("perfo() {{ '{PERFO}' \"$@\"; }}; exec 2>&1 </dev/null; {}", script.replace("{}", option));
+        run(shell().args(["-c", &script])).stdout
+    };
+    let holds = |printed: &str, part| printed.split_whitespace().collect::<Vec<_>>().join(" ").contains(part);
+    let only_in = |one: &str, other: &str| {
+        Vec::from_iter(one.lines().filter(|line| !other.lines().any(|it| it == *line))).join("\n")
+    };
+    let without = printed("");
+    let mut faults = String::new();
+    for (option, text) in cases {
+        let with = printed(option);
+        let (part, has, lacks) =
+            text.strip_prefix('!').map_or((*text, &with, &without), |part| (part, &without, &with));
+        if !holds(has, part) || holds(lacks, part) || with.contains("unknown option") {
+            let changes =
+                format!("adds:\n{:.3000}\ndrops:\n{:.3000}", only_in(&with, &without), only_in(&without, &with));
+            faults += &format!("{option} should give {text:?}, and {changes}\n");
+        }
+    }
+    assert!(faults.is_empty(), "{script}\n{faults}without:\n{without:.3000}");
 }
 
 /// Whether `program` is on the `PATH`.

@@ -37,6 +37,7 @@ fn exits_have_the_names_that_each_architecture_gives_them() {
             ["0x10:POUT 2 66.67% 66.67% 1000.00us", "0x10:PIN 1 33.33% 33.33% 1000.00us"]
         );
         assert!(starts("--vcpu 1").is_empty());
+        assert!(starts("--key mean_t")[0].starts_with(common.min(rare)));
     }
 }
 

@@ -37,6 +37,13 @@ fn a_wait_is_charged_once_to_the_caller_of_the_locking_code() {
     assert_eq!(table("-t -E 1 -F wait_total"), ["6.00 ms 6 :6"]);
     assert!(table("-Y spinlock").is_empty() && table("-S nobody").is_empty());
 
+    sandbox.effects("perfo lock --kallsyms kallsyms info {}", &[("--map", "!5: :5")]);
+    sandbox.effects("perfo lock contention -t -q -F wait_total {}", &[("--key contended", "4.00 ms 1 5")]);
+    sandbox.effects(
+        "perfo lock contention {}",
+        &[("--lock-cgroup", "no control groups"), ("--cgroup-filter /jobs", "no control groups")],
+    );
+
     let piped = r#"cat perf.data | "$0" lock --kallsyms kallsyms info"#;
     let lists = run(sandbox.command("sh").args(["-c", piped, PERFO])).success().stdout;
     assert_eq!(
@@ -85,6 +92,8 @@ fn allocations_are_matched_with_their_frees() {
     let slabs = sandbox.ok("kmem --kallsyms kallsyms --caller stat");
     assert_eq!(rows(&slabs, "taker"), ["taker+10 128/64 96/48 2 1 25.000%"]);
     assert_eq!(rows(&slabs, "bytes freed"), ["Total bytes freed: 64"]);
+    sandbox.effects("perfo kmem --kallsyms kallsyms --caller {} stat", &[("--raw-ip", "0xffffffff81000310")]);
+    sandbox.effects("perfo kmem --kallsyms kallsyms --alloc {} stat", &[("--line 1", "...")]);
     let pages = |options: &str| rows(&sandbox.ok(&format!("kmem --kallsyms kallsyms --page {options} stat")), "worker");
     assert_eq!(pages("--caller"), ["16 2 1 MOVABLE GFP_KERNEL worker"]);
     assert_eq!(pages("--alloc --live"), ["16 8 1 1 MOVABLE GFP_KERNEL worker"]);
@@ -154,8 +163,20 @@ fn work_is_timed_from_being_queued_on_any_cpu() {
     let sandbox = with_symbols(&trace);
     let expected = ["1.000000 1.001000 [0000] disk:9 1.000", "1.003000 1.007000 [0001] (w)worker 4.000 3.000"];
     assert_eq!(rows(&sandbox.ok("kwork timehist --kallsyms kallsyms"), "[000"), expected);
+    sandbox.effects(
+        "perfo kwork report {}",
+        &[("--name disk", "!(w)"), ("--with-summary", "Total count : 2"), ("--dump-raw-trace", "PERF_RECORD_SAMPLE")],
+    );
     assert_eq!(
         rows(&sandbox.ok("kwork -k irq report"), " ms "),
         ["disk:9 0000 1.000 ms 1 1.000 ms 1.000000 s 1.001000 s"]
     );
+}
+
+#[test]
+fn a_mask_of_processors_is_shown_as_a_list_if_that_is_asked_for() {
+    let mut trace = Trace::new(&[("ipi:ipi_send_cpumask", "cpus bits", r#""""#)]);
+    // The mask is the 8 bytes at 16.
+    trace.at(0, 0, 5).emit("send_cpumask", &[N(8 << 16 | 16), N(0b11_1101)]);
+    trace.saved().effects("perfo trace -i perf.data -e ipi:ipi_send_cpumask {}", &[("--bitmask-list", "cpus: 0,2-5")]);
 }

@@ -3,7 +3,7 @@
 use perfo_data::SampleType;
 use perfo_data::write::Builder;
 
-use super::rows;
+use super::{KERNEL, rows};
 use crate::support::Sandbox;
 
 const LINE: u64 = 0x7000_0040;
@@ -63,4 +63,31 @@ fn mem_weighs_accesses_by_their_latency() {
         rows(&sandbox.ok("mem report -D -x,"), "10,11,0x1010")[0],
         "10,11,0x1010,0x70000040,90,0x800842,/none/app:???"
     );
+}
+
+#[test]
+fn the_tables_of_accesses_have_what_is_asked_for() {
+    let sandbox = planted();
+    sandbox.effects(
+        "perfo c2c report --stdio {}",
+        &[
+            ("--display rmt", "Remote HITMs"),
+            ("--double-cl", "0 0x70000000"),
+            ("--show-all", "0x70001040"),
+            ("--node-info", "Node{cpus %hitms %stores}"),
+        ],
+    );
+    sandbox.write("kallsyms", "ffffffff81000000 T _text\nffffffff81000010 T a_function_whose_name_is_wider_than_its_column\nffffffff81001000 T _etext\n");
+    let mut recording = Builder::new(SampleType::ADDR | SampleType::DATA_SRC | SampleType::WEIGHT);
+    recording.mmap(KERNEL..KERNEL + 0x1000, KERNEL, "[kernel.kallsyms]_text").sample_with(&[KERNEL + 0x14], |sample| {
+        (sample.addr, sample.data_src) = (LINE, LOAD_OF_MODIFIED);
+    });
+    recording.save(&sandbox.path("long")).unwrap();
+    sandbox.effects(
+        "perfo c2c report --stdio -i long --kallsyms kallsyms {}",
+        &[("--full-symbols", "[k] a_function_whose_name_is_wider_than_its_column")],
+    );
+    sandbox.effects("perfo mem {} report -D", &[("--phys-data", "PHYS ADDR"), ("--data-page-size", "DATA PAGE SIZE")]);
+    crate::machine::Machine::new("server")
+        .effects("perfo c2c record {} -- -vv -o a true", &[("--all-kernel", "exclude_user 1")]);
 }

@@ -39,10 +39,15 @@ impl Trace {
             let (system, name) = name.split_once(':').unwrap();
             let mut text = format!("name: {name}\nID: {id}\nformat:\n");
             for (field, offset) in fields.split(' ').zip((0..).step_by(16)) {
-                text += &match field.ends_with("comm") || field.ends_with("name") {
-                    true => format!("\tfield:char {field}[16];\toffset:{offset};\tsize:16;\tsigned:0;\n"),
-                    false => format!("\tfield:long long {field};\toffset:{offset};\tsize:8;\tsigned:1;\n"),
+                let (declaration, size) = match field {
+                    "cpus" => ("__data_loc cpumask_t cpus".to_owned(), 4),
+                    _ if field.ends_with("comm") || field.ends_with("name") => (format!("char {field}[16]"), 16),
+                    _ => (format!("long long {field}"), 8),
                 };
+                text += &format!(
+                    "\tfield:{declaration};\toffset:{offset};\tsize:{size};\tsigned:{};\n",
+                    u8::from(size == 8)
+                );
             }
             data.add(Format::parse(system, &format!("{text}\nprint fmt: {print}\n"), Abi::NATIVE).unwrap());
         }

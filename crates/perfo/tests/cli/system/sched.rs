@@ -18,6 +18,8 @@ fn trace() -> Trace {
         ),
         ("sched:sched_waking", "comm pid", r#""""#),
         ("sched:sched_stat_runtime", "pid runtime", r#""""#),
+        ("sched:sched_migrate_task", "comm pid orig_cpu dest_cpu", r#""""#),
+        ("power:cpu_idle", "state cpu_id", r#""""#),
     ])
 }
 
@@ -106,4 +108,98 @@ fn a_recording_of_other_events_is_refused_with_the_command_that_makes_the_right_
     ] {
         assert!(sandbox.fails(line).contains(advice), "{line}");
     }
+}
+
+#[test]
+fn the_schedulers_tables_have_the_rows_and_columns_that_are_asked_for() {
+    let mut trace = two_tasks();
+    switch(&mut trace, 24, 0, RUNNING, 1);
+    trace.at(25, 3, 0).emit("switch", &[T("swapper/3"), N(0), N(120), N(RUNNING), T("one"), N(3)]);
+    trace.at(26, 3, 3).emit("switch", &[T("one"), N(3), N(99), N(SLEEPING), T("swapper/3"), N(0)]);
+    trace.at(27, 0, 1).emit("waking", &[T("one"), N(3)]);
+    trace.at(29, 0, 1).emit("migrate_task", &[T("one"), N(3), N(3), N(0)]);
+    trace.at(30, 0, 1).emit("switch", &[T("one"), N(1), N(120), N(SLEEPING), T("one"), N(3)]);
+    trace.at(31, 0, 3).emit("switch", &[T("one"), N(3), N(99), N(SLEEPING), T("swapper/0"), N(0)]);
+    let sandbox = trace.saved();
+    sandbox.effects(
+        "perfo sched timehist {}",
+        &[
+            ("--cpu-visual", "[0000] s one[3]"),
+            ("--migrations", "migrated: one[3] cpu 3 => 0"),
+            ("--wakeups", "awakened: <t&o>[2]"),
+            ("--next", "next: <t&o>[2]"),
+            ("--show-prio", "one[3] 99"),
+            ("--prio 99", "!one[1]"),
+            ("--pre-migrations", "3.000 1.000 2.000"),
+            ("--idle-hist", "!3.000 5.000"),
+        ],
+    );
+    sandbox.effects(
+        "perfo sched latency {}",
+        &[
+            ("--pids", "one:3"),
+            ("--histogram", "2 - 4 ms | 2 | 50.0%"),
+            ("--histogram --hist-mode linear", "2.0 - 2.1 ms | 1 |"),
+        ],
+    );
+    sandbox.write(".perfconfig", "[color]\nui = always\n");
+    sandbox.effects(
+        "perfo sched map {}",
+        &[
+            ("--cpus 3", "!1.010000"),
+            ("--task-name '<t&o>'", "!1.025000"),
+            ("--color-cpus 3", "\x1b["),
+            ("--color-pids 2", "\x1b["),
+        ],
+    );
+    sandbox.effects("perfo sched map --task-name 't&' {}", &[("--fuzzy-name", "1.010000")]);
+    sandbox.effects("perfo sched map {} | tr ' ' _", &[("--compact", "(CPU_3)")]);
+    sandbox.effects("perfo evlist {}", &[("--trace-fields", "prev_comm,prev_pid")]);
+    sandbox.effects("perfo report {}", &[("--raw-trace", "prev_comm")]);
+}
+
+#[test]
+fn the_chart_has_the_rows_that_are_asked_for() {
+    let mut trace = two_tasks();
+    trace.at(21, 1, 0).emit("cpu_idle", &[N(1), N(1)]);
+    trace.at(22, 1, 0).emit("cpu_idle", &[N(u32::MAX.into()), N(1)]);
+    switch(&mut trace, 100_000, 0, RUNNING, 1);
+    switch(&mut trace, 200_000, 1, SLEEPING, 0);
+    let features = &mut trace.recording.features;
+    features.cpu_counts = Some(perfo_data::features::CpuCounts { available: 2, online: 2 });
+    let lists = vec!["1".to_owned(), "0".to_owned()];
+    let places = [1, 0].map(|socket| perfo_data::features::CpuPlace { socket, core: 0 }).to_vec();
+    features.cpu_topology =
+        Some(perfo_data::features::CpuTopology { sockets: lists.clone(), cores: lists, places, ..Default::default() });
+    let sandbox = trace.saved();
+    let chart = "perfo timechart {} -o chart.svg; cat chart.svg";
+    sandbox.effects(
+        chart,
+        &[
+            ("--width 777", "width=\"777"),
+            ("--power-only", "!>one (1)</text>"),
+            ("--tasks-only", "!CPU 1 power"),
+            ("--process one", "!o&gt; (2)</text>"),
+            ("--proc-num 1", "!o&gt; (2)</text>"),
+        ],
+    );
+    sandbox.effects(&format!("{chart} | grep -oE '>CPU [01]'"), &[("--topology", "CPU 1 >CPU 0")]);
+
+    let mut calls =
+        Trace::new(&[("syscalls:sys_enter_read", "fd", r#""""#), ("syscalls:sys_exit_read", "ret", r#""""#)]);
+    for (time, result) in [(0, 10), (4, 10), (20, -11_i64)] {
+        calls
+            .at(time, 0, 5)
+            .emit("enter_read", &[N(3)])
+            .at(time + 2, 0, 5)
+            .emit("exit_read", &[N(result.cast_unsigned())]);
+    }
+    calls.saved().effects(
+        chart,
+        &[
+            ("--io-skip-eagain", "!error 11"),
+            ("--io-merge-dist 3ms", "2 x read of fd 3: 20 bytes"),
+            ("--io-min-time 3ms", "width=\"109.09"),
+        ],
+    );
 }
