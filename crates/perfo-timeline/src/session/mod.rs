@@ -23,7 +23,7 @@ use std::sync::mpsc::Receiver;
 use feed::Feed;
 pub use options::{Error, Needs, Options, Progress};
 use perfo_binary::{Library, Provenance};
-use perfo_data::{Attr, AttrFlags, Block, Header, Layout, Reader};
+use perfo_data::{Attr, AttrFlags, Block, Header, Layout, Reader, Verdict};
 use piece::Format;
 use scan::Scanner;
 pub use slice::Slice;
@@ -61,7 +61,7 @@ pub struct Session {
     has_rounds: bool,
     size: Option<u64>,
     options: Options,
-
+    verdict: Verdict,
     malformed: AtomicU64,
     /// When idle binaries were last looked for.
     swept: u64,
@@ -82,7 +82,7 @@ impl Session {
         Self {
             has_rounds: reader.has_rounds(),
             size: reader.size(),
-
+            verdict: reader.verdict(),
             ..Self::new(header, provenance, Feed::Direct(Box::new(reader)), options)
         }
     }
@@ -117,7 +117,7 @@ impl Session {
             has_rounds: true,
             size: None,
             options,
-
+            verdict: Verdict::default(),
             malformed: AtomicU64::new(0),
             swept: 0,
         }
@@ -157,6 +157,11 @@ impl Session {
             summary.damage = reader.damage().to_vec();
         }
         summary
+    }
+
+    /// Whether the recording is whole, once it has been consumed.
+    pub fn verdict(&self) -> Verdict {
+        self.verdict.clone()
     }
 
     /// Whether the first batch holds all of the recording, so that it can be consumed any number of times.
