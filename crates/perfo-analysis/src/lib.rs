@@ -20,3 +20,6 @@ pub use weight::Weight;
 
 /// For maps that every event of a recording goes through: the standard map's `entry` is never inlined.
 type HashMap<K, V> = hashbrown::HashMap<K, V, foldhash::fast::RandomState>;
+
+/// Values that are numbered in the order in which they were first seen.
+pub type Numbered<T> = indexmap::IndexSet<T, foldhash::fast::RandomState>;

@@ -8,6 +8,7 @@ pub mod diff;
 pub mod export;
 pub mod flame;
 pub mod ftrace;
+mod gzip;
 mod heat;
 pub mod list;
 pub mod report;

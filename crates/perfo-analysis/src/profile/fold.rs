@@ -1,39 +1,54 @@
-//! Each thread gathers a profile of its own, and they are merged in time order.
+//! Each thread gathers samples of its own, with their stacks in a tree that all share.
 
 use std::collections::hash_map::Entry;
 
 use foldhash::HashMap;
 use perfo_stacks::{Code, StackBuilder, Symbolizer};
 use perfo_timeline::{Error, Frame, FrameKind, NameId, Place, SampleView, Session, Timeline};
+use rayon::prelude::*;
 
-use super::{NamedFunction, Profile, Query, Sample, Source, StackId, Stacks, Thread, is_waiting, number};
+use super::{NamedFunction, Profile, Query, Sample, StackId, Thread, Tree, Writer, WrittenSteps, is_waiting};
 
 impl Profile {
     /// Reads all of `session`.
     pub fn collect(session: &mut Session, query: &Query) -> Result<Self, Error> {
-        let mut workers: Vec<_> = (0..session.threads()).map(|_| Worker::new(query)).collect();
+        let tree = Tree::default();
+        let mut workers: Vec<_> = (0..session.threads()).map(|_| Worker::new(&tree, query)).collect();
         query.pipeline.fold(session, &mut workers, |worker, view, stacks| worker.visit(view, stacks, query))?;
 
-        let mut samples = Vec::with_capacity(workers.iter().map(|worker| worker.sink.samples.len()).sum());
-        for (index, worker) in workers.iter_mut().enumerate() {
-            samples.extend(std::mem::take(&mut worker.sink.samples).into_iter().map(|sample| (sample, index)));
+        let parts = workers.into_iter().map(|worker| (worker.sink.samples, worker.tree.steps));
+        let (samples, steps): (Vec<_>, Vec<_>) = parts.unzip();
+        let mut samples = samples.concat();
+        if !query.times {
+            samples.par_sort_unstable_by_key(Sample::key);
+            samples.dedup_by(|sample, sum| (sample.key() == sum.key()).then(|| sum.add(sample)).is_some());
         }
-        samples.sort_by_key(|(sample, _)| (sample.moment, sample.event));
+        samples.par_sort_by_key(|sample| (sample.moment, sample.event));
+        let mut profile = Self { samples, ..Self::default() };
+        tree.settle(&WrittenSteps::new(steps), &mut profile);
 
-        let mut sources: Vec<_> = workers.iter().map(|worker| Source::new(&worker.profile)).collect();
-        let (mut profile, mut sink) = (Self::default(), Sink::default());
-        for (sample, worker) in samples {
-            sink.add(sources[worker].import(&sample, &mut profile), query);
-        }
-        let (events, stacks) = (&session.header().events, &profile.stacks);
-        for sample in &mut sink.samples {
+        let events = &session.header().events;
+        let stacks = &profile.stacks;
+        profile.samples.par_iter_mut().for_each(|sample| {
             let leaf = stacks.step(sample.stack).map(|(_, frame)| stacks.function_of(frame).kind);
             sample.is_waiting = leaf == Some(FrameKind::Waiting) || is_waiting(&events[sample.event as usize]);
-        }
-        profile.samples = sink.samples;
+        });
         profile.times = session.summary().sample_times;
         profile.find_measures(events);
         Ok(profile)
+    }
+}
+
+impl Sample {
+    /// What the samples of one sum share.
+    fn key(&self) -> (u32, u32, u32) {
+        (self.stack.0, self.thread, self.event)
+    }
+
+    fn add(&mut self, other: &Self) {
+        self.moment = self.moment.min(other.moment);
+        self.period = self.period.saturating_add(other.period);
+        self.count = self.count.saturating_add(other.count);
     }
 }
 
@@ -41,7 +56,7 @@ impl Profile {
 #[derive(Default)]
 struct Sink {
     samples: Vec<Sample>,
-    sums: HashMap<(StackId, u32, u32), u32>,
+    sums: HashMap<(u32, u32, u32), u32>,
 }
 
 impl Sink {
@@ -50,23 +65,18 @@ impl Sink {
         if query.times {
             return self.samples.push(sample);
         }
-        match self.sums.entry((sample.stack, sample.thread, sample.event)) {
+        match self.sums.entry(sample.key()) {
             Entry::Vacant(place) => {
                 place.insert(self.samples.len() as u32);
                 self.samples.push(sample);
             }
-            Entry::Occupied(place) => {
-                let sum = &mut self.samples[*place.get() as usize];
-                sum.moment = sum.moment.min(sample.moment);
-                sum.period = sum.period.saturating_add(sample.period);
-                sum.count = sum.count.saturating_add(sample.count);
-            }
+            Entry::Occupied(place) => self.samples[*place.get() as usize].add(&sample),
         }
     }
 }
 
-struct Worker {
-    profile: Profile,
+struct Worker<'t> {
+    tree: Writer<'t>,
     sink: Sink,
     /// The number of each thread, and the stack that its stacks start with.
     threads: HashMap<(i32, i32, NameId), (u32, StackId)>,
@@ -79,10 +89,10 @@ struct Worker {
     latest_root: (StackId, u64),
 }
 
-impl Worker {
-    fn new(query: &Query) -> Self {
+impl<'t> Worker<'t> {
+    fn new(tree: &'t Tree, query: &Query) -> Self {
         Self {
-            profile: Profile::default(),
+            tree: Writer::new(tree),
             sink: Sink::default(),
             threads: HashMap::default(),
             sites: Symbolizer::new(query.detail),
@@ -101,7 +111,6 @@ impl Worker {
     }
 
     fn thread(&mut self, thread: &perfo_timeline::Thread, query: &Query, timeline: &Timeline) -> (u32, StackId) {
-        let Profile { threads, stacks, .. } = &mut self.profile;
         *self.threads.entry((thread.pid, thread.tid, timeline.first_name(thread))).or_insert_with_key(
             |&(pid, tid, name)| {
                 let thread = Thread { pid, tid, name: timeline.name(name).into() };
@@ -109,16 +118,15 @@ impl Worker {
                 if query.thread_roots {
                     let function =
                         NamedFunction { name: thread.name.clone(), module: "".into(), kind: FrameKind::Thread };
-                    let frame = stacks.frame(function, None, 0, None);
-                    root = stacks.push(root, frame);
+                    let frame = self.tree.frame(&function, None, 0, None);
+                    root = self.tree.steps.push(root, frame);
                 }
-                (number(threads, thread), root)
+                (self.tree.thread(&thread), root)
             },
         )
     }
 
     fn stack(&mut self, root: StackId, frames: &[Frame], query: &Query, timeline: &Timeline) -> StackId {
-        let stacks = &mut self.profile.stacks;
         let frames = frames.iter().rev();
         let shared = frames.clone().zip(&self.latest).take_while(|(frame, (known, _))| frame.place == *known).count();
         let start = (root, timeline.generation());
@@ -128,11 +136,11 @@ impl Worker {
         for frame in frames.skip(self.latest.len()) {
             let (start, end) = self.sites.of(frame, timeline, |code| {
                 let start = self.site_frames.len() as u32;
-                self.site_frames.extend(locations(code, query.detail.offset, stacks));
+                self.site_frames.extend(locations(code, query.detail.offset, &mut self.tree));
                 (start, self.site_frames.len() as u32)
             });
             for &location in &self.site_frames[start as usize..end as usize] {
-                stack = stacks.push(stack, location);
+                stack = self.tree.steps.push(stack, location);
             }
             self.latest.push((frame.place, stack));
         }
@@ -141,11 +149,11 @@ impl Worker {
 }
 
 /// The numbers of the calls at `code`, outermost first.
-fn locations(code: &Code<'_>, with_place: bool, stacks: &mut Stacks) -> impl Iterator<Item = u32> {
+fn locations(code: &Code<'_>, with_place: bool, tree: &mut Writer<'_>) -> impl Iterator<Item = u32> {
     code.calls().rev().zip(0..).map(move |(call, depth)| {
         let function = NamedFunction { name: call.label(), module: call.module_name().into(), kind: call.kind() };
         let position = if call.is_inlined() { call.source.first() } else { call.source.last() };
         let place = with_place.then_some((code.frame.place, depth));
-        stacks.frame(function, position.and_then(|it| it.file.clone()), position.map_or(0, |it| it.line), place)
+        tree.frame(&function, position.and_then(|it| it.file.as_ref()), position.map_or(0, |it| it.line), place)
     })
 }

@@ -2,14 +2,17 @@
 
 mod fold;
 mod stacks;
+mod steps;
+mod tree;
 
 use std::sync::Arc;
 
 use perfo_data::{AcrossCores, Event, without_precision};
 use perfo_stacks::{Detail, Pipeline};
 use perfo_timeline::Moment;
-use stacks::{Importer, number};
-pub use stacks::{Location, NamedFunction, Numbered, StackId, Stacks};
+pub use stacks::{Location, NamedFunction, StackId, Stacks};
+use steps::WrittenSteps;
+use tree::{Tree, Writer};
 
 /// Which samples a profile holds, and how finely it tells them apart.
 #[derive(Clone, Debug, Default)]
@@ -80,7 +83,7 @@ pub struct Profile {
     /// Those of the recording's first and last sample.
     pub times: Option<std::ops::RangeInclusive<u64>>,
     /// The threads that were sampled.
-    pub threads: Numbered<Thread>,
+    pub threads: Vec<Thread>,
     /// Their stacks.
     pub stacks: Stacks,
     /// In time order.
@@ -111,12 +114,13 @@ impl Profile {
         if self.measures.is_empty() {
             return Err(NothingInCommon);
         }
-        let mut source = Source::new(old);
-        let samples = old.samples.iter().filter_map(|sample| {
-            let event = *own_event.get(&sample.event)?;
-            Some(Sample { event, ..source.import(sample, self) })
-        });
-        self.baseline = Some(samples.collect());
+        let tree = Tree::default();
+        let [mut own, mut other] = [&tree; 2].map(Writer::new);
+        let (samples, baseline) = rayon::join(|| own.import(self), || other.import(old));
+        let in_common = |sample: Sample| Some(Sample { event: *own_event.get(&sample.event)?, ..sample });
+        self.samples = samples;
+        self.baseline = Some(baseline.into_iter().filter_map(in_common).collect());
+        tree.settle(&WrittenSteps::new([own.steps, other.steps]), self);
         Ok(())
     }
 
@@ -162,25 +166,4 @@ impl Profile {
 /// Whether its periods are nanoseconds spent waiting.
 fn is_waiting(event: &Event) -> bool {
     event.name.starts_with("offcpu-time")
-}
-
-/// A profile whose samples are being moved into another.
-struct Source<'p> {
-    profile: &'p Profile,
-    stacks: Importer<'p>,
-    threads: Vec<Option<u32>>,
-}
-
-impl<'p> Source<'p> {
-    fn new(profile: &'p Profile) -> Self {
-        Self { profile, stacks: Importer::new(&profile.stacks), threads: vec![None; profile.threads.len()] }
-    }
-
-    /// `sample` in the numbers of `target`.
-    fn import(&mut self, sample: &Sample, target: &mut Profile) -> Sample {
-        let index = sample.thread as usize;
-        let thread = *self.threads[index]
-            .get_or_insert_with(|| number(&mut target.threads, self.profile.threads[index].clone()));
-        Sample { thread, stack: self.stacks.import(sample.stack, &mut target.stacks), ..*sample }
-    }
 }

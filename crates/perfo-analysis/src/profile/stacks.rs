@@ -2,16 +2,7 @@
 
 use std::sync::Arc;
 
-use foldhash::fast::RandomState;
-use indexmap::IndexSet;
 use perfo_timeline::{FrameKind, Place};
-
-/// Values that are numbered in the order in which they were first seen.
-pub type Numbered<T> = IndexSet<T, RandomState>;
-
-pub(super) fn number<T: std::hash::Hash + Eq>(set: &mut Numbered<T>, value: T) -> u32 {
-    set.insert_full(value).0 as u32
-}
 
 /// A function by its name, so that it is the same in every process, build and recording.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -55,13 +46,13 @@ pub struct Location {
 #[derive(Default)]
 pub struct Stacks {
     /// The functions.
-    pub functions: Numbered<NamedFunction>,
+    pub functions: Vec<NamedFunction>,
     /// The paths of source files.
-    pub files: Numbered<Arc<str>>,
+    pub files: Vec<Arc<str>>,
     /// The frames.
-    pub frames: Numbered<Location>,
+    pub frames: Vec<Location>,
     /// The parent and innermost frame of each stack after the empty one.
-    steps: Numbered<(StackId, u32)>,
+    pub(super) steps: Vec<(StackId, u32)>,
 }
 
 impl Stacks {
@@ -77,7 +68,7 @@ impl Stacks {
 
     /// The parent of `stack` and the index of its innermost frame, unless it is empty.
     pub fn step(&self, stack: StackId) -> Option<(StackId, u32)> {
-        self.steps.get_index(stack.index().checked_sub(1)?).copied()
+        self.steps.get(stack.index().checked_sub(1)?).copied()
     }
 
     /// The indexes of the frames of `stack`, innermost first.
@@ -96,58 +87,5 @@ impl Stacks {
             weights[parent.index()] = weights[parent.index()].saturating_add(weights[stack.index()]);
         }
         weights
-    }
-
-    pub(super) fn frame(
-        &mut self,
-        function: NamedFunction,
-        file: Option<Arc<str>>,
-        line: u32,
-        place: Option<(Place, u32)>,
-    ) -> u32 {
-        let function = number(&mut self.functions, function);
-        let file = file.map(|file| number(&mut self.files, file));
-        number(&mut self.frames, Location { function, file, line, place })
-    }
-
-    #[inline]
-    pub(super) fn push(&mut self, parent: StackId, frame: u32) -> StackId {
-        StackId(number(&mut self.steps, (parent, frame)) + 1)
-    }
-}
-
-/// Copies stacks from one tree to another, each once.
-pub(super) struct Importer<'s> {
-    source: &'s Stacks,
-    /// Empty for those that are not copied yet.
-    stacks: Vec<StackId>,
-    frames: Vec<Option<u32>>,
-    pending: Vec<(StackId, u32)>,
-}
-
-impl<'s> Importer<'s> {
-    pub(super) fn new(source: &'s Stacks) -> Self {
-        let (stacks, frames) = (vec![StackId::EMPTY; source.count()], vec![None; source.frames.len()]);
-        Self { source, stacks, frames, pending: Vec::new() }
-    }
-
-    pub(super) fn import(&mut self, mut stack: StackId, target: &mut Stacks) -> StackId {
-        while self.stacks[stack.index()] == StackId::EMPTY
-            && let Some((parent, frame)) = self.source.step(stack)
-        {
-            self.pending.push((stack, frame));
-            stack = parent;
-        }
-        let mut copy = self.stacks[stack.index()];
-        while let Some((stack, index)) = self.pending.pop() {
-            let frame = *self.frames[index as usize].get_or_insert_with(|| {
-                let Location { file, line, place, .. } = self.source.frames[index as usize];
-                let file = file.map(|file| Arc::clone(&self.source.files[file as usize]));
-                target.frame(self.source.function_of(index).clone(), file, line, place)
-            });
-            copy = target.push(copy, frame);
-            self.stacks[stack.index()] = copy;
-        }
-        copy
     }
 }

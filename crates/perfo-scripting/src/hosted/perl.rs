@@ -3,7 +3,7 @@
 //! Perl is slow to take a record apart, so a batch is laid out for few `unpack`s, as five columns. Calls that have
 //! much in common are of one *kind*, which is described once. Every string comes after its 32-bit length.
 
-use perfo_analysis::profile::Numbered;
+use perfo_analysis::Numbered;
 use perfo_stacks::StackBuilder;
 use perfo_timeline::{ModuleId, SampleView};
 use perfo_tracepoint::FieldValue;

@@ -65,6 +65,11 @@ impl<V: Copy> Symbolizer<V> {
         if self.generation != timeline.generation() {
             self.forget_renamed(timeline);
         }
+        let key = PlaceKey::of(&frame);
+        if let Some(&value) = self.places.get(&key) {
+            self.recent.set(&frame, None, 0..0, value);
+            return value;
+        }
         let detail = self.detail;
         let module = timeline.module(frame.place.module);
         let has_source = detail.source != Source::None;
@@ -72,7 +77,6 @@ impl<V: Copy> Symbolizer<V> {
             binary.expect_source();
         }
         let (symbol, around) = if detail.symbol { module.symbol_around(frame.place) } else { (None, 0..u64::MAX) };
-        let key = PlaceKey::of(&frame);
         let code = || Code::new(frame, module, symbol, detail);
 
         if symbol.is_none() && detail.unnamed == Unnamed::ByAddress {

@@ -13,7 +13,7 @@ use std::io;
 pub use ctf::Ctf;
 pub use firefox::write_firefox;
 pub use json::Json;
-use libdeflater::{CompressionLvl, Compressor};
+
 use perfo_data::Header;
 use perfo_stacks::Sink;
 use perfo_tracepoint::{Format, TracingData};
@@ -56,12 +56,4 @@ fn wall_clock_offset(header: &Header) -> Option<i64> {
 fn tracepoint_formats(header: &Header) -> Result<Vec<Option<Format>>, Error> {
     let formats = TracingData::of(header)?;
     Ok(header.events.iter().map(|event| formats.as_ref()?.format_of(&event.attr).cloned()).collect())
-}
-
-pub(crate) fn gzip(bytes: &[u8]) -> io::Result<Vec<u8>> {
-    let mut compressor = Compressor::new(CompressionLvl::new(2).unwrap_or_default());
-    let mut packed = vec![0; compressor.gzip_compress_bound(bytes.len())];
-    let length = compressor.gzip_compress(bytes, &mut packed).map_err(io::Error::other)?;
-    packed.truncate(length);
-    Ok(packed)
 }

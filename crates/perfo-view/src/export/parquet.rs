@@ -5,15 +5,18 @@ use std::io::Write;
 use std::ops::Range;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use parquet::basic::Compression;
+use parquet::column::writer::{ColumnCloseResult, get_column_writer, get_typed_column_writer};
 use parquet::data_type::{ByteArray, ByteArrayType, DataType, Int32Type, Int64Type};
-use parquet::errors::{ParquetError, Result};
-use parquet::file::properties::{EnabledStatistics, WriterProperties};
-use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter};
+use parquet::errors::Result;
+use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesPtr};
+use parquet::file::writer::{SerializedFileWriter, SerializedPageWriter, TrackedWrite};
 use parquet::schema::parser::parse_message_type;
-use parquet::schema::types::ColumnPath;
+use parquet::schema::types::{ColumnDescPtr, ColumnPath};
 use perfo_data::{AcrossCores, Header, SampleId};
 use perfo_stacks::{Choice, Code, Descriptions, Detail, Interner, Part, RecentIds, Sink, Step};
+use rayon::prelude::*;
 
 use super::{Error, Export, wall_clock_offset};
 
@@ -211,61 +214,82 @@ impl<W: Write + Send> Export for Parquet<W> {
     }
 }
 
-impl Table {
-    /// Writes the columns in the order of the schema.
-    fn flush(&mut self, file: &mut SerializedFileWriter<impl Write + Send>) -> Result<()> {
-        let mut group = file.next_row_group()?;
-        let out = &mut group;
-        let text = |text: TextId| self.texts[text].0.clone();
-        let clock = |row: &Row| Some(row.id.time.cast_signed()).filter(|&time| time != 0);
-        let known = |number: i32| Some(number).filter(|&number| number != -1);
+/// Makes one column of a row group: its pages, and what the file's footer says of them.
+type Encoder<'t> = Box<dyn Fn(ColumnDescPtr, WriterPropertiesPtr) -> Result<(Bytes, ColumnCloseResult)> + Sync + 't>;
 
-        self.column::<ByteArrayType, _>(out, |_| self.host.map(text))?;
-        self.column::<Int64Type, _>(out, |row| Some(clock(row)?.checked_add(self.wall_clock_offset?)? / 1000))?;
-        self.column::<Int64Type, _>(out, clock)?;
-        self.column::<ByteArrayType, _>(out, |row| [text(self.events[row.event].0)])?;
-        self.column::<ByteArrayType, _>(out, |row| self.events[row.event].1.map(text))?;
-        self.column::<Int64Type, _>(out, |row| [row.period.cast_signed()])?;
-        self.column::<Int32Type, _>(out, |row| known(row.id.cpu))?;
-        self.column::<Int32Type, _>(out, |row| known(row.id.pid))?;
-        self.column::<Int32Type, _>(out, |row| known(row.id.tid))?;
-        self.column::<ByteArrayType, _>(out, |row| [text(row.process)])?;
-        self.column::<ByteArrayType, _>(out, |row| [text(row.thread)])?;
-        self.column::<ByteArrayType, _>(out, |row| [text(row.leaf.function)])?;
-        self.column::<ByteArrayType, _>(out, |row| [text(row.leaf.module)])?;
-        self.column::<ByteArrayType, _>(out, |row| row.build_id.map(text))?;
-        self.column::<Int64Type, _>(out, |row| [row.offset.cast_signed()])?;
-        let calls = |row: &Row| self.calls[row.calls.clone()].iter();
-        self.column::<ByteArrayType, _>(out, |row| calls(row).map(|call| text(call.function)))?;
-        self.column::<ByteArrayType, _>(out, |row| calls(row).map(|call| text(call.module)))?;
+impl Table {
+    fn flush(&mut self, file: &mut SerializedFileWriter<impl Write + Send>) -> Result<()> {
+        let properties = file.properties();
+        let columns = file.schema_descr().columns();
+        let encoders = self.encoders();
+        let jobs = encoders.par_iter().zip(columns).with_max_len(1);
+        let chunks: Vec<_> = jobs.map(|(encode, column)| encode(column.clone(), properties.clone())).collect();
+        drop(encoders);
+        let mut group = file.next_row_group()?;
+        for chunk in chunks {
+            let (pages, about) = chunk?;
+            group.append_column(&pages, about)?;
+        }
         group.close()?;
         self.rows.clear();
         self.calls.clear();
         Ok(())
     }
 
-    /// Writes the next column, for which a row has one value, at most one, or a list.
-    fn column<T: DataType, I: IntoIterator<Item = T::T>>(
-        &self,
-        group: &mut SerializedRowGroupWriter<'_, impl Write + Send>,
-        values_of: impl Fn(&Row) -> I,
-    ) -> Result<()> {
-        let mut column =
-            group.next_column()?.ok_or_else(|| ParquetError::General("the schema has too few columns".into()))?;
-        let (mut values, mut defined, mut repeated) = (Vec::new(), Vec::new(), Vec::new());
-        for rows in self.rows.chunks(BATCH) {
-            for row in rows {
-                let before = values.len();
-                values.extend(values_of(row));
-                let count = values.len() - before;
-                defined.extend(std::iter::repeat_n(i16::from(count > 0), count.max(1)));
-                repeated.extend((0..count.max(1)).map(|place| i16::from(place > 0)));
+    /// In the order of the schema.
+    fn encoders(&self) -> Vec<Encoder<'_>> {
+        let text = |text: TextId| self.texts[text].0.clone();
+        let clock = |row: &Row| Some(row.id.time.cast_signed()).filter(|&time| time != 0);
+        let known = |number: i32| Some(number).filter(|&number| number != -1);
+        let calls = |row: &Row| self.calls[row.calls.clone()].iter();
+        vec![
+            self.column::<ByteArrayType, _>(move |_| self.host.map(text)),
+            self.column::<Int64Type, _>(move |row| Some(clock(row)?.checked_add(self.wall_clock_offset?)? / 1000)),
+            self.column::<Int64Type, _>(clock),
+            self.column::<ByteArrayType, _>(move |row| [text(self.events[row.event].0)]),
+            self.column::<ByteArrayType, _>(move |row| self.events[row.event].1.map(text)),
+            self.column::<Int64Type, _>(|row| [row.period.cast_signed()]),
+            self.column::<Int32Type, _>(move |row| known(row.id.cpu)),
+            self.column::<Int32Type, _>(move |row| known(row.id.pid)),
+            self.column::<Int32Type, _>(move |row| known(row.id.tid)),
+            self.column::<ByteArrayType, _>(move |row| [text(row.process)]),
+            self.column::<ByteArrayType, _>(move |row| [text(row.thread)]),
+            self.column::<ByteArrayType, _>(move |row| [text(row.leaf.function)]),
+            self.column::<ByteArrayType, _>(move |row| [text(row.leaf.module)]),
+            self.column::<ByteArrayType, _>(move |row| row.build_id.map(text)),
+            self.column::<Int64Type, _>(|row| [row.offset.cast_signed()]),
+            self.column::<ByteArrayType, _>(move |row| calls(row).map(move |call| text(call.function))),
+            self.column::<ByteArrayType, _>(move |row| calls(row).map(move |call| text(call.module))),
+        ]
+    }
+
+    /// A column for which a row has one value, at most one, or a list.
+    fn column<'t, T: DataType, I: IntoIterator<Item = T::T>>(
+        &'t self,
+        values_of: impl Fn(&Row) -> I + Sync + 't,
+    ) -> Encoder<'t> {
+        Box::new(move |column, properties| {
+            let mut pages = TrackedWrite::new(Vec::new());
+            let writer = get_column_writer(column, properties, Box::new(SerializedPageWriter::new(&mut pages)));
+            let mut writer = get_typed_column_writer::<T>(writer);
+            let mut values = Vec::new();
+            let mut defined = Vec::new();
+            let mut repeated = Vec::new();
+            for rows in self.rows.chunks(BATCH) {
+                for row in rows {
+                    let before = values.len();
+                    values.extend(values_of(row));
+                    let count = values.len() - before;
+                    defined.extend(std::iter::repeat_n(i16::from(count > 0), count.max(1)));
+                    repeated.extend((0..count.max(1)).map(|place| i16::from(place > 0)));
+                }
+                writer.write_batch(&values, Some(&defined), Some(&repeated))?;
+                values.clear();
+                defined.clear();
+                repeated.clear();
             }
-            column.typed::<T>().write_batch(&values, Some(&defined), Some(&repeated))?;
-            values.clear();
-            defined.clear();
-            repeated.clear();
-        }
-        column.close()
+            let about = writer.close()?;
+            Ok((pages.into_inner()?.into(), about))
+        })
     }
 }

@@ -2,10 +2,17 @@
 
 use std::io::{self, Write};
 
-use perfo_analysis::profile::{Numbered, Profile};
+use perfo_analysis::Numbered;
+use perfo_analysis::profile::{Profile, StackId, Stacks};
 use perfo_data::Header;
 use perfo_timeline::{FrameKind, ModuleId, Timeline};
 use prost::Message as _;
+use rayon::prelude::*;
+
+use crate::gzip;
+
+/// How many samples one thread encodes and compresses at once.
+const SAMPLES_PER_PART: usize = 4096;
 
 /// The fields of `profile.proto` that are written. Strings are indexes into its string table.
 mod proto {
@@ -18,10 +25,12 @@ mod proto {
         )*};
     }
 
+    /// The tag of a profile's samples, which are encoded apart.
+    pub(super) const SAMPLES: u32 = 2;
+
     messages! {
         Profile {
             sample_types: Vec<ValueType> = (message, repeated, tag = "1"),
-            samples: Vec<Sample> = (message, repeated, tag = "2"),
             mappings: Vec<Mapping> = (message, repeated, tag = "3"),
             locations: Vec<Location> = (message, repeated, tag = "4"),
             functions: Vec<Function> = (message, repeated, tag = "5"),
@@ -92,34 +101,79 @@ pub fn write_pprof(profile: &Profile, header: &Header, timeline: &Timeline, out:
         message.time_nanos = super::wall_clock_offset(header).map_or(0, |add| first.wrapping_add_signed(add));
     }
 
-    let stacks = &profile.stacks;
     let labels = profile.threads.iter().map(|thread| {
         let texts =
             [("comm", thread.name.to_string()), ("pid", thread.pid.to_string()), ("tid", thread.tid.to_string())];
         texts.map(|(key, text)| proto::Label { key: strings.of(key), text: strings.of(&text) })
     });
     let labels: Vec<_> = labels.collect();
-    // A location is the frames of one address, and its id follows from the innermost of them.
-    let mut located = vec![None; stacks.frames.len()];
-    for sample in &profile.samples {
-        let (mut locations, mut rest) = (Vec::new(), sample.stack);
-        while let Some((_, innermost)) = stacks.step(rest) {
-            let depth = stacks.frames[innermost as usize].place.map_or(0, |(_, depth)| depth as usize);
-            located[innermost as usize].get_or_insert_with(|| stacks.walk(rest).take(depth + 1).collect());
-            locations.push(u64::from(innermost) + 1);
-            rest = (0..=depth).fold(rest, |stack, _| stacks.step(stack).unwrap_or_default().0);
+    let locations = Locations::new(profile);
+    // Protobuf joins the lists of messages that follow each other.
+    let encode = |samples: &[perfo_analysis::profile::Sample]| {
+        let mut bytes = Vec::new();
+        let mut message = proto::Sample::default();
+        for sample in samples {
+            message.clear();
+            message.locations.extend(locations.ids(sample.stack));
+            for measure in &profile.measures {
+                message.values.extend(if measure.includes(sample) {
+                    [sample.count.into(), sample.period]
+                } else {
+                    [0, 0]
+                });
+            }
+            message.labels.extend_from_slice(&labels[sample.thread as usize]);
+            prost::encoding::message::encode(proto::SAMPLES, &message, &mut bytes);
         }
-        let values = profile
-            .measures
-            .iter()
-            .flat_map(|measure| if measure.includes(sample) { [sample.count.into(), sample.period] } else { [0, 0] });
-        let labels = labels[sample.thread as usize].to_vec();
-        message.samples.push(proto::Sample { locations, values: values.collect(), labels });
+        gzip::Part::new(&bytes)
+    };
+    let (tables, samples) = rayon::join(
+        || {
+            describe_locations(&mut message, &mut strings, profile, timeline, &locations.examples);
+            message.strings = strings.0.into_iter().collect();
+            gzip::parts(&message.encode_to_vec())
+        },
+        || profile.samples.par_chunks(SAMPLES_PER_PART).map(encode).collect::<io::Result<Vec<_>>>(),
+    );
+    gzip::write(tables?.into_iter().chain(samples?), out)
+}
+
+/// A location is the frames of one address, and its id follows from the innermost of them.
+struct Locations {
+    /// For each stack that ends with a whole location, its id and the stack before it.
+    steps: Vec<(u32, StackId)>,
+    /// For each frame that is the innermost of a location, a stack that ends with it.
+    examples: Vec<Option<StackId>>,
+}
+
+impl Locations {
+    fn new(profile: &Profile) -> Self {
+        let stacks = &profile.stacks;
+        let mut steps = vec![(0, StackId::EMPTY); stacks.count()];
+        let mut examples = vec![None; stacks.frames.len()];
+        for sample in &profile.samples {
+            let mut stack = sample.stack;
+            while steps[stack.index()].0 == 0
+                && let Some((parent, innermost)) = stacks.step(stack)
+            {
+                examples[innermost as usize].get_or_insert(stack);
+                let before = (0..depth(stacks, innermost)).fold(parent, |it, _| stacks.step(it).unwrap_or_default().0);
+                steps[stack.index()] = (innermost + 1, before);
+                stack = before;
+            }
+        }
+        Self { steps, examples }
     }
 
-    describe_locations(&mut message, &mut strings, profile, timeline, located.into_iter().flatten());
-    message.strings = strings.0.into_iter().collect();
-    out.write_all(&super::gzip(&message.encode_to_vec())?)
+    fn ids(&self, stack: StackId) -> impl Iterator<Item = u64> {
+        let steps = std::iter::successors(Some(self.steps[stack.index()]), |step| Some(self.steps[step.1.index()]));
+        steps.map(|(id, _)| id.into()).take_while(|&id| id != 0)
+    }
+}
+
+/// How many calls deep `frame` is inlined.
+fn depth(stacks: &Stacks, frame: u32) -> usize {
+    stacks.frames[frame as usize].place.map_or(0, |(_, depth)| depth as usize)
 }
 
 /// Each module is one mapping from address 0, so that an address is an offset in its file.
@@ -128,7 +182,7 @@ fn describe_locations(
     strings: &mut Strings,
     profile: &Profile,
     timeline: &Timeline,
-    locations: impl Iterator<Item = Vec<u32>>,
+    examples: &[Option<StackId>],
 ) {
     let stacks = &profile.stacks;
     let (mut modules, mut functions) = (Numbered::<ModuleId>::default(), Numbered::default());
@@ -136,14 +190,14 @@ fn describe_locations(
     let of_program =
         stacks.frames.iter().filter(|frame| stacks.functions[frame.function as usize].kind == FrameKind::Program);
     modules.extend(of_program.filter_map(|frame| Some(frame.place?.0.module)));
-    for frames in locations {
-        let Some((place, _)) = stacks.frames[frames[0] as usize].place else { continue };
-        let lines = frames.iter().map(|&index| {
+    for (innermost, example) in (0..).zip(examples) {
+        let (Some(stack), Some((place, _))) = (*example, stacks.frames[innermost as usize].place) else { continue };
+        let lines = stacks.walk(stack).take(depth(stacks, innermost) + 1).map(|index| {
             let frame = stacks.frames[index as usize];
             proto::Line { function: functions.insert_full((frame.function, frame.file)).0 as u64 + 1, line: frame.line }
         });
         message.locations.push(proto::Location {
-            id: u64::from(frames[0]) + 1,
+            id: u64::from(innermost) + 1,
             mapping: modules.insert_full(place.module).0 as u64 + 1,
             address: place.code_offset(),
             lines: lines.collect(),

@@ -94,6 +94,8 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
         context
             .notes
             .line(format_args!("[ perf data convert: Converted and wrote {megabytes:.3} MB ({samples} samples) ]"));
+        // There is only one format, and the exit frees this sooner.
+        std::mem::forget(input);
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -122,6 +122,8 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
         let mut browser = Command::new("xdg-open");
         browser.arg(std::path::absolute(&output)?).stdin(Stdio::null()).spawn().context("cannot start xdg-open")?;
     }
+    // The exit frees these sooner.
+    std::mem::forget((profile, input));
     Ok(outcome.map_or(ExitCode::SUCCESS, |outcome| outcome.pass_on().into()))
 }
 

@@ -1,6 +1,6 @@
 //! The profile as `data.js` reads it: tables of names in JSON, then columns of LEB128 numbers.
 
-use perfo_analysis::profile::{Measure, Sample};
+use perfo_analysis::profile::{Measure, Profile, Sample};
 use perfo_stacks::short_name;
 use prost::encoding::encode_varint;
 use serde_json::{Value, json};
@@ -10,12 +10,17 @@ use crate::flame::{KINDS, style_of};
 use crate::text::printable;
 
 pub(super) fn encode(page: &Page<'_>) -> Vec<u8> {
-    let (profile, stacks) = (page.profile, &page.profile.stacks);
+    let (tables, columns) = rayon::join(|| tables(page).to_string(), || columns(page.profile));
     let mut out = Vec::new();
-    let tables = tables(page).to_string();
     encode_varint(tables.len() as u64, &mut out);
     out.extend_from_slice(tables.as_bytes());
+    out.extend_from_slice(&columns);
+    out
+}
 
+fn columns(profile: &Profile) -> Vec<u8> {
+    let stacks = &profile.stacks;
+    let mut out = Vec::new();
     let frames = || stacks.frames.iter();
     column(&mut out, frames().len(), frames().map(|frame| frame.function));
     column(&mut out, frames().len(), frames().map(|frame| frame.file.map_or(0, |file| file + 1)));

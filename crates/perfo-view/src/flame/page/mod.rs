@@ -9,6 +9,8 @@ use base64::Engine as _;
 use perfo_analysis::profile::Profile;
 pub use sources::Sources;
 
+use crate::gzip;
+
 /// The page's modules, each after those that it imports.
 const MODULES: [&str; 10] = [
     include_str!("data.js"),
@@ -40,7 +42,9 @@ impl Page<'_> {
     pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
         // One script cannot import from another without a server, so the modules are joined into one.
         let script = MODULES.iter().flat_map(|module| module.lines()).filter(|line| !line.starts_with("import "));
-        let data = base64::prelude::BASE64_STANDARD.encode(crate::export::gzip(&data::encode(self))?);
+        let mut packed = Vec::new();
+        gzip::write(gzip::parts(&data::encode(self))?, &mut packed)?;
+        let data = base64::prelude::BASE64_STANDARD.encode(packed);
         let page = include_str!("index.html")
             .replacen("/*STYLE*/", include_str!("style.css"), 1)
             .replacen("/*SCRIPT*/", &script.collect::<Vec<_>>().join("\n"), 1)
