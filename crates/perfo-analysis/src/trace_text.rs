@@ -11,37 +11,50 @@ const SLOTS: usize = 256;
 
 /// One thread's latest descriptions. A loop hits a tracepoint with the same fields again and again.
 #[derive(Default)]
-pub struct TraceTexts {
-    slots: Vec<Slot>,
+pub struct TraceTexts<N = ()> {
+    slots: Vec<Slot<N>>,
     hasher: foldhash::fast::FixedState,
 }
 
-#[derive(Clone, Default)]
-struct Slot {
-    /// The event that `raw` belongs to; none if `text` must not be used again.
+#[derive(Default)]
+struct Slot<N> {
+    /// The event that `raw` belongs to; none if the description must not be used again.
     event: Option<usize>,
     raw: Vec<u8>,
-    text: Vec<u8>,
+    description: Description<N>,
 }
 
-impl TraceTexts {
+/// The text of a sample, and what its user has made of that so far.
+#[derive(Default)]
+pub(crate) struct Description<N> {
+    pub(crate) text: Vec<u8>,
+    pub(crate) note: Option<N>,
+}
+
+impl<N: Default> TraceTexts<N> {
     /// The text that `printer`, which is that of the sample's event, makes of it.
     pub fn of(&mut self, printer: &Printer, view: &SampleView<'_>) -> &[u8] {
+        &self.describe(printer, view).text
+    }
+
+    #[inline]
+    pub(crate) fn describe(&mut self, printer: &Printer, view: &SampleView<'_>) -> &mut Description<N> {
         let raw = view.sample.raw;
         self.slots.resize_with(SLOTS, Slot::default);
         let slot = &mut self.slots[self.hasher.hash_one(raw) as usize % SLOTS];
         if slot.event != Some(view.event) || slot.raw != raw {
             slot.event = Some(view.event);
             raw.clone_into(&mut slot.raw);
-            slot.text.clear();
+            slot.description.text.clear();
+            slot.description.note = None;
             let mut name_function = |address, out: &mut Vec<u8>| {
                 // What lies at a kernel address changes as modules come and go.
                 slot.event = None;
                 push_kernel_function(view, address, out)
             };
-            printer.print(raw, &mut name_function, &mut slot.text);
+            printer.print(raw, &mut name_function, &mut slot.description.text);
         }
-        &slot.text
+        &mut slot.description
     }
 }
 

@@ -62,6 +62,13 @@ pub(crate) fn leading_hex(text: &[u8]) -> Option<(u64, &[u8])> {
         }
         digits
     };
+    // Every address in a 64-bit kernel's list is this long, and a loop without an exit is twice as fast.
+    if let Some((whole, rest)) = text.split_first_chunk::<16>() {
+        let digits = whole.map(|byte| DIGITS[usize::from(byte)]);
+        if digits.iter().fold(0, |any, digit| any | digit) < 16 {
+            return Some((digits.iter().fold(0, |value, &digit| value << 4 | u64::from(digit)), rest));
+        }
+    }
     let (mut value, mut count) = (0u64, 0);
     for digit in text.iter().take(16).map(|&byte| DIGITS[usize::from(byte)]).take_while(|&digit| digit < 16) {
         value = value << 4 | u64::from(digit);

@@ -89,7 +89,7 @@ impl Text {
 }
 
 const NAMES_PER_CHUNK: usize = 16;
-const ENTRIES_PER_MILESTONE: usize = 16;
+const ENTRIES_PER_MILESTONE: usize = 8;
 
 /// Names as they are shown.
 type NameChunk = Box<[OnceLock<Box<str>>; NAMES_PER_CHUNK]>;
@@ -172,8 +172,11 @@ impl Table {
         }
         let milestone = self.milestones.partition_point(|&start| start <= address).saturating_sub(1);
         let first = milestone * ENTRIES_PER_MILESTONE;
-        let passed = self.entries[first..].iter().take_while(|entry| !is_before(entry.start)).count();
-        let mut index = (first + passed).checked_sub(1)? as u32;
+        // Without a branch on each, the entries are fetched from memory together.
+        let near = self.entries[first..].iter().take(ENTRIES_PER_MILESTONE);
+        let next = first + near.filter(|entry| entry.start <= address).count();
+        self.entries[next.saturating_sub(1)..].iter().take(2).for_each(|entry| _ = is_before(entry.start));
+        let mut index = next.checked_sub(1)? as u32;
         while !is_before(self.entry(index)?.end()) {
             index = self.entry(index)?.enclosing;
         }

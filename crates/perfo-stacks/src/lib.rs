@@ -41,6 +41,7 @@
 mod build;
 mod interner;
 mod pipeline;
+mod preload;
 mod select;
 mod shortfall;
 mod symbolize;
@@ -48,6 +49,7 @@ mod symbolize;
 pub use build::{Leaf, StackBuilder, StackOptions, StackUnwinder, Unwound, can_stitch};
 pub use interner::{Interner, RecentIds};
 pub use pipeline::{Part, Pass, Pipeline, Sink, Step};
+pub use preload::Lookups;
 pub use select::{Choice, FilterError, SampleFilter, Switch, TimeRanges};
 pub use shortfall::{Shortfall, cut_stacks, shortfalls, vmlinux_problem};
 pub use symbolize::{

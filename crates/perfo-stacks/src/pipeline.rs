@@ -3,8 +3,9 @@
 use perfo_timeline::{Error, Item, RecordView, SampleView, Session, Slice};
 
 use crate::build::Stitcher;
+use crate::preload::Preload;
 use crate::select::{Selector, Switching, keeps_record};
-use crate::{Choice, SampleFilter, StackBuilder, StackOptions};
+use crate::{Choice, Detail, Lookups, SampleFilter, StackBuilder, StackOptions};
 
 /// Which samples a consumer gets, and with which stacks.
 #[derive(Clone, Debug, Default)]
@@ -44,6 +45,14 @@ pub trait Sink: Send {
     /// Takes what is in `part`, and leaves it ready for another slice.
     fn commit(&mut self, part: &mut Self::Part) -> Result<(), Self::Error>;
 
+    /// Takes what is left of `part` at the end.
+    fn retire(&mut self, _part: Self::Part) {}
+
+    /// What its parts look up.
+    fn lookups(&self) -> Lookups {
+        Lookups::default()
+    }
+
     /// Whether a single part must see everything.
     fn is_serial(&self) -> bool {
         false
@@ -60,10 +69,11 @@ impl Pipeline {
     pub fn fold<S: Send>(
         &self,
         session: &mut Session,
+        lookups: Lookups,
         states: &mut [S],
         visit: impl Fn(&mut S, &SampleView<'_>, &mut StackBuilder) + Sync,
     ) -> Result<(), Error> {
-        let mut pass = Pass::new(self, session);
+        let mut pass = Pass::new(self, session).expecting(lookups);
         session.each_batch(|session| {
             pass.fold_batch(session, states, |state, view, choice, stacks| {
                 if choice == Choice::Kept {
@@ -87,16 +97,18 @@ impl Pipeline {
     pub fn stream<S: Sink>(&self, session: &mut Session, sink: &mut S) -> Result<(), S::Error> {
         if sink.is_serial() || self.stacks.stitch {
             let mut part = sink.part();
-            return self.for_each(session, |step| {
+            self.for_each(session, |step| {
                 let is_pause = matches!(step, Step::Pause);
                 part.step(step);
                 if is_pause { sink.commit(&mut part) } else { Ok(()) }
-            });
+            })?;
+            sink.retire(part);
+            return Ok(());
         }
-        let mut pass = Pass::new(self, session);
+        let mut pass = Pass::new(self, session).expecting(sink.lookups());
         let mut parts: Vec<_> = (0..session.threads()).map(|_| sink.part()).collect();
         session.each_batch(|session| {
-            pass.follow_switch(session)?;
+            pass.prepare(session)?;
             let Pass { filter, switching, lanes, .. } = &mut pass;
             let fill = |(lane, part): &mut (&mut Lane, &mut S::Part), slice: &Slice<'_>| {
                 slice.for_each(|item| part.step(lane.step(filter, switching, item)));
@@ -108,7 +120,9 @@ impl Pipeline {
                 }
                 sink.commit(state.1)
             })
-        })
+        })?;
+        parts.into_iter().for_each(|part| sink.retire(part));
+        Ok(())
     }
 }
 
@@ -140,6 +154,8 @@ pub struct Pass {
     switching: Switching,
     stitcher: Option<Stitcher>,
     lanes: Vec<Lane>,
+    /// Until the first batch.
+    lookups: Lookups,
 }
 
 impl Pass {
@@ -151,7 +167,13 @@ impl Pass {
             switching: Switching::new(filter.switch),
             stitcher: Stitcher::new(session.header()).filter(|_| stacks.stitch),
             lanes: (0..session.threads()).map(lane).collect(),
+            lookups: Lookups::default(),
         }
+    }
+
+    /// Has the binaries that `lookups` will need loaded side by side.
+    pub fn expecting(self, lookups: Lookups) -> Self {
+        Self { lookups, ..self }
     }
 
     /// Replaces [`SampleFilter::hidden_modes`].
@@ -174,7 +196,7 @@ impl Pass {
                 Ok(())
             });
         }
-        self.follow_switch(session)?;
+        self.prepare(session)?;
         session.fold_batch(&mut Vec::from_iter(self.lanes.iter_mut().zip(states)), |(lane, state), view| {
             match lane.choose(&self.filter, &self.switching, view) {
                 Choice::Dropped => {}
@@ -188,7 +210,7 @@ impl Pass {
         session: &mut Session,
         mut visit: impl FnMut(Step<'_>) -> Result<(), E> + Send,
     ) -> Result<(), E> {
-        self.follow_switch(session)?;
+        self.prepare(session)?;
         let lane = &mut self.lanes[0];
         let commit = |(): &mut (), slice: &Slice<'_>| {
             let mut result = Ok(());
@@ -203,6 +225,24 @@ impl Pass {
             result.and_then(|()| visit(Step::Pause))
         };
         session.stream_batch(&mut vec![(); session.threads()], |(), _| (), commit)
+    }
+
+    fn prepare(&mut self, session: &mut Session) -> Result<(), Error> {
+        let lookups = std::mem::take(&mut self.lookups);
+        if let [lane, _, ..] = &mut self.lanes[..]
+            && lookups != Lookups::default()
+        {
+            let mut preload = Preload::default();
+            session.peek(|view| {
+                if lane.selector.choose(&self.filter, view) == Choice::Kept {
+                    preload.add(&view.leaf(), lookups.leaves, view.timeline);
+                    let stack = if lookups.stacks == Detail::default() { &[] } else { lane.stacks.of(view) };
+                    stack.iter().for_each(|frame| preload.add(frame, lookups.stacks, view.timeline));
+                }
+            })?;
+            preload.run(session.timeline());
+        }
+        self.follow_switch(session)
     }
 
     /// Finds the samples that flip the switch in the current batch, if there is a switch.

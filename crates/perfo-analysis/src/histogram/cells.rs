@@ -35,6 +35,15 @@ pub(super) struct Cell<'a> {
     pub(super) sums: &'a [u64],
 }
 
+/// Where a cell is in its histogram.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct CellId {
+    /// The place of its event among those that were asked for.
+    pub(super) member: u32,
+    pub(super) thread: u32,
+    pub(super) start: usize,
+}
+
 /// For each spot or context, its first cell without a stack: the other half of its signature, and where it starts.
 #[derive(Default)]
 struct FirstCells(Vec<(u32, u32)>);
@@ -65,8 +74,8 @@ pub(super) struct Cells {
     first_of_context: FirstCells,
     hasher: foldhash::fast::RandomState,
     tallies: usize,
-    /// Where the cells of each event start.
-    by_event: Vec<Vec<usize>>,
+    /// For each event: where its cells start, and the sums of them all.
+    by_event: Vec<(Vec<usize>, Vec<u64>)>,
 }
 
 impl Cells {
@@ -134,9 +143,11 @@ impl Cells {
         let mut start = 0;
         while let Some(&length) = self.words.get(start) {
             let event = events[self.at(start).context as usize];
-            self.by_event.resize_with(self.by_event.len().max(event + 1), Vec::new);
-            self.by_event[event].push(start);
+            self.by_event.resize_with(self.by_event.len().max(event + 1), || (Vec::new(), vec![0; self.tallies]));
+            let (starts, sums) = &mut self.by_event[event];
             let head = start + 1 + self.tallies;
+            starts.push(start);
+            add(sums, &self.words[start + 1..head]);
             start = head + 1 + length as usize;
             self.words[head] += u64::from(first_spot);
             for word in self.words[head + 1..start].iter_mut().step_by(words_per_step) {
@@ -145,15 +156,25 @@ impl Cells {
         }
     }
 
-    /// The cells of one event, once they are settled.
-    pub(super) fn of_event(&self, event: usize) -> impl ExactSizeIterator<Item = Cell<'_>> {
-        self.by_event.get(event).map_or(&[][..], Vec::as_slice).iter().map(|&start| self.at(start))
+    /// Where the cells of one event start, once they are settled.
+    pub(super) fn starts(&self, event: usize) -> &[usize] {
+        self.by_event.get(event).map_or(&[], |(starts, _)| starts)
+    }
+
+    /// The sums of those cells.
+    pub(super) fn sums_of(&self, event: usize) -> &[u64] {
+        self.by_event.get(event).map_or(&[], |(_, sums)| sums)
     }
 
     #[inline]
-    fn at(&self, start: usize) -> Cell<'_> {
+    pub(super) fn at(&self, start: usize) -> Cell<'_> {
         let (sums, rest) = self.words[start + 1..].split_at(self.tallies);
         let (head, stack) = (rest[0], &rest[1..][..self.words[start] as usize]);
         Cell { context: (head >> 32) as u32, spot: head as u32, stack, sums }
     }
+}
+
+#[inline]
+pub(super) fn add(sums: &mut [u64], more: &[u64]) {
+    sums.iter_mut().zip(more).for_each(|(sum, more)| *sum = sum.saturating_add(*more));
 }

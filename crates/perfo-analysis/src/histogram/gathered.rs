@@ -5,13 +5,14 @@ use std::sync::OnceLock;
 use perfo_timeline::Timeline;
 use rayon::prelude::*;
 
-use super::cells::{Cell, Cells, Step};
+use super::cells::{Cell, CellId, Cells, Step, add};
 use super::classes::Classes;
 use super::columns::keys::IPC;
 use super::dictionary::{CallIdentity, Dictionary};
 use super::glossary::Glossary;
+use super::groups::CHUNK;
 use super::labels::{Labels, Speller};
-use super::number::distinct;
+use super::number::{Joined, distinct};
 use super::{Columns, Function, FunctionId, Query, Value};
 use crate::annotation::{Hits, Throughput};
 
@@ -161,14 +162,30 @@ impl Histogram {
         }
     }
 
-    /// The cells of `events`, each with the place of its event among them.
-    pub(super) fn cells(&self, events: &[usize]) -> Vec<(usize, Cell<'_>)> {
+    /// The cells of `events`.
+    pub(super) fn cells(&self, events: &[usize]) -> Vec<CellId> {
         let mut all = Vec::new();
-        for (member, &event) in events.iter().enumerate() {
-            all.reserve(self.cells.iter().map(|cells| cells.of_event(event).len()).sum());
-            self.cells.iter().for_each(|cells| all.extend(cells.of_event(event).map(|cell| (member, cell))));
+        all.reserve(events.iter().flat_map(|&event| self.cells.iter().map(move |it| it.starts(event).len())).sum());
+        for (&event, member) in events.iter().zip(0..) {
+            for (cells, thread) in self.cells.iter().zip(0..) {
+                all.par_extend(cells.starts(event).par_iter().with_min_len(CHUNK).map(|&start| CellId {
+                    member,
+                    thread,
+                    start,
+                }));
+            }
         }
         all
+    }
+
+    #[inline]
+    pub(super) fn cell(&self, id: CellId) -> Cell<'_> {
+        self.cells[id.thread as usize].at(id.start)
+    }
+
+    /// The sums of all cells of `event`.
+    pub(super) fn add_sums(&self, event: usize, sums: &mut [u64]) {
+        self.cells.iter().for_each(|cells| add(sums, cells.sums_of(event)));
     }
 
     /// What rows that are told apart by the first so many keys are grouped by. Every table shares it.
@@ -182,27 +199,22 @@ impl Histogram {
 fn labels(glossaries: &[Glossary], speller: &Speller<'_>) -> Vec<Labels> {
     let (keys, contexts) = (&speller.query.columns.keys, &speller.dictionary.contexts);
     let of_code = |count: usize| keys[..count].iter().filter(|key| key.code_facet().is_some()).count();
-    // Each context lies apart in memory, so it is fetched once for all keys.
-    let mut columns = vec![Vec::with_capacity(contexts.count()); keys.len() - of_code(keys.len())];
-    for context in 0..contexts.count() as u32 {
-        columns.iter_mut().zip(&contexts[context][1..]).for_each(|(column, &value)| column.push(value));
-    }
-    let labels = |(index, key): (usize, &super::Key)| match key.code_facet() {
-        Some(_) => {
-            let values = glossaries
-                .iter()
-                .flat_map(|glossary| glossary.values.iter().skip(of_code(index)).step_by(of_code(keys.len())));
-            Labels::new(key, values.copied(), glossaries.iter().map(|glossary| glossary.spots as usize).sum(), speller)
+    let values = Joined::new(glossaries.iter().map(|glossary| &glossary.values[..]));
+    let stride = of_code(keys.len());
+    let labels = |(index, key): (usize, &super::Key)| {
+        let before = of_code(index);
+        match key.code_facet() {
+            Some(_) => Labels::new(key, values.len() / stride, |spot| values.get(spot * stride + before), speller),
+            None => Labels::new(key, contexts.count(), |it| contexts[it as u32][1 + index - before], speller),
         }
-        None => Labels::new(key, columns[index - of_code(index)].iter().copied(), contexts.count(), speller),
     };
     keys.par_iter().enumerate().map(labels).collect()
 }
 
 /// Gives the cells of all threads common numbers, and returns the calls that those stand for.
 fn settle(cells: &mut [Cells], glossaries: &[Glossary], events: &[usize], query: &Query) -> Vec<CallIdentity> {
-    let count = glossaries.iter().map(|glossary| glossary.calls.len()).sum();
-    let (calls, numbers) = distinct(glossaries.iter().flat_map(|glossary| &glossary.calls).copied(), count);
+    let calls = Joined::new(glossaries.iter().map(|glossary| &glossary.calls[..]));
+    let (calls, numbers) = distinct(calls.len(), |index| calls.get(index));
     cells.par_iter_mut().enumerate().for_each(|(thread, cells)| {
         let first_spot: u32 = glossaries[..thread].iter().map(|glossary| glossary.spots).sum();
         let numbers = &numbers[glossaries[..thread].iter().map(|glossary| glossary.calls.len()).sum()..];
@@ -213,9 +225,4 @@ fn settle(cells: &mut [Cells], glossaries: &[Glossary], events: &[usize], query:
         cells.settle(events, first_spot, query.words_per_step(), step);
     });
     calls
-}
-
-#[inline]
-pub(super) fn add(sums: &mut [u64], more: &[u64]) {
-    sums.iter_mut().zip(more).for_each(|(sum, more)| *sum = sum.saturating_add(*more));
 }

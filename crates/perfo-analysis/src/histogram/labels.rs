@@ -7,7 +7,8 @@ use rayon::prelude::*;
 
 use super::columns::keys::{IPC, Source, largest_first};
 use super::dictionary::Dictionary;
-use super::number::distinct;
+use super::groups::CHUNK;
+use super::number::{distinct, sort};
 use super::{Function, Key, Label, LabelText, Query, Value};
 use crate::annotation::Throughput;
 
@@ -15,13 +16,11 @@ use crate::annotation::Throughput;
 pub(super) struct Labels {
     /// Its values stand in the spots, not in the contexts.
     pub(super) is_of_code: bool,
-    /// Each distinct value, and its label.
+    /// Each distinct value and its label, in the order of the labels.
     values: Vec<Value>,
     labels: Vec<Label>,
-    /// Their indexes, in the order of the labels.
-    order: Vec<u32>,
     /// For each context or spot, the place of its label in that order.
-    indexes: Vec<u32>,
+    pub(super) indexes: Vec<u32>,
 }
 
 /// All that a value's label depends on.
@@ -34,24 +33,20 @@ pub(super) struct Speller<'a> {
 
 impl Labels {
     /// Spells `values`: what each context, or each spot, has for `key`.
-    pub(super) fn new(key: &Key, values: impl Iterator<Item = Value>, count: usize, speller: &Speller<'_>) -> Self {
-        let (mut values, mut indexes) = distinct(values, count);
+    pub(super) fn new(key: &Key, count: usize, value: impl Fn(usize) -> Value + Sync, speller: &Speller<'_>) -> Self {
+        let (mut values, mut indexes) = distinct(count, value);
         if let Some(merged) = speller.with_generated_code_merged(&values) {
-            let (fewer, places) = distinct(merged.into_iter(), values.len());
+            let (fewer, places) = distinct(merged.len(), |index| merged[index]);
             indexes.iter_mut().for_each(|index| *index = places[*index as usize]);
             values = fewer;
         }
-        let labels: Vec<_> = values.par_iter().with_min_len(2048).map(|&value| speller.spell(key, value)).collect();
-        let mut order: Vec<u32> = (0..values.len() as u32).collect();
-        // Addresses are in order already, and this sort makes use of that.
-        order.par_sort_by(|&left, &right| {
-            let origin = |index: u32| speller.origin(values[index as usize]);
-            labels[left as usize].cmp(&labels[right as usize]).then_with(|| origin(left).cmp(&origin(right)))
-        });
+        let order = speller.order(key, &values);
         let mut places = vec![0; order.len()];
-        order.iter().zip(0..).for_each(|(&index, place)| places[index as usize] = place);
-        indexes.iter_mut().for_each(|index| *index = places[*index as usize]);
-        Self { is_of_code: key.code_facet().is_some(), values, labels, order, indexes }
+        order.iter().zip(0..).for_each(|(&(_, index), place)| places[index as usize] = place);
+        indexes.par_iter_mut().with_min_len(CHUNK).for_each(|index| *index = places[*index as usize]);
+        let values: Vec<_> = order.par_iter().with_min_len(CHUNK).map(|&(_, index)| values[index as usize]).collect();
+        let labels = values.par_iter().with_min_len(CHUNK).map(|&value| speller.spell(key, value)).collect();
+        Self { is_of_code: key.code_facet().is_some(), values, labels, indexes }
     }
 
     /// How many distinct values there are.
@@ -61,11 +56,11 @@ impl Labels {
 
     #[inline]
     pub(super) fn label(&self, index: u32) -> &Label {
-        &self.labels[self.order[index as usize] as usize]
+        &self.labels[index as usize]
     }
 
     pub(super) fn value(&self, index: u32) -> Value {
-        self.values[self.order[index as usize] as usize]
+        self.values[index as usize]
     }
 
     /// The place in the order of the label of a cell or a caller.
@@ -76,6 +71,26 @@ impl Labels {
 }
 
 impl Speller<'_> {
+    /// The rank and index of each of `values`, in the order of their labels.
+    fn order(&self, key: &Key, values: &[Value]) -> Vec<(u64, u32)> {
+        let rank = |value| match value {
+            Value::Address(_, address) if key.name != IPC => address,
+            _ => self.spell(key, value).rank,
+        };
+        let ranked = values.par_iter().enumerate().with_min_len(CHUNK);
+        let mut order: Vec<_> = ranked.map(|(index, &value)| (rank(value), index as u32)).collect();
+        sort(&mut order);
+        let whole = |&(_, index): &(u64, u32)| {
+            let value = values[index as usize];
+            (self.spell(key, value), self.origin(value))
+        };
+        order.par_chunk_by_mut(|left, right| left.0 == right.0).for_each(|tied| match tied.len() {
+            ..CHUNK => tied.sort_by_cached_key(whole),
+            _ => tied.par_sort_by_cached_key(whole),
+        });
+        order
+    }
+
     /// Processes that run the same script are to share its rows, as those that run the same program do.
     fn with_generated_code_merged(&self, values: &[Value]) -> Option<Vec<Value>> {
         let is_generated = |value: &Value| match *value {

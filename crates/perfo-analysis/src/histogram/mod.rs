@@ -11,6 +11,7 @@ mod columns;
 mod dictionary;
 mod gathered;
 mod glossary;
+mod groups;
 mod labels;
 mod number;
 mod observation;

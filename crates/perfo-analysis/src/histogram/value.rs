@@ -85,7 +85,7 @@ pub struct Label {
     /// The text. It comes from the recording, and may hold anything.
     pub text: LabelText,
     /// Labels sort by this before their text.
-    rank: u64,
+    pub(super) rank: u64,
 }
 
 /// Text that is cheap to make and to copy: short, or shared with other labels.

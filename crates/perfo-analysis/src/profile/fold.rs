@@ -3,7 +3,7 @@
 use std::collections::hash_map::Entry;
 
 use foldhash::HashMap;
-use perfo_stacks::{Code, StackBuilder, Symbolizer};
+use perfo_stacks::{Code, Lookups, StackBuilder, Symbolizer};
 use perfo_timeline::{Error, Frame, FrameKind, NameId, Place, SampleView, Session, Timeline};
 use rayon::prelude::*;
 
@@ -14,7 +14,10 @@ impl Profile {
     pub fn collect(session: &mut Session, query: &Query) -> Result<Self, Error> {
         let tree = Tree::default();
         let mut workers: Vec<_> = (0..session.threads()).map(|_| Worker::new(&tree, query)).collect();
-        query.pipeline.fold(session, &mut workers, |worker, view, stacks| worker.visit(view, stacks, query))?;
+        let lookups = Lookups { stacks: query.detail, ..Lookups::default() };
+        query
+            .pipeline
+            .fold(session, lookups, &mut workers, |worker, view, stacks| worker.visit(view, stacks, query))?;
 
         let parts = workers.into_iter().map(|worker| (worker.sink.samples, worker.tree.steps));
         let (samples, steps): (Vec<_>, Vec<_>) = parts.unzip();

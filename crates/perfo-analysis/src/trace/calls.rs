@@ -10,7 +10,9 @@ use super::{Files, SyscallFilter};
 /// The place of a [`Call`] in [`Calls`].
 pub(super) type CallId = usize;
 
+#[derive(Clone)]
 pub(super) struct Call {
+    key: (i64, bool),
     pub(super) syscall: Arc<Syscall>,
     pub(super) is_wanted: bool,
     pub(super) ends_thread: bool,
@@ -18,6 +20,7 @@ pub(super) struct Call {
     pub(super) changes_files: bool,
 }
 
+#[derive(Clone)]
 pub(super) struct Calls {
     selection: SyscallFilter,
     table: Table,
@@ -38,12 +41,18 @@ impl Calls {
         self.ids.get(&key).copied().unwrap_or_else(|| self.add(key))
     }
 
+    /// The place here of a call from elsewhere.
+    pub(super) fn counterpart(&mut self, call: &Call) -> CallId {
+        self.find(call.key.0, call.key.1)
+    }
+
     #[cold]
     fn add(&mut self, (number, is_narrow): (i64, bool)) -> CallId {
         let table = self.narrow_table.as_ref().filter(|_| is_narrow).unwrap_or(&self.table);
         let syscall = table.get(number).cloned().unwrap_or_else(|| Arc::new(Syscall::unknown(number)));
         self.ids.insert((number, is_narrow), self.all.len());
         self.all.push(Call {
+            key: (number, is_narrow),
             is_wanted: self.selection.includes(&syscall),
             ends_thread: matches!(&*syscall.name, "exit" | "exit_group"),
             is_exec: syscall.name.starts_with("execve"),

@@ -4,6 +4,7 @@ mod calls;
 mod files;
 mod roles;
 mod summary;
+mod totalling;
 
 use std::collections::HashSet;
 
@@ -17,6 +18,7 @@ use roles::Role;
 pub use roles::{captured_strings, is_major_fault};
 use summary::Summary;
 pub use summary::{CallTotals, Grouping, Owner, Totals};
+use totalling::{EarlyExit, Seam};
 
 use crate::HashMap;
 
@@ -138,12 +140,31 @@ struct ThreadState {
     arguments: Arguments,
     /// Whether it runs a 32-bit program on a 64-bit kernel; unknown again after an exec.
     is_narrow: Option<bool>,
+    /// It has entered or left a call, so `running` is known.
+    is_followed: bool,
 }
 
 impl ThreadState {
     #[inline]
     fn is_narrow(&mut self, view: &SampleView<'_>) -> bool {
         *self.is_narrow.get_or_insert_with(|| runs_narrow_program(view))
+    }
+
+    /// The call that returns with `number`, and its entry if that was seen.
+    #[inline]
+    fn leave(
+        &mut self,
+        number: i64,
+        calls: &mut Calls,
+        is_narrow: impl FnOnce(&mut Self) -> bool,
+    ) -> Option<(CallId, Option<Running>)> {
+        // A return from a signal handler restores the registers, the call's number among them, and an exec
+        // that changes the word size renumbers the call.
+        let is_same = |call: &Call| call.syscall.number == number || number < 0 || call.is_exec;
+        match self.running.take().filter(|running| is_same(&calls[running.call])) {
+            Some(running) => Some((running.call, Some(running))),
+            None => (number >= 0).then(|| (calls.find(number, is_narrow(self)), None)),
+        }
     }
 
     /// Takes in a path that the kernel looked up for `syscall`, with the `address` that it came from if that is known.
@@ -167,6 +188,8 @@ pub struct Tracer {
     summary: Summary,
     /// The thread that last entered a call that no line has shown yet.
     latest: Option<i32>,
+    /// If it sees only slices of the recording.
+    seam: Option<Seam>,
     /// What descriptors are open on.
     pub files: Files,
 }
@@ -174,9 +197,15 @@ pub struct Tracer {
 impl Tracer {
     /// Prepares for samples of `events`, recorded on the architecture of `table`.
     pub fn new(events: &[Event], formats: Option<&TracingData>, table: Table, settings: Settings) -> Self {
+        let roles = events.iter().map(|event| Role::of(event, formats, &table)).collect();
+        Self::with(roles, Calls::new(table, settings.selection.clone()), settings)
+    }
+
+    fn with(roles: Vec<Role>, calls: Calls, settings: Settings) -> Self {
         Self {
-            roles: events.iter().map(|event| Role::of(event, formats, &table)).collect(),
-            calls: Calls::new(table, settings.selection.clone()),
+            roles,
+            calls,
+            seam: None,
             summary: Summary::new(settings.grouping),
             settings,
             threads: HashMap::default(),
@@ -213,13 +242,20 @@ impl Tracer {
                 self.files.fork(task.parent_pid, task.pid);
             }
             Ok(Record::Exit(task)) => {
-                self.threads.remove(&task.tid);
+                match self.seam {
+                    Some(_) => self.threads.insert(task.tid, ThreadState { is_followed: true, ..Default::default() }),
+                    None => self.threads.remove(&task.tid),
+                };
                 if task.pid == task.tid {
                     self.files.forget(task.pid);
                 }
             }
             // An exit could now be taken for that of an earlier entry, and a descriptor for an earlier file.
-            Ok(Record::Lost { .. }) => (self.threads, self.files) = Default::default(),
+            Ok(Record::Lost { .. }) => {
+                self.threads.clear();
+                self.files = Files::default();
+                self.seam.iter_mut().for_each(|seam| seam.is_torn = true);
+            }
             _ => {}
         }
     }
@@ -301,6 +337,7 @@ impl Tracer {
             }
         }
         state.arguments.values = values;
+        state.is_followed = true;
         if !ends_thread {
             state.running = Some(Running { call, thread, time, cpu, is_shown: false });
             let is_to_show = is_wanted && self.settings.shows_unfinished;
@@ -316,15 +353,14 @@ impl Tracer {
         let SampleId { pid, tid, time: end, cpu, .. } = view.sample.id;
         let state = self.threads.entry(tid).or_default();
         self.latest = self.latest.filter(|latest| *latest != tid);
-        // A return from a signal handler restores the registers, the call's number among them, and an exec
-        // that changes the word size renumbers the call.
-        let is_same = |call: &Call| call.syscall.number == number || number < 0 || call.is_exec;
-        let running = state.running.take().filter(|running| is_same(&self.calls[running.call]));
-        let id = match running {
-            Some(running) => running.call,
-            None if number < 0 => return,
-            None => self.calls.find(number, state.is_narrow(view)),
-        };
+        if !std::mem::replace(&mut state.is_followed, true)
+            && let Some(seam) = self.seam.as_mut().filter(|seam| !seam.is_torn)
+        {
+            let is_narrow = runs_narrow_program(view);
+            let stamp = self.summary.stamp(view);
+            return seam.early_exits.push(EarlyExit { tid, number, result, time: end, is_narrow, stamp });
+        }
+        let Some((id, running)) = state.leave(number, &mut self.calls, |state| state.is_narrow(view)) else { return };
         let (call, time) = (&self.calls[id], running.map(|running| running.time));
         let (duration, failed) = (time.map(|time| end.saturating_sub(time)), errno_of(result).is_some());
         if call.is_wanted {
@@ -348,5 +384,5 @@ impl Tracer {
 /// A 64-bit program has its vDSO far above the first 4 GB.
 fn runs_narrow_program(view: &SampleView<'_>) -> bool {
     let is_vdso = |module| matches!(view.timeline.module(module).kind, ModuleKind::Vdso);
-    view.task.maps.to_vec().iter().any(|mapping| mapping.end <= 1 << 32 && is_vdso(mapping.module))
+    view.task.maps.below(1 << 32).any(|mapping| is_vdso(mapping.module))
 }

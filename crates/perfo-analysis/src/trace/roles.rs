@@ -23,7 +23,7 @@ pub fn captured_strings(format: &Format, table: &Table) -> Vec<(usize, Field)> {
     format.fields().iter().filter_map(captured).collect()
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) enum Role {
     Enter {
         number: Field,

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use perfo_timeline::{NameId, SampleView};
+use perfo_timeline::{Moment, NameId, SampleView};
 use perfo_tracepoint::syscalls::{Syscall, errno_of};
 
 use super::calls::CallId;
@@ -62,25 +62,49 @@ pub struct Totals {
     /// Nanoseconds on a processor, if the scheduler was traced.
     pub runtime: u64,
     calls: HashMap<CallId, CallTotals>,
+    /// Of its latest event, which named the owner.
+    latest: Moment,
 }
 
 impl Totals {
     /// Its system calls, those that took longest in all first.
     pub fn calls(&self) -> Vec<&CallTotals> {
-        let mut calls: Vec<_> = self.calls.iter().collect();
-        calls.sort_by_key(|(id, call)| (Reverse(call.times.total), call.syscall.number, **id));
-        calls.into_iter().map(|(_, call)| call).collect()
+        let mut calls: Vec<_> = self.calls.values().collect();
+        calls.sort_by_key(|call| (Reverse(call.times.total), call.syscall.number, &call.syscall.name));
+        calls
     }
 
     #[inline]
-    pub(super) fn add_call(&mut self, id: CallId, syscall: &Arc<Syscall>, duration: Option<u64>, result: i64) {
+    fn call(&mut self, id: CallId, syscall: &Arc<Syscall>) -> &mut CallTotals {
         let new = || CallTotals {
             syscall: Arc::clone(syscall),
             calls: 0,
             errors: BTreeMap::new(),
             times: Durations::default(),
         };
-        let totals = self.calls.entry(id).or_insert_with(new);
+        self.calls.entry(id).or_insert_with(new)
+    }
+
+    fn merge(&mut self, other: &Self, counterpart: &mut impl FnMut(CallId) -> CallId) {
+        if other.latest >= self.latest {
+            self.latest = other.latest;
+            self.owner = other.owner;
+        }
+        self.events += other.events;
+        self.major_faults += other.major_faults;
+        self.minor_faults += other.minor_faults;
+        self.runtime = self.runtime.saturating_add(other.runtime);
+        for (&id, more) in &other.calls {
+            let totals = self.call(counterpart(id), &more.syscall);
+            totals.calls += more.calls;
+            totals.times.merge(&more.times);
+            more.errors.iter().for_each(|(&errno, count)| *totals.errors.entry(errno).or_default() += count);
+        }
+    }
+
+    #[inline]
+    pub(super) fn add_call(&mut self, id: CallId, syscall: &Arc<Syscall>, duration: Option<u64>, result: i64) {
+        let totals = self.call(id, syscall);
         totals.calls += 1;
         if let Some(errno) = errno_of(result) {
             *totals.errors.entry(errno).or_default() += 1;
@@ -93,6 +117,14 @@ impl Totals {
 
 /// The id and birth of a thread, or the id of a control group.
 type Key = (i32, u64);
+
+/// Whose an event is, and when it happened.
+#[derive(Clone, Copy)]
+pub(super) struct Stamp {
+    key: Key,
+    owner: Owner,
+    moment: Moment,
+}
 
 /// The totals of every owner.
 #[derive(Default)]
@@ -112,16 +144,36 @@ impl Summary {
     /// Counts an event, and gives the totals that it belongs to.
     #[inline(always)]
     pub(super) fn count(&mut self, view: &SampleView<'_>) -> &mut Totals {
+        self.count_at(self.stamp(view))
+    }
+
+    #[inline(always)]
+    pub(super) fn stamp(&self, view: &SampleView<'_>) -> Stamp {
         let (thread, cgroup) = (&view.task.thread, view.sample.cgroup);
         let (key, owner) = match self.grouping {
             Grouping::Thread => ((thread.tid, thread.birth), Owner::Thread(thread.tid, thread.name)),
             Grouping::Cgroup => ((0, cgroup), Owner::Cgroup(cgroup)),
             Grouping::None => ((0, 0), Owner::All),
         };
+        Stamp { key, owner, moment: view.moment }
+    }
+
+    #[inline(always)]
+    pub(super) fn count_at(&mut self, Stamp { key, owner, moment }: Stamp) -> &mut Totals {
         let index = self.latest.filter(|(latest, _)| *latest == key).map_or_else(|| self.find(key), |(_, index)| index);
         let totals = &mut self.totals[index];
-        (totals.owner, totals.events) = (owner, totals.events + 1);
+        totals.owner = owner;
+        totals.latest = moment;
+        totals.events += 1;
         totals
+    }
+
+    /// Adds the totals of `other`, which has numbers of its own for calls.
+    pub(super) fn merge(&mut self, other: Self, mut counterpart: impl FnMut(CallId) -> CallId) {
+        for (key, index) in other.index {
+            let own = self.find(key);
+            self.totals[own].merge(&other.totals[index], &mut counterpart);
+        }
     }
 
     fn find(&mut self, key: Key) -> usize {

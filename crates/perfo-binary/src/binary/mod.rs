@@ -34,7 +34,6 @@ pub struct Binary {
     debug_file: OnceLock<Option<Arc<Elf>>>,
     debug_frame: OnceLock<Option<Vec<u8>>>,
     dwarf: OnceLock<Option<Dwarf>>,
-    is_source_expected: AtomicBool,
     was_asked_for_names: AtomicBool,
 }
 
@@ -66,7 +65,6 @@ impl Binary {
             debug_file: OnceLock::new(),
             debug_frame: OnceLock::new(),
             dwarf: OnceLock::new(),
-            is_source_expected: AtomicBool::new(false),
             was_asked_for_names: AtomicBool::new(false),
         }
     }

@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use super::Binary;
 use crate::SourceFrame;
@@ -11,13 +10,9 @@ use crate::dwarf::Dwarf;
 use crate::elf::Elf;
 
 impl Binary {
-    /// For threads that are about to ask for both symbols and source. While the first loads the symbols, the next
-    /// loads the debug information instead of waiting.
-    #[inline]
-    pub fn expect_source(&self) {
-        if self.symbols.get().is_none() && self.is_source_expected.swap(true, Ordering::Relaxed) {
-            self.dwarf();
-        }
+    /// Loads the debug information now, so that a later question need not wait.
+    pub fn preload_source(&self) {
+        self.dwarf();
     }
 
     /// The source position of `offset` in each function that is inlined there, innermost first, and last in the

@@ -81,7 +81,10 @@ impl<'a> UnitList<'a> {
 
 impl<'a> Units<'a> {
     pub(super) fn new(files: &'a Files, demangle: bool) -> Option<Self> {
-        let main = UnitList::new(Arc::new(files.main_dwarf()?));
+        let mut dwarf = files.main_dwarf()?;
+        // After link-time optimisation, hundreds of units share one table.
+        dwarf.populate_abbreviations_cache(gimli::AbbreviationsCacheStrategy::Duplicates);
+        let main = UnitList::new(Arc::new(dwarf));
         let code = files.main.sections.iter().filter(|section| section.is_code());
         let lowest_code = code.map(|section| section.address).min().unwrap_or(0);
         let mut is_listed = vec![false; main.units.len()];

@@ -1,10 +1,6 @@
 //! Runs of whole records: the unit in which recordings are read and shared among threads.
 
-use std::fs::File;
-use std::io;
-use std::os::unix::fs::FileExt;
-use std::sync::Arc;
-
+use super::Extent;
 use crate::{Endian, Records};
 
 /// Whole records, uncompressed, in the order in which they were written.
@@ -46,19 +42,5 @@ impl Block {
             self.buffer.resize(self.len + size, 0);
         }
         &mut self.buffer[self.len..self.len + size]
-    }
-}
-
-/// The place of a block in a file.
-#[derive(Clone, Debug)]
-pub struct Extent {
-    pub(super) file: Arc<File>,
-    pub(super) offset: u64,
-}
-
-impl Extent {
-    /// Fills `bytes` from `skip` bytes into the block. Any number of threads may do so at once.
-    pub fn read(&self, skip: u64, bytes: &mut [u8]) -> io::Result<()> {
-        self.file.read_exact_at(bytes, self.offset + skip)
     }
 }

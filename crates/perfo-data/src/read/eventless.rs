@@ -6,6 +6,7 @@ use std::io::Read;
 use super::Block;
 use super::file_header::{Sections, preamble};
 use super::source::{Source, Step};
+use super::stored::StoredFile;
 use crate::file_format::PREAMBLE_SIZE;
 use crate::{Error, Header};
 
@@ -20,7 +21,7 @@ pub fn read_without_events(file: File) -> Result<Option<(Header, Vec<u8>)>, Erro
     let header = Sections { file: &file, length: file.metadata()?.len(), endian }.header(size, &mut damage)?.header;
     let Some(data) = header.data.clone().filter(|_| header.events.is_empty()) else { return Ok(None) };
     let (mut source, mut block, mut records) =
-        (Source::file(file.into(), data.start, Some(data.end)), Block::default(), Vec::new());
+        (Source::file(StoredFile::new(file)?, data.start, Some(data.end)), Block::default(), Vec::new());
     loop {
         match source.fill(&mut block, endian)? {
             Step::Block { .. } if block.extent.is_some() => records.extend_from_slice(block.bytes()),

@@ -69,15 +69,21 @@ impl Framer {
 }
 
 /// The length of the whole records in `bytes`, whether they are plain, and why there are no more.
-fn walk(bytes: &[u8], endian: Endian) -> (usize, bool, Unframed) {
+pub(super) fn walk(bytes: &[u8], endian: Endian) -> (usize, bool, Unframed) {
     let (mut whole, mut plain) = (0, true);
     loop {
         match RawRecord::frame(&bytes[whole..], endian) {
             Ok(record) => {
                 whole += record.as_bytes().len();
-                plain &= record.kind.is_kernel() || record.kind == RecordKind::FINISHED_ROUND;
+                plain &= is_plain(record.kind);
             }
             Err(stop) => return (whole, plain, stop),
         }
     }
+}
+
+/// Whether a record of this kind says nothing about the recording itself.
+#[inline]
+pub(super) fn is_plain(kind: RecordKind) -> bool {
+    kind.is_kernel() || kind == RecordKind::FINISHED_ROUND
 }

@@ -7,22 +7,27 @@ mod file_header;
 mod framer;
 mod inflate;
 mod source;
+mod stored;
+mod stripe;
 mod verdict;
 
+use std::cmp::Ordering;
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::path::Path;
-use std::sync::Arc;
 use std::time::SystemTime;
 
-pub use block::{Block, Extent};
+pub use block::Block;
 use description::Description;
 pub(crate) use description::MOST_EVENTS;
 pub use eventless::read_without_events;
 use file_header::{Sections, preamble};
 pub(crate) use inflate::MOST_EXPANSION;
 use source::{Source, Step};
+pub use stored::Extent;
+use stored::StoredFile;
+pub use stripe::{Guess, Stripe};
 pub use verdict::Verdict;
 
 use crate::file_format::PREAMBLE_SIZE;
@@ -61,7 +66,7 @@ impl Reader {
         for part in (0..).map(|number| path.join(format!("data.{number}"))).take_while(|part| part.is_file()) {
             let file = File::open(part)?;
             reader.size = Some(reader.size.unwrap_or(0) + file.metadata()?.len());
-            reader.sources.push_back(Source::file(Arc::new(file), 0, None));
+            reader.sources.push_back(Source::file(StoredFile::new(file)?, 0, None));
             reader.has_rounds = false;
         }
         Ok(reader)
@@ -93,7 +98,7 @@ impl Reader {
             description = Sections { file: &file, length, endian }.header(header_size, &mut damage)?;
         }
         let data = description.header.data.clone().unwrap_or(PREAMBLE_SIZE..PREAMBLE_SIZE);
-        let source = Source::file(Arc::new(file), data.start, (!data.is_empty()).then_some(data.end));
+        let source = Source::file(StoredFile::new(file)?, data.start, (!data.is_empty()).then_some(data.end));
         let reader = Self { modified, ..Self::start(description, source, Some(length), damage)? };
         if data.end > length && !data.is_empty() {
             reader.verdict.0.get_or_init(|| Damage::Cut(length));
@@ -184,6 +189,29 @@ impl Reader {
             }
         }
         Ok(true)
+    }
+
+    /// The stripes that come next, in which other threads can guess blocks. None in a pipe or among compressed records.
+    pub fn stripes(&self) -> impl Iterator<Item = Stripe> {
+        let source = self.sources.front().filter(|_| self.ahead.is_empty());
+        source.and_then(|source| source.stripes(self.header().endian)).into_iter().flatten()
+    }
+
+    /// Passes over the next block if `guesses`, which are in order, have it, and gives its place and position.
+    /// Those before it are dropped. If they lack it, it takes [`read_block`](Self::read_block) to go on.
+    pub fn accept<T>(&mut self, guesses: &mut VecDeque<(Guess, T)>) -> Option<(Extent, u64, T)> {
+        let source = self.sources.front_mut()?;
+        loop {
+            match source.pass(&guesses.front()?.0) {
+                Ordering::Less => drop(guesses.pop_front()),
+                Ordering::Equal => break,
+                Ordering::Greater => return None,
+            }
+        }
+        let (Guess { extent, len }, findings) = guesses.pop_front()?;
+        let position = self.position;
+        self.position += len as u64;
+        Some((extent, position, findings))
     }
 
     fn read_from_sources(&mut self, block: &mut Block) -> Result<bool, Error> {

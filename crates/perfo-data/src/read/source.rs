@@ -1,19 +1,20 @@
 //! One file or pipe of records.
 
-use std::fs::File;
+use std::cmp::Ordering;
 use std::io::{self, Read};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
-use super::framer::{Framed, Framer};
+use super::framer::{BLOCK_SIZE, Framed, Framer};
 use super::inflate::{Inflater, is_compressed};
-use super::{Block, Extent};
+use super::stored::StoredFile;
+use super::{Block, Extent, Guess, Stripe};
 use crate::{Damage, Endian};
 
 pub(super) struct Source {
     input: Box<dyn Read + Send>,
-    file: Option<Arc<File>>,
+    file: Option<Arc<StoredFile>>,
     /// The offset of the first byte that is in no block yet.
     offset: u64,
     /// Where the records should end, if the header says.
@@ -32,14 +33,16 @@ pub(super) enum Step {
 }
 
 struct FileRange {
-    file: Arc<File>,
+    file: Arc<StoredFile>,
     range: Range<u64>,
 }
 
 impl Read for FileRange {
     fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
-        let wanted = self.range.end.saturating_sub(self.range.start).min(bytes.len() as u64);
-        let read = self.file.read_at(&mut bytes[..wanted as usize], self.range.start)?;
+        // Blocks end where those of a stripe do.
+        let end = self.range.end.min((self.range.start + 1).next_multiple_of(BLOCK_SIZE as u64));
+        let wanted = end.saturating_sub(self.range.start).min(bytes.len() as u64);
+        let read = self.file.file.read_at(&mut bytes[..wanted as usize], self.range.start)?;
         self.range.start += read as u64;
         Ok(read)
     }
@@ -47,7 +50,7 @@ impl Read for FileRange {
 
 impl Source {
     /// The records of `file` from `start`, up to `end` or as far as there are any.
-    pub(super) fn file(file: Arc<File>, start: u64, end: Option<u64>) -> Self {
+    pub(super) fn file(file: Arc<StoredFile>, start: u64, end: Option<u64>) -> Self {
         let input = FileRange { file: file.clone(), range: start..end.unwrap_or(i64::MAX as u64) };
         Self { file: Some(file), end, ..Self::stream(Box::new(input), start) }
     }
@@ -59,6 +62,25 @@ impl Source {
 
     pub(super) fn offset(&self) -> u64 {
         self.offset
+    }
+
+    /// The rest of a file that is not compressed.
+    pub(super) fn stripes(&self, endian: Endian) -> Option<impl Iterator<Item = Stripe>> {
+        let file = self.file.clone().filter(|_| self.inflater.is_none())?;
+        let end = self.end.unwrap_or(u64::MAX).min(file.length);
+        (self.offset < end).then(|| Stripe::all(file, self.offset..end, endian))
+    }
+
+    /// Where `guess` lies beside the next block. If it is that block, it is passed over.
+    pub(super) fn pass(&mut self, Guess { extent, len }: &Guess) -> Ordering {
+        if self.inflater.is_some() || !self.file.as_ref().is_some_and(|file| Arc::ptr_eq(file, &extent.file)) {
+            return Ordering::Less;
+        }
+        let place = extent.offset.cmp(&self.offset);
+        if place.is_eq() {
+            *self = Self::file(Arc::clone(&extent.file), self.offset + *len as u64, self.end);
+        }
+        place
     }
 
     pub(super) fn fill(&mut self, block: &mut Block, endian: Endian) -> io::Result<Step> {

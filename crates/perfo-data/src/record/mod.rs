@@ -119,6 +119,12 @@ impl<'a> RawRecord<'a> {
         Ok(Self { kind, misc, endian, size, bytes: bytes.get(..length).ok_or(Unframed::Incomplete)? })
     }
 
+    /// What the header at the start of `bytes` says, be the rest there or not.
+    pub(crate) fn kind_and_size(bytes: &[u8], endian: Endian) -> Option<(RecordKind, u16)> {
+        let &[a, b, c, d, _, _, g, h] = bytes.first_chunk()?;
+        Some((RecordKind(endian.u32([a, b, c, d])), endian.u16([g, h])))
+    }
+
     /// Every byte, with the header and any payload.
     #[inline]
     pub fn as_bytes(&self) -> &'a [u8] {

@@ -73,9 +73,6 @@ impl<V: Copy> Symbolizer<V> {
         let detail = self.detail;
         let module = timeline.module(frame.place.module);
         let has_source = detail.source != Source::None;
-        if let Some(binary) = module.binary().filter(|_| detail.inlined || has_source) {
-            binary.expect_source();
-        }
         let (symbol, around) = if detail.symbol { module.symbol_around(frame.place) } else { (None, 0..u64::MAX) };
         let code = || Code::new(frame, module, symbol, detail);
 

@@ -84,6 +84,11 @@ impl Maps {
         found
     }
 
+    /// The mappings that lie wholly below `end`.
+    pub fn below(&self, end: u64) -> impl Iterator<Item = &Mapping> {
+        std::iter::successors(self.first_from(0), |last| self.first_from(last.end)).take_while(move |it| it.end <= end)
+    }
+
     /// Every mapping, lowest first.
     pub fn to_vec(&self) -> Vec<Mapping> {
         let (mut all, mut path, mut next) = (Vec::new(), Vec::new(), self);

@@ -258,6 +258,18 @@ impl Modules {
     }
 
     pub(super) fn intern(&mut self, kind: ModuleKind, path: &[u8], identity: FileIdentity, size: u64) -> ModuleId {
+        // Nearly every mapping is of the file that was last seen at its path.
+        let is_same =
+            |id: &&ModuleId| (&self.all[id.0 as usize].kind, self.all[id.0 as usize].identity) == (&kind, identity);
+        let latest = self.by_path.get(path).and_then(|ids| ids.last()).filter(is_same).copied();
+        let id = latest.unwrap_or_else(|| self.find_or_add(kind, path, identity, size));
+        self.lately_mapped.insert(id);
+        let module = &mut self.all[id.0 as usize];
+        module.size = module.size.max(size);
+        id
+    }
+
+    fn find_or_add(&mut self, kind: ModuleKind, path: &[u8], identity: FileIdentity, size: u64) -> ModuleId {
         let mut key = (kind, path.to_vec(), identity);
         if let FileIdentity::Inode { major, minor, inode, .. } = identity {
             // /proc gives no generation, and the kernel's later records must not make a second module.
@@ -266,7 +278,7 @@ impl Modules {
                 key.2 = identity;
             }
         }
-        let id = *self.known.entry(key).or_insert_with_key(|(kind, path, _)| {
+        *self.known.entry(key).or_insert_with_key(|(kind, path, _)| {
             let id = ModuleId(self.all.len() as u32);
             let own_build_id = if let FileIdentity::BuildId(build_id) = identity { build_id } else { None };
             let long_name = String::from_utf8_lossy(path).into_owned();
@@ -292,11 +304,7 @@ impl Modules {
                 binary: OnceLock::new(),
             });
             id
-        });
-        self.lately_mapped.insert(id);
-        let module = &mut self.all[id.0 as usize];
-        module.size = module.size.max(size);
-        id
+        })
     }
 
     pub(super) fn add_build_id(&mut self, entry: &BuildIdEntry) {

@@ -13,6 +13,8 @@ mod scan;
 mod slice;
 mod stream;
 mod summary;
+mod survey;
+mod turn;
 mod worker;
 
 use std::ops::RangeInclusive;
@@ -24,11 +26,11 @@ use feed::Feed;
 pub use options::{Error, Needs, Options, Progress};
 use perfo_binary::{Library, Provenance};
 use perfo_data::{Attr, AttrFlags, Block, Header, Layout, Reader, Verdict};
-use piece::Format;
+use piece::{Format, Store};
 use scan::Scanner;
 pub use slice::Slice;
 pub use summary::Summary;
-use worker::{Batch, Worker};
+use worker::Batch;
 
 use crate::{ModuleKind, Moment, Timeline};
 
@@ -51,7 +53,6 @@ pub struct Session {
     timeline: Timeline,
     feed: Feed,
     scanner: Scanner,
-    workers: Vec<Worker>,
     /// The end of the current batch; none before the first.
     horizon: Option<Moment>,
     /// The current batch has been handed to a consumer.
@@ -83,7 +84,7 @@ impl Session {
             has_rounds: reader.has_rounds(),
             size: reader.size(),
             verdict: reader.verdict(),
-            ..Self::new(header, provenance, Feed::Direct(Box::new(reader)), options)
+            ..Self::new(header, provenance, Feed::new(reader), options)
         }
     }
 
@@ -103,10 +104,8 @@ impl Session {
             timeline.count_running_threads(header.features.cpu_counts.as_ref().map_or(u32::MAX, |it| it.available));
         }
         timeline.follow_maps(options.needs != Needs::Tasks);
-        let threads = if options.threads == 0 { rayon::current_num_threads() } else { options.threads };
         Self {
             format: Format::new(layout, header.endian),
-            workers: (0..threads).map(|_| Worker::default()).collect(),
             header,
             timeline,
             feed,
@@ -146,7 +145,7 @@ impl Session {
 
     /// How many threads consume it.
     pub fn threads(&self) -> usize {
-        self.workers.len()
+        if self.options.threads == 0 { rayon::current_num_threads() } else { self.options.threads }
     }
 
     /// What has been seen so far.
@@ -218,17 +217,20 @@ impl Session {
             }
         }
 
-        let (mut block, mut horizon, mut held, mut is_full) = (Block::default(), before, 0, false);
+        let mut horizon = before;
+        let mut held = 0;
+        let mut is_full = false;
         let patient = self.scanner.held() < PATIENCE;
         loop {
             // A file never keeps us waiting for long, but what a pipe has sent should be shown now.
             let is_ready = horizon > before && self.has_rounds;
-            if (is_ready && is_full) || !self.feed.next(&mut block, !is_ready || self.size.is_some())? {
+            if is_ready && is_full {
                 break;
             }
-            held += if block.extent.is_none() { block.bytes().len() } else { 0 };
+            let Some(block) = self.feed.next(&self.format, !is_ready || self.size.is_some())? else { break };
+            held += if let Store::Memory(block) = &block.store { block.bytes().len() } else { 0 };
             let is_first = self.horizon.is_none() && self.scanner.pieces.is_empty();
-            self.scanner.scan(&mut block, &self.format, &self.timeline);
+            self.scanner.scan(&block, &self.format, &self.timeline)?;
             if is_first && self.options.needs == Needs::Names {
                 self.preload_kernel();
             }
@@ -251,10 +253,10 @@ impl Session {
         Ok(true)
     }
 
-    fn batch(&mut self) -> (Batch<'_>, &mut [Worker]) {
+    fn batch(&self) -> Batch<'_> {
         let horizon = self.horizon.unwrap_or(Moment::START);
         let pieces: Vec<_> = self.scanner.pieces.iter().filter(|piece| piece.first < horizon).collect();
-        let batch = Batch {
+        Batch {
             done: AtomicU64::new(pieces.first().map_or(0, |piece| piece.position)),
             // How far a compressed file will expand is not known.
             total: self.size.filter(|_| self.scanner.held() == 0),
@@ -265,8 +267,7 @@ impl Session {
             deferred: &self.scanner.deferred,
             malformed: &self.malformed,
             progress: self.options.progress.as_ref(),
-        };
-        (batch, &mut self.workers)
+        }
     }
 
     /// The kernel has the most symbols and is mapped first, so another processor reads them while this one scans.
@@ -278,8 +279,7 @@ impl Session {
             && self.format.layout.attrs().iter().any(samples_kernel)
             && let Some(binary) = kernel.and_then(|kernel| kernel.binary().cloned())
         {
-            // If it cannot be started, the first thread that needs the symbols loads them.
-            _ = std::thread::Builder::new().name("preload".into()).spawn(move || binary.preload());
+            rayon::spawn(move || binary.preload());
         }
     }
 }

@@ -9,6 +9,9 @@ use perfo_data::{Attr, AttrFlags, Block, Endian, Extent, Layout, RawRecord, Reco
 
 use crate::Moment;
 
+/// Pieces are about this long, so that a slice of time reads little that it does not need.
+pub(super) const PIECE_SIZE: usize = 64 << 10;
+
 /// The latest value of each counter that samples read, by counter and, where it is inherited, thread.
 pub(super) type Readings = HashMap<(u64, i32), u64>;
 
@@ -17,6 +20,16 @@ pub(super) type Readings = HashMap<(u64, i32), u64>;
 pub(super) enum Store {
     File(Extent),
     Memory(Arc<Block>),
+}
+
+impl Store {
+    /// A range of its bytes, for which a file may need `buffer`.
+    pub(super) fn read<'a>(&'a self, range: Range<usize>, buffer: &'a mut Vec<u8>) -> io::Result<&'a [u8]> {
+        match self {
+            Self::File(extent) => extent.read(range, buffer),
+            Self::Memory(block) => Ok(&block.bytes()[range]),
+        }
+    }
 }
 
 pub(super) struct Piece {
@@ -36,15 +49,8 @@ pub(super) struct Piece {
     pub(super) pending_from: Moment,
 }
 
-/// One thing to hand to a consumer. A sample that reads a group gives one for each member that moved.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Entry {
-    pub(super) moment: Moment,
-    /// Where the record starts in the bytes that were walked.
-    pub(super) offset: usize,
-    /// The member's counter id and its change since the sample before.
-    pub(super) member: Option<(u64, u64)>,
-}
+/// The counter id of one member of the group that a sample reads, and its change since the sample before.
+pub(super) type Member = (u64, u64);
 
 /// How the records of one recording are decoded and put in order.
 #[derive(Clone)]
@@ -53,12 +59,19 @@ pub(super) struct Format {
     pub(super) endian: Endian,
     is_timed: bool,
     pub(super) reads_counters: bool,
+    pub(super) defers_callchains: bool,
 }
 
 impl Format {
     pub(super) fn new(layout: Layout, endian: Endian) -> Self {
         let reads_counters = layout.attrs().iter().any(|attr| attr.sample_type.contains(SampleType::READ));
-        Self { is_timed: layout.is_timed(), reads_counters, layout, endian }
+        let defers_callchains = layout.attrs().iter().any(|attr| attr.flags.contains(AttrFlags::DEFER_CALLCHAIN));
+        Self { is_timed: layout.is_timed(), reads_counters, defers_callchains, layout, endian }
+    }
+
+    /// Whether a sample can depend on other samples, or on later records.
+    pub(super) fn chains_samples(&self) -> bool {
+        self.reads_counters || self.defers_callchains
     }
 
     /// Whether records are ordered by their timestamps, and not by position alone.
@@ -87,24 +100,16 @@ impl Format {
 }
 
 impl Piece {
-    /// Copies its records into `bytes`, which must be as long.
-    pub(super) fn read_into(&self, bytes: &mut [u8]) -> io::Result<()> {
-        match &self.store {
-            Store::File(extent) => extent.read(self.bytes.start as u64, bytes)?,
-            Store::Memory(block) => bytes.copy_from_slice(&block.bytes()[self.bytes.clone()]),
-        }
-        Ok(())
-    }
-
-    /// Visits the entries in `bytes`, as [`read_into`](Self::read_into) filled it, that are pending and in `span`.
+    /// Visits its records that are pending and in `span`. A sample that reads a group comes once for each member that moved.
     #[inline]
     pub(super) fn walk<'a>(
-        &self,
-        bytes: &'a [u8],
+        &'a self,
+        buffer: &'a mut Vec<u8>,
         format: &Format,
         span: &Range<Moment>,
-        mut visit: impl FnMut(&RawRecord<'a>, Entry),
-    ) {
+        mut visit: impl FnMut(&RawRecord<'a>, Moment, Option<Member>),
+    ) -> Result<(), perfo_data::Error> {
+        let bytes = self.store.read(self.bytes.clone(), buffer)?;
         let span = span.start.max(self.pending_from)..span.end;
         let is_all_wanted = span.contains(&self.first) && span.contains(&self.last);
         let mut stand_ins = self.stand_ins.iter().copied();
@@ -115,10 +120,9 @@ impl Piece {
                 0 => stand_ins.next().unwrap_or(0),
                 time => time,
             };
-            let entry =
-                Entry { moment: Moment { time, position: self.position + offset as u64 }, offset, member: None };
+            let moment = Moment { time, position: self.position + offset as u64 };
             offset += record.as_bytes().len();
-            let wanted = is_all_wanted || span.contains(&entry.moment);
+            let wanted = is_all_wanted || span.contains(&moment);
             if format.reads_counters
                 && record.kind == RecordKind::SAMPLE
                 && let Some(values) = format.readings(&record)
@@ -126,12 +130,16 @@ impl Piece {
                 for (counter, value) in values {
                     let change = value.saturating_sub(readings.insert(counter, value).unwrap_or(0));
                     if wanted && change > 0 {
-                        visit(&record, Entry { member: Some((counter.0, change)), ..entry });
+                        visit(&record, moment, Some((counter.0, change)));
                     }
                 }
             } else if wanted {
-                visit(&record, entry);
+                visit(&record, moment, None);
             }
         }
+        if offset < bytes.len() {
+            return Err(perfo_data::Error::Damaged("it was cut or changed while it was being read"));
+        }
+        Ok(())
     }
 }

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use perfo_binary::Machines;
 use perfo_data::{Layout, RawRecord, Sample, SampleType, Words};
 
+use super::piece::Member;
 use super::scan::DeferredChains;
 use crate::{Moment, RecordView, SampleView, Task, Timeline};
 
@@ -39,7 +40,7 @@ impl<'t> Resolver<'t> {
         &mut self,
         record: &RawRecord<'_>,
         moment: Moment,
-        member: Option<(u64, u64)>,
+        member: Option<Member>,
         visit: impl FnOnce(&SampleView<'_>),
     ) {
         let mut sample = Sample::default();

@@ -1,17 +1,16 @@
-//! The one serial pass: it cuts blocks into pieces, and sets aside what samples depend on.
+//! The one serial pass: it joins runs into pieces, and sets aside what samples depend on.
 
+use std::io;
 use std::ops::Range;
-use std::sync::Arc;
 
 use foldhash::HashMap;
-use perfo_data::{AttrFlags, Block, RawRecord, Record, RecordKind, Records, Sample, misc};
+use perfo_data::{RawRecord, Record, RecordKind, Sample, misc};
 
-use super::piece::{Format, Piece, Readings, Store};
+use super::feed::Surveyed;
+use super::piece::{Format, PIECE_SIZE, Piece, Readings, Store};
 use super::summary::Summary;
 use crate::{Moment, Timeline};
 
-/// Pieces are about this long, so that a slice of time reads little that it does not need.
-const PIECE_SIZE: usize = 64 << 10;
 /// Where time runs backward another ring's records begin. A piece of this length ends there.
 const SHORTEST_RUN: usize = 8 << 10;
 
@@ -31,6 +30,7 @@ pub(super) struct Scanner {
     side_band: Vec<(Moment, Range<usize>)>,
     side_band_bytes: Vec<u8>,
     readings: Readings,
+    buffer: Vec<u8>,
     latest: u64,
     latest_of_last_round: u64,
     /// No later record is older than this, if rounds are kept.
@@ -39,13 +39,11 @@ pub(super) struct Scanner {
 }
 
 impl Scanner {
-    /// Indexes `block`, and takes it over if it cannot be read again.
-    pub(super) fn scan(&mut self, block: &mut Block, format: &Format, timeline: &Timeline) {
-        let store = block.extent.clone().map_or_else(|| Store::Memory(Arc::new(std::mem::take(block))), Store::File);
-        let block = if let Store::Memory(kept) = &store { kept } else { &*block };
-        let defers = format.layout.attrs().iter().any(|attr| attr.flags.contains(AttrFlags::DEFER_CALLCHAIN));
+    /// Indexes the next block.
+    pub(super) fn scan(&mut self, block: &Surveyed, format: &Format, timeline: &Timeline) -> io::Result<()> {
+        use RecordKind as K;
         let empty_piece = |offset: usize| Piece {
-            store: store.clone(),
+            store: block.store.clone(),
             bytes: offset..offset,
             position: block.position + offset as u64,
             first: Moment::END,
@@ -54,70 +52,59 @@ impl Scanner {
             readings: Readings::default(),
             pending_from: Moment::START,
         };
+        let is_read = |kind| match kind {
+            K::SAMPLE => format.chains_samples(),
+            K::LOST | K::LOST_SAMPLES | K::CALLCHAIN_DEFERRED | K::AUXTRACE => true,
+            _ => timeline.wants(kind),
+        };
+        let mut buffer = std::mem::take(&mut self.buffer);
+        let length = if block.runs.iter().any(|run| is_read(run.kind)) { block.length() } else { 0 };
+        let bytes = block.store.read(0..length, &mut buffer)?;
 
         let mut piece = empty_piece(0);
-        let mut records = block.records(format.endian);
-        while let Some(record) = records.next() {
-            let (own_time, offset) = (format.time_of(&record), piece.bytes.end);
-            let runs_backward = own_time != 0 && own_time < piece.last.time;
+        for run in &block.runs {
+            let offset = piece.bytes.end;
+            let runs_backward = run.first_time != 0 && run.first_time < piece.last.time;
             if piece.bytes.len() >= if runs_backward { SHORTEST_RUN } else { PIECE_SIZE } {
                 self.pieces.push(std::mem::replace(&mut piece, empty_piece(offset)));
             }
-            let mut moment = Moment { time: own_time, position: block.position + offset as u64 };
-            self.latest = self.latest.max(own_time);
-            if record.kind == RecordKind::FINISHED_ROUND {
+            self.latest = self.latest.max(run.last_time);
+            if run.kind == K::FINISHED_ROUND {
                 self.sealed = std::mem::replace(&mut self.latest_of_last_round, self.latest);
             }
-            if own_time == 0 && format.is_timed() {
+            let mut first = Moment { time: run.first_time, position: block.position + offset as u64 };
+            if run.first_time == 0 && format.is_timed() {
                 // It counts from the moment it arrives: after all that is certain to have come before.
-                moment.time = self.sealed;
-                piece.stand_ins.push(moment.time);
+                first.time = self.sealed;
+                piece.stand_ins.push(first.time);
             }
-            piece.bytes.end += record.as_bytes().len();
-            (piece.first, piece.last) = (piece.first.min(moment), piece.last.max(moment));
+            let last_position = first.position + u64::from(run.length - run.last_length);
+            piece.bytes.end += run.length as usize;
+            piece.first = piece.first.min(first);
+            piece.last = piece.last.max(Moment { time: run.last_time.max(first.time), position: last_position });
 
-            if record.kind != RecordKind::SAMPLE {
-                self.note_other(&record, moment, format, timeline);
-                continue;
+            if run.kind == K::SAMPLE {
+                self.summary.note_samples(run.records.into(), run.first_time..=run.last_time);
             }
-            self.summary.note_samples(1, own_time);
-            if format.reads_counters {
-                for (counter, value) in format.readings(&record).into_iter().flatten() {
-                    let before = self.readings.insert(counter, value).unwrap_or(0);
-                    piece.readings.entry(counter).or_insert(before);
-                }
-            }
-            if defers {
-                self.await_user_frames(&record, moment, format);
-            } else if own_time != 0 && !format.reads_counters {
-                self.take_rising_samples(&mut records, &mut piece, format);
+            match is_read(run.kind).then(|| RawRecord::frame(&bytes[offset..], format.endian)) {
+                Some(Ok(sample)) if run.kind == K::SAMPLE => self.note_sample(&sample, first, &mut piece, format),
+                Some(Ok(record)) => self.note_other(&record, first, format, timeline),
+                _ => {}
             }
         }
         self.end = block.position + piece.bytes.end as u64;
         self.pieces.push(piece);
+        self.buffer = buffer;
+        Ok(())
     }
 
-    /// Adds to `piece` the samples that follow in the order of their times. That is nearly all of a recording, and of
-    /// such a run only the length and the last moment matter.
-    #[inline(never)]
-    fn take_rising_samples(&mut self, records: &mut Records<'_>, piece: &mut Piece, format: &Format) {
-        let (mut rest, mut length, mut count) = (records.rest(), piece.bytes.len(), 0);
-        let (mut last_time, mut last_start) = (piece.last.time, 0);
-        while length < PIECE_SIZE
-            && let Ok(record @ RawRecord { kind: RecordKind::SAMPLE, .. }) = RawRecord::frame(rest, format.endian)
-            && let time = format.time_of(&record)
-            && time >= last_time
-        {
-            (last_time, last_start, count) = (time, length, count + 1);
-            length += record.as_bytes().len();
-            rest = &rest[record.as_bytes().len()..];
+    fn note_sample(&mut self, record: &RawRecord<'_>, moment: Moment, piece: &mut Piece, format: &Format) {
+        for (counter, value) in format.readings(record).into_iter().flatten() {
+            let before = self.readings.insert(counter, value).unwrap_or(0);
+            piece.readings.entry(counter).or_insert(before);
         }
-        if count > 0 {
-            *records = Records::new(rest, format.endian);
-            piece.bytes.end = piece.bytes.start + length;
-            piece.last = Moment { time: last_time, position: piece.position + last_start as u64 };
-            self.latest = self.latest.max(last_time);
-            self.summary.note_samples(count, last_time);
+        if format.defers_callchains {
+            self.await_user_frames(record, moment, format);
         }
     }
 
@@ -132,9 +119,6 @@ impl Scanner {
         let summary = &mut self.summary;
         // One fork of perf 3.3 gave this number to a record of text, which has another size.
         summary.has_hardware_trace |= record.kind == K::AUXTRACE && record.body().len() == AUXTRACE_SIZE;
-        if !matches!(record.kind, K::LOST | K::LOST_SAMPLES | K::CALLCHAIN_DEFERRED) {
-            return;
-        }
         match Record::parse(record) {
             Ok(Record::Lost { count, .. }) => summary.lost_records = summary.lost_records.saturating_add(count),
             Ok(Record::LostSamples { count }) if record.misc & misc::LOST_SAMPLES_BPF == 0 => {

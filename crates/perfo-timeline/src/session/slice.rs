@@ -5,14 +5,21 @@ use std::ops::Range;
 use perfo_data::{RawRecord, RecordKind};
 
 use super::options::Error;
-use super::piece::Piece;
-use super::worker::{Batch, Sorted, Worker, load};
+use super::piece::{Member, Piece};
+use super::worker::Batch;
 use crate::{Item, Moment, Timeline};
 
 /// The records of one stretch of time, in order.
 pub struct Slice<'s> {
-    pub(super) batch: &'s Batch<'s>,
-    pub(super) worker: &'s mut Worker,
+    batch: &'s Batch<'s>,
+    entries: Vec<Entry<'s>>,
+    /// By the positions of entries, for a recording whose samples read groups.
+    members: Vec<(u64, Member)>,
+}
+
+struct Entry<'s> {
+    moment: Moment,
+    record: &'s [u8],
 }
 
 impl<'s> Slice<'s> {
@@ -29,42 +36,47 @@ impl<'s> Slice<'s> {
     /// Visits each record in turn. It may be called again.
     #[inline]
     pub fn for_each(&self, mut visit: impl FnMut(Item<'_>)) {
-        let Worker { buffer, entries, members } = &*self.worker;
         let mut resolver = self.batch.resolver();
-        for entry in entries.iter() {
-            let Ok(record) = RawRecord::frame(&buffer[entry.offset as usize..], self.batch.format.endian) else {
+        for &Entry { moment, record } in &self.entries {
+            let Ok(record) = RawRecord::frame(record, self.batch.format.endian) else { continue };
+            if record.kind != RecordKind::SAMPLE {
+                visit(Item::Other(&resolver.other(record, moment)));
                 continue;
-            };
-            if record.kind == RecordKind::SAMPLE {
-                let member = members.get(entry.member as usize).copied();
-                resolver.with_sample(&record, entry.moment, member, |sample| visit(Item::Sample(sample)));
-            } else {
-                visit(Item::Other(&resolver.other(record, entry.moment)));
+            }
+            let later = &self.members[self.members.partition_point(|&(position, _)| position < moment.position)..];
+            let mut members = later.iter().take_while(|(position, _)| *position == moment.position).map(|it| it.1);
+            let mut member = members.next();
+            loop {
+                resolver.with_sample(&record, moment, member, |sample| visit(Item::Sample(sample)));
+                member = members.next();
+                if member.is_none() {
+                    break;
+                }
             }
         }
     }
 
-    pub(super) fn load(&mut self, pieces: &[&Piece], span: &Range<Moment>) -> Result<(), Error> {
-        let Worker { buffer, entries, members } = &mut *self.worker;
-        entries.clear();
-        members.clear();
-        let mut start = 0;
-        for piece in pieces {
-            let count = entries.len();
-            if u32::try_from(start + piece.bytes.len()).is_err() {
-                return Err(perfo_data::Error::Damaged("over 4 GB of its records are out of order at once").into());
-            }
-            piece.walk(load(piece, buffer, start)?, self.batch.format, span, |_, entry| {
-                let member = entry.member.map_or(u32::MAX, |member| {
-                    members.push(member);
-                    members.len() as u32 - 1
-                });
-                entries.push(Sorted { moment: entry.moment, offset: (start + entry.offset) as u32, member });
-            });
-            start += if entries.len() > count { piece.bytes.len() } else { 0 };
+    /// Of the records in `span` that `pieces` have. These come by position, and each may need one of `buffers`.
+    pub(super) fn load(
+        batch: &'s Batch<'s>,
+        pieces: &[&'s Piece],
+        span: &Range<Moment>,
+        buffers: &'s mut Vec<Vec<u8>>,
+        expected: usize,
+    ) -> Result<Self, Error> {
+        let mut entries = Vec::with_capacity(expected);
+        let mut members: Vec<(u64, Member)> = Vec::new();
+        buffers.resize_with(pieces.len(), Vec::new);
+        for (piece, buffer) in pieces.iter().zip(buffers) {
+            piece.walk(buffer, batch.format, span, |record, moment, member| {
+                if member.is_none() || members.last().is_none_or(|(position, _)| *position != moment.position) {
+                    entries.push(Entry { moment, record: record.as_bytes() });
+                }
+                members.extend(member.map(|member| (moment.position, member)));
+            })?;
         }
-        // Pieces come by position, so a stable sort needs only the time; and it merges the sorted runs that rings leave.
+        // A stable sort needs only the time, and it merges the sorted runs that rings leave.
         entries.sort_by_key(|entry| entry.moment.time);
-        Ok(())
+        Ok(Self { batch, entries, members })
     }
 }

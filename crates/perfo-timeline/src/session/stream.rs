@@ -6,9 +6,10 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::ops::Range;
-use std::sync::{Condvar, Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError};
 
 use super::piece::Piece;
+use super::turn::Turns;
 use super::worker::{Batch, on_threads};
 use super::{Error, Session, Slice};
 use crate::Moment;
@@ -69,12 +70,6 @@ impl<'s> Iterator for Planner<'s> {
     }
 }
 
-/// Whose turn it is to commit; none once one has failed.
-struct Turn<'c, C> {
-    next: Option<usize>,
-    commit: &'c mut C,
-}
-
 impl Session {
     /// Visits every record in time order, with bounded memory.
     ///
@@ -98,33 +93,23 @@ impl Session {
         mut commit: impl FnMut(&mut S, &Slice<'_>) -> Result<(), E> + Send,
     ) -> Result<(), E> {
         let record_size = self.scanner.bytes_per_sample();
-        let (batch, workers) = self.batch();
+        let batch = self.batch();
         let bytes: usize = batch.pieces.iter().map(|piece| piece.bytes.len()).sum();
         let plans = Mutex::new(Planner::new(&batch, record_size).enumerate());
         let next_plan = || plans.lock().unwrap_or_else(PoisonError::into_inner).next();
-        let turn = Mutex::new(Turn { next: Some(0), commit: &mut commit });
-        let turned = Condvar::new();
+        let turns = Turns::new(&mut commit);
 
-        on_threads(
-            workers.iter_mut().zip(states).take(bytes.div_ceil(SLICE_SIZE.start).min(MOST_THREADS)),
-            |(worker, state)| {
-                let mut slice = Slice { batch: &batch, worker };
-                while let Some((number, plan)) = next_plan() {
-                    let loaded = slice.load(&plan.pieces, &plan.span).map(|()| prepare(state, &slice));
-                    let waiting = |turn: &mut Turn<'_, _>| turn.next.is_some_and(|next| next != number);
-                    let locked = turn.lock().unwrap_or_else(PoisonError::into_inner);
-                    let mut turn = turned.wait_while(locked, waiting).unwrap_or_else(PoisonError::into_inner);
-                    if turn.next.take().is_none() {
-                        break;
-                    }
-                    let committed = loaded.map_err(E::from).and_then(|()| (turn.commit)(state, &slice));
-                    turn.next = committed.is_ok().then_some(number + 1);
-                    turned.notify_all();
-                    committed?;
-                    batch.report(plan.fresh_bytes);
-                }
-                Ok::<_, E>(())
-            },
-        )
+        on_threads(states.iter_mut().take(bytes.div_ceil(SLICE_SIZE.start).min(MOST_THREADS)), |state| {
+            let mut buffers = Vec::new();
+            while let Some((number, plan)) = next_plan() {
+                let expected = 2 * plan.fresh_bytes / record_size.max(8);
+                let slice = Slice::load(&batch, &plan.pieces, &plan.span, &mut buffers, expected);
+                let slice = slice.inspect(|slice| prepare(state, slice));
+                let committed = turns.take(number, |commit| commit(state, &slice?));
+                let Some(()) = committed.transpose()? else { break };
+                batch.report(plan.fresh_bytes);
+            }
+            Ok::<_, E>(())
+        })
     }
 }

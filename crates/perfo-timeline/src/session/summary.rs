@@ -27,9 +27,9 @@ pub struct Summary {
 
 impl Summary {
     #[inline]
-    pub(super) fn note_samples(&mut self, count: u64, time: u64) {
+    pub(super) fn note_samples(&mut self, count: u64, times: RangeInclusive<u64>) {
         self.samples += count;
-        let (first, last) = self.sample_times.take().map_or((time, time), RangeInclusive::into_inner);
-        self.sample_times = Some(first.min(time)..=last.max(time));
+        let (first, last) = self.sample_times.take().unwrap_or(times.clone()).into_inner();
+        self.sample_times = Some(first.min(*times.start())..=last.max(*times.end()));
     }
 }

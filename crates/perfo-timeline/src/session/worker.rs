@@ -1,6 +1,5 @@
-//! What each consuming thread keeps, and what they all share.
+//! The threads that consume a batch, and what they share.
 
-use std::io;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread;
 
@@ -9,32 +8,6 @@ use super::piece::{Format, Piece};
 use super::resolver::Resolver;
 use super::scan::DeferredChains;
 use crate::{Moment, Timeline};
-
-/// A record of a slice, in a form that is quick to sort.
-pub(super) struct Sorted {
-    pub(super) moment: Moment,
-    /// Where it starts in the worker's buffer.
-    pub(super) offset: u32,
-    /// Its index among the worker's members of groups, if it is within them.
-    pub(super) member: u32,
-}
-
-#[derive(Default)]
-pub(super) struct Worker {
-    pub(super) buffer: Vec<u8>,
-    pub(super) entries: Vec<Sorted>,
-    pub(super) members: Vec<(u64, u64)>,
-}
-
-/// Reads `piece` into `buffer` at `offset`. The buffer only grows, so that it is zeroed once.
-pub(super) fn load<'b>(piece: &Piece, buffer: &'b mut Vec<u8>, offset: usize) -> io::Result<&'b [u8]> {
-    let end = offset + piece.bytes.len();
-    if buffer.len() < end {
-        buffer.resize(end, 0);
-    }
-    piece.read_into(&mut buffer[offset..end])?;
-    Ok(&buffer[offset..end])
-}
 
 /// The current batch, as the workers see it.
 pub(super) struct Batch<'s> {
@@ -63,7 +36,7 @@ impl<'s> Batch<'s> {
 
 /// Runs `work` on each of `jobs` at once, the first on this thread.
 ///
-/// These are threads of their own, not rayon's: they block while a binary loads, and loading uses rayon.
+/// These are threads of their own: one of rayon's that waited for its turn could be holding up the job before it.
 pub(super) fn on_threads<J: Send, E: Send>(
     mut jobs: impl Iterator<Item = J>,
     work: impl Fn(J) -> Result<(), E> + Sync,

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::time::SystemTime;
 
 use perfo_data::{Header, SampleType};
-use perfo_stacks::{Choice, Descriptions, Part, Sink, Step};
+use perfo_stacks::{Choice, Descriptions, Detail, Lookups, Part, Sink, Step};
 use perfo_tracepoint::Format;
 use serde_json::{Value, json};
 
@@ -34,6 +34,10 @@ impl<W: Write + Send> Sink for Json<W> {
 
     fn part(&self) -> Text {
         Text { formats: self.formats.clone(), ..Text::default() }
+    }
+
+    fn lookups(&self) -> Lookups {
+        Lookups { stacks: Detail::SYMBOL, ..Lookups::default() }
     }
 
     fn commit(&mut self, text: &mut Text) -> Result<(), Error> {

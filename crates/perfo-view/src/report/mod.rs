@@ -14,7 +14,6 @@ pub(crate) use layout::push_figure;
 pub use layout::{Layout, Style};
 use perfo_analysis::histogram::{Mode, Row, Table};
 use perfo_data::{AttrFlags, Header};
-use rayon::prelude::*;
 
 use crate::text::Append;
 
@@ -138,13 +137,26 @@ pub(crate) fn write_in_parallel(
     let after = |start: usize| (start + 1 + start / 8).min(start + 512).min(count);
     let starts: Vec<_> =
         std::iter::successors(Some(0), |&start| Some(after(start))).take_while(|&start| start < count).collect();
-    let mut buffers = vec![Vec::new(); 16 * rayon::current_num_threads()];
-    for window in starts.chunks(buffers.len()) {
-        window.par_iter().zip(&mut buffers).for_each(|(&start, text)| {
-            text.clear();
-            (start..after(start)).for_each(|index| format(index, text));
-        });
-        buffers.iter().take(window.len()).try_for_each(|text| out.write_all(text))?;
+    let window = 16 * rayon::current_num_threads();
+    let mut ready: Vec<Vec<u8>> = Vec::new();
+    let mut next: Vec<Vec<u8>> = Vec::new();
+    // Each window is formatted while the one before it is written.
+    for starts in starts.chunks(window).chain([&[][..]]) {
+        next.resize_with(starts.len(), Vec::new);
+        rayon::in_place_scope(|scope| {
+            let format = &format;
+            for (&start, text) in starts.iter().zip(&mut next) {
+                scope.spawn(move |_| {
+                    // Moved, so that threads do not share the cache line of its length.
+                    let mut own = std::mem::take(text);
+                    own.clear();
+                    (start..after(start)).for_each(|index| format(index, &mut own));
+                    *text = own;
+                });
+            }
+            ready.iter().try_for_each(|text| out.write_all(text))
+        })?;
+        std::mem::swap(&mut ready, &mut next);
     }
     Ok(())
 }

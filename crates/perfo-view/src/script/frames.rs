@@ -32,7 +32,7 @@ impl Look {
         F::from_bits_retain(self.0.into()) & Self::FIELDS
     }
 
-    fn detail(self, settings: &Settings) -> Detail {
+    pub(super) fn detail(self, settings: &Settings) -> Detail {
         let fields = self.fields();
         let inlined = settings.inline && self.0 & Self::IN_STACK != 0;
         Detail {
@@ -81,8 +81,6 @@ struct Rendered {
 struct Texts {
     bytes: Vec<u8>,
     inlined: Vec<Span>,
-    /// The latest text whose gap was filled.
-    filled: Vec<u8>,
 }
 
 /// One thread's cache of descriptions.
@@ -90,6 +88,8 @@ pub(super) struct Frames<'s> {
     script: &'s Script,
     known: Vec<(Look, Symbolizer<Rendered>)>,
     texts: Texts,
+    /// The latest description of an address that stands alone.
+    single: Vec<u8>,
 }
 
 impl<'s> Frames<'s> {
@@ -97,7 +97,7 @@ impl<'s> Frames<'s> {
     const MOST_BYTES: usize = 32 << 20;
 
     pub(super) fn new(script: &'s Script) -> Self {
-        Self { script, known: Vec::new(), texts: Texts::default() }
+        Self { script, known: Vec::new(), texts: Texts::default(), single: Vec::new() }
     }
 
     /// Call between slices, to keep memory bounded.
@@ -112,18 +112,29 @@ impl<'s> Frames<'s> {
     #[inline]
     pub(super) fn single(&mut self, frame: &Frame, look: Look, timeline: &Timeline) -> &[u8] {
         let rendered = self.rendered(frame, look, timeline);
-        self.texts.of(&rendered, frame.place)
+        self.single.clear();
+        self.texts.append(&rendered, frame.place, &mut self.single)
     }
 
-    /// Gives `line` the address and description of each function on `stack`, innermost first.
+    /// Appends each function on `stack`, innermost first: what `start` makes of its address, its description, and `end`.
     #[inline]
-    pub(super) fn stack(&mut self, stack: &[Frame], look: Look, timeline: &Timeline, mut line: impl FnMut(u64, &[u8])) {
+    pub(super) fn stack(
+        &mut self,
+        stack: &[Frame],
+        look: Look,
+        timeline: &Timeline,
+        out: &mut Vec<u8>,
+        start: impl Fn(&mut Vec<u8>, u64),
+        end: impl Fn(&mut Vec<u8>),
+    ) {
         for frame in stack {
             let rendered = self.rendered(frame, look, timeline);
             for text in &self.texts.inlined[rendered.inlined.range()] {
-                line(frame.address, &self.texts.bytes[text.range()]);
+                start(out, frame.address);
+                end(out.text(&self.texts.bytes[text.range()]));
             }
-            line(frame.address, self.texts.of(&rendered, frame.place));
+            start(out, frame.address);
+            end(self.texts.append(&rendered, frame.place, out));
         }
     }
 
@@ -139,14 +150,10 @@ impl<'s> Frames<'s> {
 
 impl Texts {
     #[inline]
-    fn of(&mut self, rendered: &Rendered, place: Place) -> &[u8] {
-        let Some((gap, start)) = rendered.gap else { return &self.bytes[rendered.text.range()] };
-        let (before, after) = (Span(rendered.text.0, gap.get()), Span(gap.get(), rendered.text.1));
-        self.filled.clear();
-        self.filled
-            .text(&self.bytes[before.range()])
-            .hex(place.offset.wrapping_sub(start))
-            .text(&self.bytes[after.range()])
+    fn append<'o>(&self, rendered: &Rendered, place: Place, out: &'o mut Vec<u8>) -> &'o mut Vec<u8> {
+        let Some((gap, start)) = rendered.gap else { return out.text(&self.bytes[rendered.text.range()]) };
+        out.text(&self.bytes[Span(rendered.text.0, gap.get()).range()]).hex(place.offset.wrapping_sub(start));
+        out.text(&self.bytes[Span(gap.get(), rendered.text.1).range()])
     }
 
     fn render(&mut self, code: &Code<'_>, fields: F, settings: &Settings) -> Rendered {

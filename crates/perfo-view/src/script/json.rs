@@ -131,9 +131,8 @@ impl Worker<'_> {
         }
         if style.shows_stack {
             out.key("stack").text("[");
-            self.frames.stack(stack, Look::in_stack(fields), timeline, |address, text| {
-                out.text("{").pointer("ip", address).text(text).close("},");
-            });
+            let start = |out: &mut Vec<u8>, address| _ = out.text("{").pointer("ip", address);
+            self.frames.stack(stack, Look::in_stack(fields), timeline, out, start, |out| _ = out.close("},"));
             out.close("],");
         }
         self.details(view, fields, out);

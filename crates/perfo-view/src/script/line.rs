@@ -133,9 +133,8 @@ impl Worker<'_> {
     #[inline]
     fn stack_lines(&mut self, stack: &[Frame], cookie: Option<u64>, fields: F, timeline: &Timeline, out: &mut Vec<u8>) {
         out.push(b'\n');
-        self.frames.stack(stack, Look::in_stack(fields), timeline, |address, text| {
-            out.text("\t").address(address).text(text).text("\n");
-        });
+        let start = |out: &mut Vec<u8>, address| _ = out.text("\t").address(address);
+        self.frames.stack(stack, Look::in_stack(fields), timeline, out, start, |out| out.push(b'\n'));
         if let Some(cookie) = cookie {
             let shown = |field, text| if fields.contains(field) { text } else { "" };
             out.text("\t")

@@ -19,9 +19,10 @@ use std::io::{self, Write};
 use counters::BranchCounters;
 use fields::Fields;
 pub use fields::{FieldChoice, FieldError};
+use frames::Look;
 use jiff::tz::TimeZone;
 use perfo_data::{Header, Layout, SampleType};
-use perfo_stacks::Sink;
+use perfo_stacks::{Lookups, Sink};
 use perfo_tracepoint::{Format, Printer, TracingData};
 pub use settings::{Settings, TimeOrigin};
 use worker::Carry;
@@ -125,6 +126,16 @@ impl<'s, W: Write + Send> Sink for Writer<'s, W> {
             worker.assumed.clone_from(&self.carry);
         }
         Ok(())
+    }
+
+    fn lookups(&self) -> Lookups {
+        let Script { events, settings, .. } = self.script;
+        let fields = |shows_stack| {
+            let shown = events.iter().filter(|it| it.shows_stack == shows_stack && it.fields.contains(Fields::IP));
+            shown.map(|event| event.fields).reduce(Fields::union)
+        };
+        let detail = |look: Option<Look>| look.map(|look| look.detail(settings)).unwrap_or_default();
+        Lookups { leaves: detail(fields(false).map(Look::single)), stacks: detail(fields(true).map(Look::in_stack)) }
     }
 
     fn is_serial(&self) -> bool {

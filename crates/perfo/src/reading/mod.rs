@@ -2,6 +2,7 @@
 
 mod describing;
 mod guests;
+mod pool;
 mod profile;
 mod selection;
 mod symbols;
@@ -20,6 +21,7 @@ pub(crate) use guests::GuestArgs;
 use perfo_data::{Damage, Reader};
 use perfo_timeline::{Options, Session};
 use perfo_tracepoint::TracingData;
+use pool::join_pool;
 pub(crate) use profile::ProfileArgs;
 pub(crate) use selection::{SelectionArgs, StackArgs, SwitchArgs, by_time_and_cpu, lines_of, names};
 pub(crate) use symbols::{SymbolArgs, debuginfod};
@@ -128,6 +130,7 @@ pub(crate) struct Input {
 impl Input {
     /// For a recording that the user did not name; others go through [`InputArgs`].
     pub(crate) fn new(name: String, reader: Reader, notes: &Notes, mut options: Options) -> Self {
+        join_pool();
         let progress = Arc::new(Mutex::new(Some(notes.progress("reading"))));
         let shared = Arc::clone(&progress);
         options.progress = Some(Arc::new(move |done, total| {

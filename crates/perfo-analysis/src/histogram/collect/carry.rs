@@ -23,7 +23,8 @@ impl Collector {
         let mut cells = Cells::new(query.columns.tallies.len());
         let mut totals: Vec<_> = before.totals().iter().map(faded_filtered_out).collect();
         let (mut fade, mut stack) = (Fade::default(), Vec::new());
-        for (event, cell) in before.cells(&Vec::from_iter(0..totals.len())) {
+        for id in before.cells(&Vec::from_iter(0..totals.len())) {
+            let cell = before.cell(id);
             let Some(scale) = fade.next(cell.sums[Columns::SAMPLES]) else { continue };
             stack.clear();
             stack.extend_from_slice(cell.stack);
@@ -36,7 +37,7 @@ impl Collector {
             let sums =
                 cells.sums(copier.copy(Kind::Context, cell.context), copier.copy(Kind::Spot, cell.spot), &stack, false);
             sums.iter_mut().zip(cell.sums).for_each(|(sum, old)| *sum = sum.saturating_add(scale(*old)));
-            totals[event].samples_kept += scale(cell.sums[Columns::SAMPLES]);
+            totals[id.member as usize].samples_kept += scale(cell.sums[Columns::SAMPLES]);
         }
         let carried = Part { cells: cells.sealed(), glossary: copier.glossary, totals, hits: before.hits().faded() };
         let parts = self.workers.into_iter().map(Worker::finish).chain([carried]).collect();

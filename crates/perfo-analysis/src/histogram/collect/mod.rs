@@ -37,7 +37,7 @@ impl Collector {
 
     /// Adds every sample, and gives the result.
     pub fn collect(mut self, session: &mut Session) -> Result<Histogram, Error> {
-        let mut pass = Pass::new(&self.plan.query.pipeline, session);
+        let mut pass = Pass::new(&self.plan.query.pipeline, session).expecting(self.plan.lookups());
         session.each_batch(|session| self.add_batch(session, &mut pass))?;
         Ok(self.finish(session.timeline()))
     }

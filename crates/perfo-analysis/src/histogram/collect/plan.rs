@@ -1,7 +1,7 @@
 //! What follows from a query, for all threads of a fold.
 
 use perfo_data::Header;
-use perfo_stacks::{Detail, Source as Lines, Unnamed};
+use perfo_stacks::{Detail, Lookups, Source as Lines, Unnamed};
 use perfo_tracepoint::{Printer, TracingData};
 
 use crate::histogram::columns::keys::{Facet, Source};
@@ -43,6 +43,11 @@ impl Plan {
             dictionary,
             query,
         }
+    }
+
+    pub(super) fn lookups(&self) -> Lookups {
+        let stacks = if self.needs_stacks { self.stack_detail() } else { Detail::default() };
+        Lookups { leaves: self.detail(&self.code_facets), stacks }
     }
 
     /// What keys with these facets need of an address.

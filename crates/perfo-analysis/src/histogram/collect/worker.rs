@@ -14,7 +14,7 @@ use crate::histogram::dictionary::Values;
 use crate::histogram::gathered::{Part, Totals};
 use crate::histogram::observation::{HistorySums, Observation};
 use crate::histogram::{Mode, Order, Value};
-use crate::trace_text::TraceTexts;
+use crate::trace_text::{Description, TraceTexts};
 
 pub(super) struct Worker {
     cells: Cells,
@@ -23,10 +23,9 @@ pub(super) struct Worker {
     resolved: Resolved,
     contexts: RecentIds,
     texts: RecentIds,
-    /// The latest context and its number: the next sample's is usually the same.
-    latest: (Values, u32),
+    /// For each event, the latest context and its number: the next sample's is usually the same.
+    latest: Vec<(Values, Option<u32>)>,
     // Buffers for the sample in hand.
-    context: Values,
     frames: Vec<Frame>,
     sites: Vec<Site>,
     notes: Vec<u64>,
@@ -34,7 +33,7 @@ pub(super) struct Worker {
     is_stack_novel: bool,
     text: String,
     trace: Vec<u8>,
-    trace_texts: TraceTexts,
+    trace_texts: TraceTexts<Value>,
 }
 
 /// What a stack adds to an observation.
@@ -49,6 +48,11 @@ struct Findings {
 impl Worker {
     pub(super) fn new(plan: &Plan, events: usize) -> Self {
         let tallies = plan.query.columns.tallies.len();
+        let blank_context = |event| {
+            std::iter::once(Value::Number(event as u64))
+                .chain(plan.sample_sources.iter().map(|_| Value::None))
+                .collect()
+        };
         Self {
             cells: Cells::new(tallies),
             totals: vec![Totals::new(tallies); events],
@@ -56,8 +60,7 @@ impl Worker {
             resolved: Resolved::new(plan),
             contexts: RecentIds::default(),
             texts: RecentIds::default(),
-            latest: Default::default(),
-            context: Values::new(),
+            latest: (0..events).map(|event| (blank_context(event), None)).collect(),
             frames: Vec::new(),
             sites: Vec::new(),
             notes: Vec::new(),
@@ -84,8 +87,9 @@ impl Worker {
         if query.mode == Mode::Branches && view.sample.branches.is_empty() {
             return;
         }
-        let view @ &SampleView { sample, timeline, moment, .. } =
-            &SampleView { event: query.counted_as(view.event), ..*view };
+        let event = query.counted_as(view.event);
+        let view = if event == view.event { view } else { &SampleView { event, ..*view } };
+        let &SampleView { sample, timeline, moment, .. } = view;
         self.stack.clear();
         let needs_stack = plan.needs_stacks && choice == Choice::Kept;
         let findings = if needs_stack { self.walk_stack(view, stacks, plan) } else { Findings::default() };
@@ -142,19 +146,20 @@ impl Worker {
     /// The number of the observation's event and its values for the keys that are not about code.
     #[inline]
     fn context(&mut self, seen: &Observation<'_>, plan: &Plan) -> u32 {
-        self.context.clear();
-        self.context.push(Value::Number(seen.view.event as u64));
+        let event = seen.view.event;
         for (key, source) in plan.sample_sources.iter().enumerate() {
             let value =
                 if let Source::Sample(value) = source { value(seen) } else { self.value(key, source, seen, plan) };
-            self.context.push(value);
+            let (context, number) = &mut self.latest[event];
+            if context[1 + key] != value {
+                context[1 + key] = value;
+                *number = None;
+            }
         }
-        if self.latest.0 != self.context {
-            let contexts = &plan.dictionary.contexts;
-            self.latest.1 = contexts.intern_often(&self.context[..], Values::from_slice, &mut self.contexts);
-            std::mem::swap(&mut self.latest.0, &mut self.context);
-        }
-        self.latest.1
+        let (context, number) = &mut self.latest[event];
+        *number.get_or_insert_with(|| {
+            plan.dictionary.contexts.intern_often(&context[..], Values::from_slice, &mut self.contexts)
+        })
     }
 
     fn value(&mut self, key: usize, source: &Source, seen: &Observation<'_>, plan: &Plan) -> Value {
@@ -185,14 +190,19 @@ impl Worker {
                     .for_each(|printer| printer.print_fields(raw, &mut self.trace));
                 &self.trace
             }
-            Source::Trace => describe(view, plan, &mut self.trace_texts).unwrap_or(b"N/A"),
+            Source::Trace => match describe(view, plan, &mut self.trace_texts) {
+                Some(Description { text, note }) => {
+                    return *note.get_or_insert_with(|| text_value(text, plan, &mut self.texts));
+                }
+                None => b"N/A",
+            },
             Source::Field { event, .. } if *event != view.event => return Value::None,
             Source::Field { field, raw: is_raw, .. } => {
                 let described =
                     (!is_raw && !plan.query.raw_trace).then(|| describe(view, plan, &mut self.trace_texts)).flatten();
                 let value_of_field =
                     |word: &[u8]| Some(word.strip_prefix(field.name().as_bytes())?.strip_prefix(b"=")?.to_vec());
-                match described.and_then(|text| text.split(|&byte| byte == b' ').find_map(value_of_field)) {
+                match described.and_then(|it| it.text.split(|&byte| byte == b' ').find_map(value_of_field)) {
                     Some(value) => self.trace = value,
                     None => {
                         self.trace.clear();
@@ -256,6 +266,10 @@ fn text_value(text: &[u8], plan: &Plan, recent: &mut RecentIds) -> Value {
 }
 
 /// The text of a tracepoint's sample.
-fn describe<'b>(view: &SampleView<'_>, plan: &Plan, texts: &'b mut TraceTexts) -> Option<&'b [u8]> {
-    Some(texts.of(plan.printers.get(view.event)?.as_ref()?, view))
+fn describe<'b>(
+    view: &SampleView<'_>,
+    plan: &Plan,
+    texts: &'b mut TraceTexts<Value>,
+) -> Option<&'b mut Description<Value>> {
+    Some(texts.describe(plan.printers.get(view.event)?.as_ref()?, view))
 }

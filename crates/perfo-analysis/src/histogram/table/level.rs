@@ -1,15 +1,19 @@
 //! Groups cells by the first so many keys.
+//!
+//! Rows are dealt out to shards by their class of spots, so that each shard can be summed on a thread of its own.
 
 use foldhash::HashMap;
+use rayon::prelude::*;
 
-use crate::histogram::cells::{Cell, Step};
+use crate::histogram::cells::{Cell, CellId, Step, add};
 use crate::histogram::classes::Classes;
-use crate::histogram::gathered::add;
+use crate::histogram::groups::{CHUNK, Groups, Shards};
 use crate::histogram::{Histogram, Order};
 
 const NONE: u32 = u32::MAX;
+const SHARDS_PER_THREAD: usize = 4;
 
-/// A cell that has a part in a row's call tree.
+/// A cell that has a part in a row.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Link {
     pub(super) cell: u32,
@@ -21,35 +25,42 @@ impl Link {
     pub(super) fn caller_at(self) -> Option<usize> {
         (self.at != NONE).then_some(self.at as usize)
     }
+
+    fn spot(self, cell: &Cell<'_>) -> u32 {
+        self.caller_at().map_or(cell.spot, |at| Step::unpack(cell.stack[at]).spot)
+    }
 }
 
-/// The links of all rows, one row after another.
+/// The links that call trees are built from, by shard and row.
 #[derive(Default)]
-pub(super) struct Links {
-    all: Vec<Link>,
-    ends: Vec<u32>,
-}
+pub(super) struct Links(Vec<Groups<Link>>);
 
 impl Links {
-    /// Sorts links by row, by counting.
-    fn new(links: &[(u32, Link)], rows: usize) -> Self {
-        let mut ends = vec![0; if links.is_empty() { 0 } else { rows }];
-        links.iter().for_each(|&(row, _)| ends[row as usize] += 1);
-        let mut start = 0;
-        for count in &mut ends {
-            start += std::mem::replace(count, start);
-        }
-        let mut all = vec![Link::default(); links.len()];
-        for &(row, link) in links {
-            all[ends[row as usize] as usize] = link;
-            ends[row as usize] += 1;
-        }
-        Self { all, ends }
+    pub(super) fn of(&self, row: u32) -> &[Link] {
+        let (shard, row) = Dealer::new(self.0.len()).split(row);
+        self.0[shard].of(row as u32)
+    }
+}
+
+/// Splits the number of a row or a class into a shard and a place in it.
+#[derive(Clone, Copy)]
+struct Dealer {
+    bits: u32,
+}
+
+impl Dealer {
+    fn new(shards: usize) -> Self {
+        Self { bits: shards.ilog2() }
     }
 
-    pub(super) fn of(&self, row: u32) -> &[Link] {
-        let end_of = |row: u32| self.ends.get(row as usize).map_or(0, |&end| end as usize);
-        &self.all[row.checked_sub(1).map_or(0, end_of)..end_of(row)]
+    #[inline]
+    fn split(self, number: u32) -> (usize, usize) {
+        ((number & ((1 << self.bits) - 1)) as usize, (number >> self.bits) as usize)
+    }
+
+    #[inline]
+    fn join(self, shard: usize, place: u32) -> u32 {
+        place << self.bits | shard as u32
     }
 }
 
@@ -65,99 +76,152 @@ pub(super) struct Entry {
     charged: u32,
 }
 
+struct Shard {
+    entries: Vec<Entry>,
+    /// For each class of spots, its first row and that row's class of contexts. Few have more, so most
+    /// lookups need no hashing.
+    first_rows: Vec<(u32, u32)>,
+    other_rows: HashMap<(u32, usize), u32>,
+    /// For each row, the tallies of each member.
+    sums: Vec<u64>,
+}
+
+impl Shard {
+    #[inline]
+    fn find(&self, context_class: u32, place: usize) -> Option<u32> {
+        match self.first_rows[place] {
+            (NONE, _) => None,
+            (row, its_context) if its_context == context_class => Some(row),
+            _ => self.other_rows.get(&(context_class, place)).copied(),
+        }
+    }
+
+    fn add_row(&mut self, context_class: u32, place: usize, entry: Entry, stride: usize) -> u32 {
+        let row = self.entries.len() as u32;
+        match &mut self.first_rows[place] {
+            first @ (NONE, _) => *first = (row, context_class),
+            _ => drop(self.other_rows.insert((context_class, place), row)),
+        }
+        self.entries.push(entry);
+        self.sums.resize(self.sums.len() + stride, 0);
+        row
+    }
+}
+
 /// The rows at one depth of a table, in no order.
 pub(super) struct Level<'p> {
     /// How many keys tell its rows apart.
     pub(super) keys: usize,
-    pub(super) entries: Vec<Entry>,
     pub(super) links: Links,
     classes: &'p Classes,
-    /// For each class of spots, its first row and that row's class of contexts. Few have more, so most
-    /// lookups need no hashing.
-    first_rows: Vec<(u32, u32)>,
-    other_rows: HashMap<(u32, u32), u32>,
-    /// For each row, the tallies of each member.
-    sums: Vec<u64>,
+    dealer: Dealer,
+    shards: Vec<Shard>,
     stride: usize,
 }
 
 impl<'p> Level<'p> {
     pub(super) fn new(
         histogram: &'p Histogram,
-        cells: &[(usize, Cell<'_>)],
+        cells: &[CellId],
         members: usize,
         keys: usize,
         above: Option<&Self>,
     ) -> Self {
-        let (query, tallies) = (histogram.query(), &histogram.columns().tallies);
-        let rows = histogram.spots.min(if query.children { usize::MAX } else { cells.len() });
-        let mut level = Self {
-            keys,
-            entries: Vec::with_capacity(rows),
-            links: Links::default(),
-            classes: histogram.classes(keys),
-            first_rows: vec![(NONE, NONE); histogram.spots],
-            other_rows: HashMap::default(),
-            sums: Vec::with_capacity(rows * members * tallies.len()),
-            stride: members * tallies.len(),
-        };
+        let tallies = &histogram.columns().tallies;
+        let shards = (cells.len() / CHUNK).min(SHARDS_PER_THREAD * rayon::current_num_threads()).next_power_of_two();
+        let dealer = Dealer::new(shards);
+        let classes = histogram.classes(keys);
+        let stride = members * tallies.len();
         let with_callees: Vec<_> = (0..tallies.len()).filter(|&tally| tallies[tally].with_callees).collect();
-        let wants_links = query.call_graph.is_some() && keys == histogram.labels.len();
-        let links_of = |(_, cell): &(usize, Cell<'_>)| if query.children { 1 + cell.stack.len() } else { 1 };
-        let mut links = Vec::with_capacity(if wants_links { cells.iter().map(links_of).sum() } else { 0 });
-        let words = query.words_per_step();
+        let wants_links = histogram.query().call_graph.is_some() && keys == histogram.labels.len();
+        let visits = visits(histogram, cells, classes, dealer);
 
-        for (&(member, cell), number) in cells.iter().zip(0..) {
-            let depth = if query.children { cell.stack.len() / words } else { 0 };
-            let callers =
-                (0..depth).map(|step| words * if query.order == Order::Caller { depth - 1 - step } else { step });
-            let callers = callers.map(|at| (Step::unpack(cell.stack[at]).spot, at as u32));
-            for (spot, at) in [(cell.spot, NONE)].into_iter().chain(callers) {
-                let row = level.find(cell.context, spot).unwrap_or_else(|| level.add_row(cell.context, spot, above));
-                if std::mem::replace(&mut level.entries[row as usize].charged, number) == number {
-                    continue;
+        let sum_shard = |links: &mut Vec<(u32, Link)>, number: u32| {
+            let places = classes.count_of_spots.div_ceil(shards);
+            let rows = places.min(visits.len_of(number));
+            let mut shard = Shard {
+                entries: Vec::with_capacity(rows),
+                first_rows: vec![(NONE, NONE); places],
+                other_rows: HashMap::default(),
+                sums: Vec::with_capacity(rows * stride),
+            };
+            links.clear();
+            visits.of(number).for_each(|&(place, link)| {
+                let id = cells[link.cell as usize];
+                let cell = histogram.cell(id);
+                let context_class = classes.of_contexts[cell.context as usize];
+                let row = shard.find(context_class, place as usize).unwrap_or_else(|| {
+                    let spot = link.spot(&cell);
+                    let parent = above.and_then(|above| above.find(cell.context, spot)).unwrap_or(0);
+                    let entry = Entry { context: cell.context, spot, parent, charged: NONE };
+                    shard.add_row(context_class, place as usize, entry, stride)
+                });
+                if std::mem::replace(&mut shard.entries[row as usize].charged, link.cell) == link.cell {
+                    return;
                 }
-                let sums = &mut level.sums[row as usize * level.stride + member * tallies.len()..];
-                if at == NONE {
+                let sums = &mut shard.sums[row as usize * stride + id.member as usize * tallies.len()..];
+                if link.at == NONE {
                     add(sums, cell.sums);
                 } else {
                     with_callees.iter().for_each(|&tally| sums[tally] = sums[tally].saturating_add(cell.sums[tally]));
                 }
-                if wants_links && member == 0 && !cell.stack.is_empty() {
-                    links.push((row, Link { cell: number, at }));
+                if wants_links && id.member == 0 && !cell.stack.is_empty() {
+                    links.push((row, link));
                 }
-            }
+            });
+            let links = Groups::new(links, shard.entries.len());
+            (shard, links)
+        };
+        let (shards, links) = (0..shards as u32).into_par_iter().map_init(Vec::new, sum_shard).unzip();
+        Self { keys, links: Links(links), classes, dealer, shards, stride }
+    }
+
+    fn find(&self, context: u32, spot: u32) -> Option<u32> {
+        let (shard, place) = self.dealer.split(self.classes.of_spots[spot as usize]);
+        let row = self.shards[shard].find(self.classes.of_contexts[context as usize], place)?;
+        Some(self.dealer.join(shard, row))
+    }
+
+    /// The number of each row.
+    pub(super) fn rows(&self) -> Vec<u32> {
+        let mut rows = Vec::with_capacity(self.shards.iter().map(|shard| shard.entries.len()).sum());
+        for (number, shard) in self.shards.iter().enumerate() {
+            rows.extend((0..shard.entries.len() as u32).map(|row| self.dealer.join(number, row)));
         }
-        level.links = Links::new(&links, level.entries.len());
-        level
+        rows
     }
 
     #[inline]
-    fn find(&self, context: u32, spot: u32) -> Option<u32> {
-        let (context, spot) = (self.classes.of_contexts[context as usize], self.classes.of_spots[spot as usize]);
-        match self.first_rows[spot as usize] {
-            (NONE, _) => None,
-            (row, its_context) if its_context == context => Some(row),
-            _ => self.other_rows.get(&(context, spot)).copied(),
-        }
-    }
-
-    fn add_row(&mut self, context: u32, spot: u32, above: Option<&Self>) -> u32 {
-        let row = self.entries.len() as u32;
-        let classes = (self.classes.of_contexts[context as usize], self.classes.of_spots[spot as usize]);
-        match &mut self.first_rows[classes.1 as usize] {
-            first @ (NONE, _) => *first = (row, classes.0),
-            _ => drop(self.other_rows.insert(classes, row)),
-        }
-        let parent = above.and_then(|above| above.find(context, spot)).unwrap_or(0);
-        self.entries.push(Entry { context, spot, parent, charged: NONE });
-        self.sums.resize(self.sums.len() + self.stride, 0);
-        row
+    pub(super) fn entry(&self, row: u32) -> Entry {
+        let (shard, row) = self.dealer.split(row);
+        self.shards[shard].entries[row]
     }
 
     /// The tallies of each member in turn.
     #[inline]
     pub(super) fn sums(&self, row: u32) -> &[u64] {
-        &self.sums[row as usize * self.stride..][..self.stride]
+        let (shard, row) = self.dealer.split(row);
+        &self.shards[shard].sums[row * self.stride..][..self.stride]
     }
+}
+
+/// Each part that a cell has in a row, with the place of that row's class of spots in its shard.
+fn visits(histogram: &Histogram, cells: &[CellId], classes: &Classes, dealer: Dealer) -> Shards<(u32, Link)> {
+    let query = histogram.query();
+    let words = query.words_per_step();
+    Shards::new(cells.len(), 1 << dealer.bits, |range, visits| {
+        for number in range {
+            let cell = histogram.cell(cells[number]);
+            let mut visit = |at| {
+                let link = Link { cell: number as u32, at };
+                let (shard, place) = dealer.split(classes.of_spots[link.spot(&cell) as usize]);
+                visits.push((shard as u32, (place as u32, link)));
+            };
+            visit(NONE);
+            let depth = if query.children { cell.stack.len() / words } else { 0 };
+            for step in 0..depth {
+                visit((words * if query.order == Order::Caller { depth - 1 - step } else { step }) as u32);
+            }
+        }
+    })
 }

@@ -8,9 +8,10 @@ use std::ops::Range;
 
 pub use arrangement::Arrangement;
 use level::{Level, Links};
+use rayon::prelude::*;
 
-use super::cells::{Cell, Step};
-use super::gathered::add;
+use super::cells::{CellId, Step};
+use super::groups::CHUNK;
 use super::{CallId, Columns, Figure, Histogram, Label, Value};
 use crate::Weight;
 
@@ -66,7 +67,7 @@ impl Path<'_> {
 pub struct Table<'p> {
     histogram: &'p Histogram,
     arrangement: Arrangement,
-    cells: Vec<(usize, Cell<'p>)>,
+    cells: Vec<CellId>,
     /// For each depth, how many keys tell its rows apart.
     key_counts: Vec<usize>,
     rows: Vec<Row>,
@@ -89,7 +90,7 @@ impl Histogram {
             false => self.totals()[event].filtered_out.clone(),
         };
         let mut totals: Vec<_> = arrangement.events.iter().map(unseen).collect();
-        cells.iter().for_each(|(member, cell)| add(&mut totals[*member], cell.sums));
+        arrangement.events.iter().zip(&mut totals).for_each(|(&event, totals)| self.add_sums(event, totals));
 
         let depths = if arrangement.hierarchy { columns.levels.last().map_or(1, |last| last + 1) } else { 1 };
         let mut levels: Vec<Level<'_>> = Vec::new();
@@ -104,21 +105,13 @@ impl Histogram {
 
         // Rows are read in order many times, so what they show is gathered once.
         let order = order::rows(self, &arrangement, &levels);
-        let sums = || {
-            let mut sums = Vec::with_capacity(order.len() * totals.len() * columns.tallies.len());
-            order.iter().for_each(|&(depth, row)| sums.extend(levels[depth as usize].sums(row).iter().copied()));
-            sums
-        };
-        let labels = || {
-            let entries: Vec<_> =
-                order.iter().map(|&(depth, row)| levels[depth as usize].entries[row as usize]).collect();
-            let mut labels = Vec::with_capacity(order.len() * self.labels.len());
-            entries
-                .iter()
-                .for_each(|entry| labels.extend(self.labels.iter().map(|key| key.index(entry.context, entry.spot))));
-            labels
-        };
-        let (sums, labels) = rayon::join(sums, labels);
+        let sums = gather(&order, totals.len() * columns.tallies.len(), |depth, row, sums| {
+            sums.iter_mut().zip(levels[depth].sums(row)).for_each(|(slot, sum)| *slot = *sum);
+        });
+        let labels = gather(&order, self.labels.len(), |depth, row, labels| {
+            let entry = levels[depth].entry(row);
+            labels.iter_mut().zip(&self.labels).for_each(|(slot, key)| *slot = key.index(entry.context, entry.spot));
+        });
         Table {
             histogram: self,
             key_counts: levels.iter().map(|level| level.keys).collect(),
@@ -132,6 +125,18 @@ impl Histogram {
             totals,
         }
     }
+}
+
+/// For each of `rows` in turn, the `width` items that `fill` writes.
+fn gather<T: Copy + Default + Send>(
+    rows: &[(u32, u32)],
+    width: usize,
+    fill: impl Fn(usize, u32, &mut [T]) + Sync,
+) -> Vec<T> {
+    let mut all = vec![T::default(); rows.len() * width];
+    let parts = all.par_chunks_mut(width.max(1)).zip(rows).with_min_len(CHUNK);
+    parts.for_each(|(items, &(depth, row))| fill(depth as usize, row, items));
+    all
 }
 
 impl<'p> Table<'p> {
@@ -241,7 +246,7 @@ impl<'p> Table<'p> {
         let links =
             if row.depth as usize + 1 == self.depths() { self.links.of(self.numbers[row.index as usize]) } else { &[] };
         links.iter().filter(move |link| with_callees || link.caller_at().is_none()).map(move |link| {
-            let cell = self.cells[link.cell as usize].1;
+            let cell = self.histogram.cell(self.cells[link.cell as usize]);
             let words = match link.caller_at() {
                 None => cell.stack,
                 Some(at) if outermost_first => &cell.stack[..=at + usize::from(has_notes)],

@@ -1,8 +1,11 @@
 //! The order of rows.
 
+use rayon::prelude::*;
+
 use super::arrangement::Arrangement;
 use super::level::Level;
 use crate::histogram::columns::metrics::Form;
+use crate::histogram::groups::CHUNK;
 use crate::histogram::number::sort;
 use crate::histogram::{Column, Histogram};
 
@@ -22,7 +25,7 @@ pub(super) fn rows(histogram: &Histogram, arrangement: &Arrangement, levels: &[L
         rows.push((open.len() as u32 - 1, row));
         // Each level is sorted by parent first, so a row's children stand together.
         if let Some((below, level)) = sorted.get(open.len()).zip(levels.get(open.len())) {
-            let first_of = |parent| below.partition_point(|&child| level.entries[child as usize].parent < parent);
+            let first_of = |parent| below.partition_point(|&child| level.entry(child).parent < parent);
             open.push(below[first_of(row)..first_of(row + 1)].iter());
         }
     }
@@ -36,7 +39,7 @@ fn sorted_level(histogram: &Histogram, arrangement: &Arrangement, levels: &[Leve
         [first].into_iter().chain((1..arrangement.events.len()).filter(|&member| member != first)).collect();
     // Words that are lower for a row that comes earlier.
     let rank = |row: u32, words: &mut Vec<u32>| {
-        let entry = level.entries[row as usize];
+        let entry = level.entry(row);
         words.clear();
         words.extend((depth > 0).then_some(entry.parent));
         for &column in &columns.order {
@@ -58,21 +61,24 @@ fn sorted_level(histogram: &Histogram, arrangement: &Arrangement, levels: &[Leve
         }
     };
 
-    let mut words = Vec::new();
-    let with_rank = |row: u32| {
-        rank(row, &mut words);
+    let with_rank = |words: &mut Vec<u32>, row: u32| {
+        rank(row, words);
         let word = |at: usize| u128::from(if at == AT_HAND { row } else { words.get(at).copied().unwrap_or(0) });
         [0, 4].map(|start| (start..start + 4).fold(0, |packed, at| packed << 32 | word(at)))
     };
-    let mut ranked: Vec<[u128; 2]> = (0..level.entries.len() as u32).map(with_rank).collect();
-    sort(&mut ranked, Ord::cmp);
-    if words.len() > AT_HAND {
-        for tied in ranked.chunk_by_mut(|left, right| left[0] == right[0] && left[1] >> 32 == right[1] >> 32) {
-            tied.sort_by_cached_key(|packed| {
-                rank(packed[1] as u32, &mut words);
-                words.clone()
-            });
-        }
+    let mut rows = level.rows();
+    let mut ranked: Vec<[u128; 2]> =
+        rows.par_iter().with_min_len(CHUNK).copied().map_init(Vec::new, with_rank).collect();
+    sort(&mut ranked);
+    let whole_rank = |packed: &[u128; 2]| {
+        let mut words = Vec::new();
+        rank(packed[1] as u32, &mut words);
+        words
+    };
+    if ranked.first().is_some_and(|first| whole_rank(first).len() > AT_HAND) {
+        let ties = ranked.par_chunk_by_mut(|left, right| left[0] == right[0] && left[1] >> 32 == right[1] >> 32);
+        ties.for_each(|tied| tied.sort_by_cached_key(whole_rank));
     }
-    ranked.iter().map(|packed| packed[1] as u32).collect()
+    ranked.par_iter().with_min_len(CHUNK).map(|packed| packed[1] as u32).collect_into_vec(&mut rows);
+    rows
 }

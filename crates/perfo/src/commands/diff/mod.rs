@@ -15,6 +15,7 @@ use perfo_data::{AcrossCores, Attr, Event};
 use perfo_timeline::Options;
 use perfo_view::diff::{Extras, Section};
 use perfo_view::report::Style;
+use rayon::prelude::*;
 
 use super::report::histogram::{Percentage, parse_columns};
 use super::report::separator;
@@ -225,13 +226,8 @@ impl Args {
                 .with_context(|| input.name.clone())?;
             Ok(Recording::new(input, profile))
         };
-        let recordings = std::thread::scope(|scope| {
-            let readers: Vec<_> = jobs.into_iter().map(|job| scope.spawn(move || read(job))).collect();
-            let joined = readers
-                .into_iter()
-                .map(|reader| reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-            joined.collect::<anyhow::Result<Vec<_>>>()
-        })?;
+        let recordings: Vec<_> = jobs.into_par_iter().map(read).collect();
+        let recordings = recordings.into_iter().collect::<anyhow::Result<Vec<_>>>()?;
         recordings.iter().for_each(|recording| recording.input.conclude());
         Ok(recordings)
     }

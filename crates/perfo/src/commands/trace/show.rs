@@ -114,6 +114,22 @@ impl<'a> Show<'a> {
     /// Shows the whole trace, and its totals if they are asked for.
     pub(super) fn consume(&mut self, session: &mut Session) -> Result<()> {
         let mut out = open_output(self.args.output.as_deref())?;
+        if self.has_calls && self.has_work() && !self.args.has_lines() && !self.args.print_sample {
+            self.pipeline.stream(session, &mut self.tracer)?;
+        } else {
+            self.write_lines(session, &mut out)?;
+        }
+        if self.args.has_summary() {
+            let rows = self.args.max_summary.filter(|&rows| rows > 0).unwrap_or(usize::MAX);
+            let style = SummaryStyle { errors: self.args.errno_summary, runtime: self.args.sched, rows };
+            let mut out = io::BufWriter::new(out);
+            write_summary(&self.tracer.totals(), session.timeline(), style, &mut out)?;
+            out.flush()?;
+        }
+        Ok(())
+    }
+
+    fn write_lines(&mut self, session: &mut Session, out: &mut File) -> Result<()> {
         let traced = std::mem::take(&mut self.pipeline).for_each(session, |step| {
             match step {
                 Step::Sample(view, perfo_stacks::Choice::Kept, stacks) if self.lines_left > 0 => {
@@ -131,13 +147,6 @@ impl<'a> Show<'a> {
         });
         if let Err(Stop::Failed(error)) = traced {
             return Err(error);
-        }
-        if self.args.has_summary() {
-            let rows = self.args.max_summary.filter(|&rows| rows > 0).unwrap_or(usize::MAX);
-            let style = SummaryStyle { errors: self.args.errno_summary, runtime: self.args.sched, rows };
-            let mut out = io::BufWriter::new(out);
-            write_summary(&self.tracer.totals(), session.timeline(), style, &mut out)?;
-            out.flush()?;
         }
         Ok(())
     }
