@@ -110,7 +110,7 @@ impl Table {
     pub(crate) fn nested(mut entries: Vec<Entry>, texts: Vec<Text>, demangle: bool) -> Self {
         entries.truncate(NONE as usize);
         if !entries.is_sorted_by_key(|entry| entry.start) {
-            entries.sort_by_key(|entry| entry.start);
+            radsort::sort_by_key(&mut entries, |entry| entry.start);
         }
         for index in 0..entries.len() {
             let mut entry = entries[index];

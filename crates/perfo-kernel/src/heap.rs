@@ -10,7 +10,7 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use rustix::mm::{Advice, madvise};
 
 /// A heap that hands out a block of this size is worth huge pages. Commands that do little never get there.
-const LARGE: usize = 256 << 10;
+const LARGE: usize = 1 << 20;
 /// A block of this size is mapped apart, so that it can grow without being copied.
 const MAPPED_APART: usize = 4 << 20;
 /// How far a heap grows at once. The kernel gives huge pages only where they fit into what is mapped.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::fetch::Scope;
-use crate::locate::{entries, read_source, source_path, spots};
+use crate::locate::{entries, first_copies, read_source, source_path, spots};
 use crate::pattern::bare_name;
 use crate::{Error, Filter, LineRange, Options, Point, Result};
 use perfo_binary::Binary;
@@ -30,8 +30,11 @@ pub fn lines(binary: &Binary, range: &LineRange, options: &Options) -> Result<Li
         let program = program.ok_or_else(|| Error::NoDebugInfo("-L".into()))?;
         let no_code = || Error::NoCode(range.function.clone().or(range.file.clone()).unwrap_or_default());
         let (file, base, last, rows) = if let Some(name) = &range.function {
-            let functions = entries(binary, Some(program), name, range.file.as_deref(), true, options)?;
-            let functions: Vec<_> = functions.into_iter().filter_map(|spot| spot.function).collect();
+            let mut functions = first_copies(binary, program, name, range.file.as_deref());
+            if functions.is_empty() {
+                let by_other_names = entries(binary, Some(program), name, range.file.as_deref(), true, options)?;
+                functions.extend(by_other_names.into_iter().filter_map(|spot| spot.function));
+            }
             let (file, first) = functions.iter().find_map(|it| program.definition(it)).ok_or_else(no_code)?;
             let (mut rows, mut last) = (Vec::new(), first);
             for function in functions.iter().filter(|it| program.definition(it) == Some((file.clone(), first))) {

@@ -137,12 +137,11 @@ pub(crate) fn entries(
         return Ok(vec![Spot { offset, name: format!("abs_{address:x}"), function: None }]);
     }
     let wanted = FunctionName::new(name);
-    let described =
-        program.map(|program| program.functions(|plain, full| wanted.may_match(plain) && wanted.matches(&full())));
+    let described = program.into_iter().flat_map(|program| wanted.functions_in(program)).flatten();
     let spot = |function: Subprogram| {
         Some(Spot { offset: binary.offset_of(function.entry)?, name: function.name.clone(), function: Some(function) })
     };
-    let mut spots: Vec<_> = described.into_iter().flatten().filter_map(spot).collect();
+    let mut spots: Vec<_> = described.filter_map(spot).collect();
 
     // The rest of a function whose beginning was inlined is entered from there, and would count a call twice.
     let is_rest = |spot: &Spot| {
@@ -156,9 +155,7 @@ pub(crate) fn entries(
     for symbol in binary.code_symbols().filter(|symbol| keyword.find(symbol.raw_name()).is_some()) {
         let is_wanted = symbol.raw_name() == name.as_bytes() || wanted.matches(symbol.name());
         if is_wanted && !spots.iter().any(|spot| spot.offset == symbol.start) {
-            let around = program.zip(binary.address_of(symbol.start)).map(|(program, at)| program.functions_at(at));
-            let function =
-                around.into_iter().flatten().next().filter(|it| binary.offset_of(it.entry) == Some(symbol.start));
+            let function = program.and_then(|program| function_starting_at(binary, program, symbol.start));
             spots.push(Spot { offset: symbol.start, name: symbol.name().to_owned(), function });
         }
     }
@@ -171,11 +168,10 @@ pub(crate) fn entries(
         spots.retain(|spot| bare_name(&spot.name) == name);
     }
 
-    let is_in_file = |spot: &Spot, file| {
-        let definition = program.zip(spot.function.as_ref()).and_then(|(program, it)| program.definition(it));
-        definition.is_some_and(|(path, _)| Path::new(&*path).ends_with(source_path(file)))
-    };
-    spots.retain(|spot| file.is_none_or(|file| is_in_file(spot, file)));
+    spots.retain(|spot| {
+        let function = program.zip(spot.function.as_ref());
+        file.is_none() || function.is_some_and(|(program, function)| is_defined_in(program, function, file))
+    });
     spots.retain(|spot| !(options.skip_inlined && spot.function.as_ref().is_some_and(|function| function.is_inlined)));
     let (indirect, found) =
         (if binary.origin().kind == Kind::File { binary.indirect_functions() } else { Vec::new() }, spots.len());
@@ -188,6 +184,36 @@ pub(crate) fn entries(
         )),
         _ => Ok(spots),
     }
+}
+
+/// The copies of a function called `name` in the first unit that has any. That is enough to list its lines, and a large
+/// binary takes long to search to its end.
+pub(crate) fn first_copies(binary: &Binary, program: &Program<'_>, name: &str, file: Option<&str>) -> Vec<Subprogram> {
+    let wanted = FunctionName::new(name);
+    let in_file = |mut found: Vec<_>| {
+        found.retain(|function| is_defined_in(program, function, file));
+        (!found.is_empty()).then_some(found)
+    };
+    let mut found = wanted.functions_in(program).find_map(in_file).unwrap_or_default();
+    // A function with just this name is meant before its namesakes in other namespaces.
+    let is_exact = |function: &Subprogram| bare_name(&function.name) == name;
+    if found.iter().any(is_exact) {
+        found.retain(is_exact);
+        return found;
+    }
+    let by_symbol = binary.symbol_named(name).and_then(|symbol| function_starting_at(binary, program, symbol.start));
+    by_symbol.and_then(|function| in_file(vec![function])).unwrap_or(found)
+}
+
+fn function_starting_at(binary: &Binary, program: &Program<'_>, offset: u64) -> Option<Subprogram> {
+    let outermost = program.functions_at(binary.address_of(offset)?).into_iter().next();
+    outermost.filter(|function| binary.offset_of(function.entry) == Some(offset))
+}
+
+fn is_defined_in(program: &Program<'_>, function: &Subprogram, file: Option<&str>) -> bool {
+    file.is_none_or(|file| {
+        program.definition(function).is_some_and(|(path, _)| Path::new(&*path).ends_with(source_path(file)))
+    })
 }
 
 /// The end of a path, as DWARF's paths are compared with it.

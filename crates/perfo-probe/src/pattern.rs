@@ -1,5 +1,7 @@
 //! Matches names against what people write for them.
 
+use perfo_binary::program::{Program, Subprogram};
+
 use crate::{Error, Result};
 
 /// Whether `text` is `pattern`, or fits it as a shell pattern.
@@ -49,8 +51,13 @@ impl FunctionName {
         Self { text: text.replace(' ', ""), wildcard: glob::Pattern::new(text).ok().filter(|_| has_wildcard) }
     }
 
+    /// The functions that match, unit by unit.
+    pub(crate) fn functions_in(&self, program: &Program<'_>) -> impl Iterator<Item = Vec<Subprogram>> {
+        program.functions(|plain, full| self.may_match(plain) && self.matches(&full()))
+    }
+
     /// False if no function whose last name is `plain` can match. That saves demangling.
-    pub(crate) fn may_match(&self, plain: &str) -> bool {
+    fn may_match(&self, plain: &str) -> bool {
         self.wildcard.is_some() || self.text.contains(plain.split(['<', ' ']).next().unwrap_or(plain))
     }
 

@@ -33,6 +33,11 @@ impl<T: Copy> Reservoir<T> {
         }
     }
 
+    /// Spares it from keeping most of the first of `count` samples, only to drop them again.
+    pub fn expect(&self, count: u64) {
+        self.zeros.fetch_max((count / MOST_KEPT as u64).checked_ilog2().unwrap_or(0), Ordering::Relaxed);
+    }
+
     fn admits(&self, hash: u64) -> bool {
         hash.leading_zeros() >= self.zeros.load(Ordering::Relaxed)
     }

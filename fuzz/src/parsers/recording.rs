@@ -56,16 +56,18 @@ fn session(reader: Reader) -> Session {
 fn fold(mut session: Session) -> usize {
     let formats = TracingData::of(session.header()).ok().flatten();
     let mut states = [(0, Vec::new())];
-    let folded = Pipeline::default().fold(&mut session, &mut states, |(count, frames), view, stacks| {
-        *count += 1;
-        stacks.of(view).clone_into(frames);
-        frames.extend(view.sample.branches.iter().map(|branch| view.locate_anywhere(branch.to)).chain([view.leaf()]));
-        frames.iter().for_each(|frame| _ = view.timeline.symbol(frame.place));
-        view.timeline.name(view.timeline.first_name(&view.task.thread));
-        if let Some((data, format)) = formats.as_ref().and_then(|data| Some((data, data.format_of(view.attr)?))) {
-            tracepoint::print(data, format, view.sample.raw);
-        }
-    });
+    let folded =
+        Pipeline::default().fold(&mut session, Default::default(), &mut states, |(count, frames), view, stacks| {
+            *count += 1;
+            stacks.of(view).clone_into(frames);
+            frames
+                .extend(view.sample.branches.iter().map(|branch| view.locate_anywhere(branch.to)).chain([view.leaf()]));
+            frames.iter().for_each(|frame| _ = view.timeline.symbol(frame.place));
+            view.timeline.name(view.timeline.first_name(&view.task.thread));
+            if let Some((data, format)) = formats.as_ref().and_then(|data| Some((data, data.format_of(view.attr)?))) {
+                tracepoint::print(data, format, view.sample.raw);
+            }
+        });
     folded.unwrap();
     perfo_stacks::shortfalls(session.timeline()).for_each(drop);
     session.header().features.sections();

@@ -164,8 +164,8 @@ impl Histogram {
 
     /// The cells of `events`.
     pub(super) fn cells(&self, events: &[usize]) -> Vec<CellId> {
-        let mut all = Vec::new();
-        all.reserve(events.iter().flat_map(|&event| self.cells.iter().map(move |it| it.starts(event).len())).sum());
+        let count = events.iter().flat_map(|&event| self.cells.iter().map(move |it| it.starts(event).len())).sum();
+        let mut all = Vec::with_capacity(count);
         for (&event, member) in events.iter().zip(0..) {
             for (cells, thread) in self.cells.iter().zip(0..) {
                 all.par_extend(cells.starts(event).par_iter().with_min_len(CHUNK).map(|&start| CellId {

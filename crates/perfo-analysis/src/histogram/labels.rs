@@ -123,7 +123,7 @@ impl Speller<'_> {
                 )
             }
             Value::Generated => Label::text("[JIT]"),
-            Value::Text(text) => Label::text(CompactString::from_utf8_lossy(&dictionary.texts[text])),
+            Value::Text(text) => Label::text(String::from_utf8_lossy(&dictionary.texts[text])),
             Value::Name(name) => Label::text(timeline.name(name)),
             Value::Thread(tid, birth) => {
                 let name = timeline.name(timeline.last_name(tid, birth));

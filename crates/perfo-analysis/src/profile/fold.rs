@@ -21,12 +21,18 @@ impl Profile {
 
         let parts = workers.into_iter().map(|worker| (worker.sink.samples, worker.tree.steps));
         let (samples, steps): (Vec<_>, Vec<_>) = parts.unzip();
-        let mut samples = samples.concat();
+        let mut samples = samples
+            .into_iter()
+            .reduce(|mut all, part| {
+                all.extend(part);
+                all
+            })
+            .unwrap_or_default();
         if !query.times {
             samples.par_sort_unstable_by_key(Sample::key);
             samples.dedup_by(|sample, sum| (sample.key() == sum.key()).then(|| sum.add(sample)).is_some());
         }
-        samples.par_sort_by_key(|sample| (sample.moment, sample.event));
+        samples.par_sort_unstable_by_key(|sample| (sample.moment, sample.event));
         let mut profile = Self { samples, ..Self::default() };
         tree.settle(&WrittenSteps::new(steps), &mut profile);
 

@@ -7,6 +7,8 @@ use perfo_tracepoint::syscalls::{Syscall, Table};
 
 use super::{Files, SyscallFilter};
 
+const RECENT: usize = 64;
+
 /// The place of a [`Call`] in [`Calls`].
 pub(super) type CallId = usize;
 
@@ -27,18 +29,31 @@ pub(super) struct Calls {
     narrow_table: Option<Table>,
     /// By number, and whether a 32-bit program made the call on a 64-bit kernel.
     ids: HashMap<(i64, bool), CallId>,
+    /// The same by the number's last bits, for those that came last.
+    recent: [CallId; RECENT],
     all: Vec<Call>,
 }
 
 impl Calls {
     pub(super) fn new(table: Table, selection: SyscallFilter) -> Self {
-        Self { selection, narrow_table: table.narrow(), table, ids: HashMap::default(), all: Vec::new() }
+        Self {
+            selection,
+            narrow_table: table.narrow(),
+            table,
+            ids: HashMap::default(),
+            recent: [0; RECENT],
+            all: Vec::new(),
+        }
     }
 
     #[inline]
     pub(super) fn find(&mut self, number: i64, is_narrow: bool) -> CallId {
         let key = (number, is_narrow && self.narrow_table.is_some());
-        self.ids.get(&key).copied().unwrap_or_else(|| self.add(key))
+        let slot = number as usize % RECENT;
+        if self.all.get(self.recent[slot]).is_none_or(|call| call.key != key) {
+            self.recent[slot] = self.ids.get(&key).copied().unwrap_or_else(|| self.add(key));
+        }
+        self.recent[slot]
     }
 
     /// The place here of a call from elsewhere.

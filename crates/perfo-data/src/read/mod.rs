@@ -7,6 +7,7 @@ mod file_header;
 mod framer;
 mod inflate;
 mod source;
+mod spill;
 mod stored;
 mod stripe;
 mod verdict;
@@ -25,8 +26,9 @@ pub use eventless::read_without_events;
 use file_header::{Sections, preamble};
 pub(crate) use inflate::MOST_EXPANSION;
 use source::{Source, Step};
-pub use stored::Extent;
+pub use spill::Spill;
 use stored::StoredFile;
+pub use stored::{Extent, prefetch};
 pub use stripe::{Guess, Stripe};
 pub use verdict::Verdict;
 

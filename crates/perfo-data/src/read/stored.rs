@@ -10,6 +10,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use memmap2::{Mmap, UncheckedAdvice};
 use rustix::process::{Resource, getrlimit};
 
+use crate::{Endian, RawRecord};
+
 /// A mapped file up to this size stays resident. A larger one is let go each time that an eighth of this has been read.
 const MOST_RESIDENT: usize = 512 << 20;
 
@@ -58,6 +60,17 @@ pub struct Extent {
 }
 
 impl Extent {
+    /// As [`read`](Self::read), for records that are all going to be walked.
+    pub fn records<'a>(&'a self, range: Range<usize>, endian: Endian, buffer: &'a mut Vec<u8>) -> io::Result<&'a [u8]> {
+        /// In longer records, such as stack dumps, most bytes are never looked at.
+        const SHORT: u16 = 1024;
+        let bytes = self.read(range, buffer)?;
+        if RawRecord::kind_and_size(bytes, endian).is_some_and(|(_, size)| size < SHORT) {
+            prefetch(bytes);
+        }
+        Ok(bytes)
+    }
+
     /// A range of the block's bytes. Unless the file is mapped, they are read into `buffer`.
     pub fn read<'a>(&'a self, range: Range<usize>, buffer: &'a mut Vec<u8>) -> io::Result<&'a [u8]> {
         let start = self.offset + range.start as u64;
@@ -70,4 +83,11 @@ impl Extent {
         self.file.file.read_exact_at(&mut buffer[..range.len()], start)?;
         Ok(&buffer[..range.len()])
     }
+}
+
+/// Brings `bytes` into the processor's cache all at once. A walk from one place to the next would wait for each.
+#[inline]
+pub fn prefetch(bytes: &[u8]) {
+    const CACHE_LINE: usize = 64;
+    std::hint::black_box(bytes.as_chunks::<CACHE_LINE>().0.iter().fold(0, |sum, line| sum ^ line[0]));
 }

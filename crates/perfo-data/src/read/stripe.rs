@@ -49,11 +49,15 @@ impl Stripe {
         let extent_at = |offset| Extent { file: Arc::clone(&self.file), offset };
         // The kernel's records are all a multiple of 8 bytes long.
         let mut start = self.known_start + ((self.range.start - self.known_start).saturating_sub(LONGEST_RECORD) & !7);
-        start += unfinished_record(extent_at(start).read(0..(self.range.start - start) as usize, buffer)?, self.endian);
+        let before = (self.range.start - start) as usize;
+        let around = before + LONGEST_RECORD.min(self.range.end - self.range.start) as usize;
+        if start > self.known_start {
+            start += record_across(extent_at(start).read(0..around, buffer)?, before, self.endian) as u64;
+        }
         for number in self.range.start / BLOCK_SIZE as u64..self.range.end.div_ceil(BLOCK_SIZE as u64) {
             let end = self.range.end.min((number + 1) * BLOCK_SIZE as u64);
             let extent = extent_at(start);
-            let bytes = extent.read(0..(end - start) as usize, buffer)?;
+            let bytes = extent.records(0..(end - start) as usize, self.endian, buffer)?;
             let (len, plain, stop) = walk(bytes, self.endian);
             if plain && len > 0 {
                 visit(Guess { extent: extent.clone(), len }, &bytes[..len]);
@@ -67,15 +71,18 @@ impl Stripe {
     }
 }
 
-/// Where the record that `bytes` end inside of seems to start. False records seldom lead from one to another.
-fn unfinished_record(bytes: &[u8], endian: Endian) -> u64 {
+/// Where the record that reaches beyond `edge` seems to start. False records seldom lead from one to another.
+fn record_across(bytes: &[u8], edge: usize, endian: Endian) -> usize {
+    let likely_size = |at: usize| {
+        let (kind, size) = RawRecord::kind_and_size(bytes.get(at..)?, endian)?;
+        (size > 0 && size % 8 == 0 && kind.0 > 0 && is_plain(kind)).then_some(usize::from(size))
+    };
     let mut at = 0;
-    while let Some((kind, size)) = RawRecord::kind_and_size(&bytes[at..], endian) {
-        match usize::from(size) {
-            size if size == 0 || size % 8 != 0 || kind.0 == 0 || !is_plain(kind) => at += 8,
-            size if at + size > bytes.len() => break,
-            size => at += size,
+    while at + 8 <= edge {
+        match likely_size(at).filter(|size| likely_size(at + size).is_some()) {
+            Some(size) if at + size > edge => break,
+            size => at += size.unwrap_or(8),
         }
     }
-    at as u64
+    at
 }

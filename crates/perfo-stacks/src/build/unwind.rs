@@ -8,6 +8,8 @@ use perfo_unwind::{AddressSpace, Architecture, Code, End, FrameAddress, Precisio
 
 const PROT_EXEC: u32 = 4;
 const ABI_32_BIT: u64 = 1;
+/// The top of a stack, where frames lie close together.
+const PREFETCHED: usize = 1024;
 
 /// Unwinds samples. It remembers rules, so keep one for each thread.
 #[derive(Default)]
@@ -70,6 +72,7 @@ impl StackUnwinder {
         self.callchain.clear();
         self.callchain.extend(user_callchain(sample));
         self.frames.clear();
+        perfo_data::prefetch(&sample.user_stack[..sample.user_stack.len().min(PREFETCHED)]);
         let snapshot = Snapshot {
             registers: &registers,
             stack: sample.user_stack,

@@ -8,7 +8,8 @@ use std::ops::Range;
 use perfo_data::CpuMode;
 use perfo_timeline::{Frame, ModuleId};
 
-const SLOT_BITS: u32 = 13;
+const FEWEST_SLOTS: usize = 1 << 9;
+const MOST_SLOTS: usize = 1 << 13;
 /// The bytes of code that share a slot. Few blocks of this size hold parts of several busy functions.
 const BLOCK: u64 = 128;
 pub(super) const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
@@ -45,7 +46,7 @@ pub(super) struct Recent<V> {
 
 impl<V: Copy> Recent<V> {
     pub(super) fn new() -> Self {
-        Self { blocks: Slots(Vec::new()), places: Slots(Vec::new()) }
+        Self { blocks: Slots::new(), places: Slots::new() }
     }
 
     #[inline]
@@ -76,24 +77,38 @@ impl<V: Copy> Recent<V> {
     }
 }
 
-/// A table in which a new entry replaces whichever had its slot. It takes no memory until it is used.
-struct Slots<T>(Vec<Option<T>>);
+/// A table in which a new entry replaces whichever had its slot. It grows as it is used, and forgets all when it does.
+struct Slots<T> {
+    slots: Vec<Option<T>>,
+    sets_until_growth: usize,
+}
 
 impl<T: Copy> Slots<T> {
+    fn new() -> Self {
+        Self { slots: Vec::new(), sets_until_growth: 0 }
+    }
+
     #[inline]
-    fn slot(module: ModuleId, number: u64) -> usize {
-        ((number ^ u64::from(module.0) << 40).wrapping_mul(GOLDEN_RATIO) >> (64 - SLOT_BITS)) as usize
+    fn slot(&self, module: ModuleId, number: u64) -> usize {
+        let hash = (number ^ u64::from(module.0) << 40).wrapping_mul(GOLDEN_RATIO) >> (64 - MOST_SLOTS.ilog2());
+        hash as usize & self.slots.len().wrapping_sub(1)
     }
 
     #[inline]
     fn get(&self, module: ModuleId, number: u64) -> Option<&T> {
-        self.0.get(Self::slot(module, number))?.as_ref()
+        self.slots.get(self.slot(module, number))?.as_ref()
     }
 
     #[inline]
     fn set(&mut self, module: ModuleId, number: u64, entry: T) {
-        self.0.resize(1 << SLOT_BITS, None);
-        self.0[Self::slot(module, number)] = Some(entry);
+        if self.sets_until_growth == 0 {
+            let count = FEWEST_SLOTS.max(4 * self.slots.len());
+            self.slots = vec![None; count];
+            self.sets_until_growth = if count < MOST_SLOTS { 4 * count } else { usize::MAX };
+        }
+        self.sets_until_growth -= 1;
+        let slot = self.slot(module, number);
+        self.slots[slot] = Some(entry);
     }
 }
 

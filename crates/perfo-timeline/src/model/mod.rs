@@ -31,6 +31,8 @@ use crate::Reservoir;
 
 /// The place of the control group namespace among a task's namespaces.
 const CGROUP_NAMESPACE: usize = 6;
+/// Freeing the maps of this many processes is worth another thread.
+const MANY_SPACES: usize = 1000;
 
 /// The history of tasks and maps. Feed it side-band records in time order, then ask about any moment.
 pub struct Timeline {
@@ -218,10 +220,11 @@ impl Timeline {
             gone.is_none()
         });
         self.threads.values().flat_map(History::values).for_each(|alive| _ = ended.remove(&alive.pid));
-        self.spaces.retain(|pid, history| {
-            history.forget_before(moment);
-            !ended.contains(pid)
-        });
+        let gone: Vec<_> = ended.iter().filter_map(|pid| self.spaces.remove(pid)).collect();
+        if gone.len() >= MANY_SPACES {
+            rayon::spawn(move || drop(gone));
+        }
+        self.spaces.values_mut().for_each(|history| history.forget_before(moment));
         self.host.maps.forget_before(moment);
         if let Some(running) = &mut self.running {
             running.forget_before(moment);

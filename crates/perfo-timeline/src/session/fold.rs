@@ -49,7 +49,8 @@ impl Session {
             }
             Ok(())
         };
-        match states {
+        let count = states.len().min(turns.len()).min(self.useful_threads());
+        match &mut states[..count] {
             [only] => work(only),
             several => several.par_iter_mut().with_max_len(1).try_for_each(work),
         }

@@ -25,7 +25,7 @@ use std::sync::mpsc::Receiver;
 use feed::Feed;
 pub use options::{Error, Needs, Options, Progress};
 use perfo_binary::{Library, Provenance};
-use perfo_data::{Attr, AttrFlags, Block, Header, Layout, Reader, Verdict};
+use perfo_data::{Attr, AttrFlags, Block, Header, Layout, Reader, Spill, Verdict};
 use piece::{Format, Store};
 use scan::Scanner;
 pub use slice::Slice;
@@ -38,8 +38,13 @@ use crate::{ModuleKind, Moment, Timeline};
 const BATCH_SIZE: usize = 8 << 20;
 /// A plain file is taken in batches too, if tasks may be forgotten and it has this much in side-band records.
 const SIDE_BAND_SIZE: usize = 16 << 20;
+/// The rest of a larger batch, such as that of a stream without rounds, waits in a temporary file.
+const MOST_IN_MEMORY: usize = 256 << 20;
 /// The most that is held for samples whose deferred callchain has not come.
 const PATIENCE: usize = 256 << 20;
+
+/// By then the first stripes have been surveyed on all threads, and what follows leaves one idle.
+const BLOCKS_BEFORE_PRELOAD: usize = 8;
 
 /// In a live recording, a binary that no process has mapped for one or two of these is freed.
 const IDLE_NANOSECONDS: u64 = 60_000_000_000;
@@ -220,6 +225,10 @@ impl Session {
         let mut horizon = before;
         let mut held = 0;
         let mut is_full = false;
+        // What is left over is sorted again with each batch, so it must not be most of one.
+        let most_side_band = SIDE_BAND_SIZE.max(2 * self.scanner.side_band_size());
+        let mut blocks = 0;
+        let mut spill = Spill::default();
         let patient = self.scanner.held() < PATIENCE;
         loop {
             // A file never keeps us waiting for long, but what a pipe has sent should be shown now.
@@ -227,18 +236,26 @@ impl Session {
             if is_ready && is_full {
                 break;
             }
-            let Some(block) = self.feed.next(&self.format, !is_ready || self.size.is_some())? else { break };
-            held += if let Store::Memory(block) = &block.store { block.bytes().len() } else { 0 };
-            let is_first = self.horizon.is_none() && self.scanner.pieces.is_empty();
+            let Some(mut block) = self.feed.next(&self.format, !is_ready || self.size.is_some())? else { break };
+            if let Store::Memory(records) = &block.store {
+                held += records.bytes().len();
+                if held > MOST_IN_MEMORY {
+                    block.store = Store::File(spill.keep(records.bytes()).map_err(Error::Spill)?);
+                }
+            }
             self.scanner.scan(&block, &self.format, &self.timeline)?;
-            if is_first && self.options.needs == Needs::Names {
+            blocks += 1;
+            if blocks == BLOCKS_BEFORE_PRELOAD {
                 self.preload_kernel();
             }
-            let is_crowded = self.options.forget_the_past && self.scanner.side_band_size() >= SIDE_BAND_SIZE;
+            let is_crowded = self.options.forget_the_past && self.scanner.side_band_size() >= most_side_band;
             is_full = held >= BATCH_SIZE || is_crowded;
             if held > 0 || is_full {
                 horizon = self.scanner.horizon(&self.format, patient && held < PATIENCE);
             }
+        }
+        if blocks < BLOCKS_BEFORE_PRELOAD {
+            self.preload_kernel();
         }
         if let Feed::Ended(reader) = &self.feed {
             horizon = Moment::END;
@@ -249,8 +266,20 @@ impl Session {
         self.timeline.follow_generated_code(before);
         self.scanner.apply_before(horizon, &self.format, &mut self.timeline);
         self.timeline.advance(horizon);
+        if self.horizon.is_none() && horizon == Moment::END {
+            self.timeline.leaves.expect(self.scanner.summary.samples);
+        }
         self.horizon = Some(horizon);
         Ok(true)
+    }
+
+    /// How many threads the current batch is worth. Each has caches of its own to fill.
+    fn useful_threads(&self) -> usize {
+        const SAMPLES_PER_THREAD: usize = 16 << 10;
+        const BYTES_PER_THREAD: usize = 8 << 20;
+        let bytes: usize = self.scanner.pieces.iter().map(|piece| piece.bytes.len()).sum();
+        let samples = bytes / self.scanner.bytes_per_sample().max(1);
+        (2 + samples / SAMPLES_PER_THREAD).max(2 + bytes / BYTES_PER_THREAD)
     }
 
     fn batch(&self) -> Batch<'_> {
@@ -272,6 +301,9 @@ impl Session {
 
     /// The kernel has the most symbols and is mapped first, so another processor reads them while this one scans.
     fn preload_kernel(&mut self) {
+        if self.horizon.is_some() || self.options.needs != Needs::Names {
+            return;
+        }
         self.scanner.apply_before(Moment { time: 1, position: 0 }, &self.format, &mut self.timeline);
         let samples_kernel = |attr: &Attr| !attr.flags.contains(AttrFlags::EXCLUDE_KERNEL) && !attr.is_dummy();
         let kernel = self.timeline.modules().iter().find(|module| matches!(module.kind, ModuleKind::Kernel { .. }));

@@ -10,6 +10,9 @@ pub enum Error {
     /// The recording cannot be read.
     #[error(transparent)]
     Data(#[from] perfo_data::Error),
+    /// Records that cannot be put in order yet found no room on disk.
+    #[error("cannot keep its records in a temporary file ({0}); set TMPDIR to a folder with room for them")]
+    Spill(std::io::Error),
     /// A second pass was asked of records that were not kept.
     #[error("the recording can be read only once")]
     Consumed,

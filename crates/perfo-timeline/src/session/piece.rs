@@ -109,7 +109,10 @@ impl Piece {
         span: &Range<Moment>,
         mut visit: impl FnMut(&RawRecord<'a>, Moment, Option<Member>),
     ) -> Result<(), perfo_data::Error> {
-        let bytes = self.store.read(self.bytes.clone(), buffer)?;
+        let bytes = match &self.store {
+            Store::File(extent) => extent.records(self.bytes.clone(), format.endian, buffer)?,
+            memory => memory.read(self.bytes.clone(), buffer)?,
+        };
         let span = span.start.max(self.pending_from)..span.end;
         let is_all_wanted = span.contains(&self.first) && span.contains(&self.last);
         let mut stand_ins = self.stand_ins.iter().copied();

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 use perfo_data::{RawRecord, Record, RecordKind, Sample, misc};
+use rayon::prelude::*;
 
 use super::feed::Surveyed;
 use super::piece::{Format, PIECE_SIZE, Piece, Readings, Store};
@@ -157,7 +158,10 @@ impl Scanner {
 
     /// Gives the timeline the side-band records before `horizon`, in order.
     pub(super) fn apply_before(&mut self, horizon: Moment, format: &Format, timeline: &mut Timeline) {
-        self.side_band.sort_by_key(|(moment, _)| *moment);
+        if self.side_band.iter().all(|(moment, _)| *moment >= horizon) {
+            return;
+        }
+        self.side_band.par_sort_by_key(|(moment, _)| *moment);
         let bytes = std::mem::take(&mut self.side_band_bytes);
         for (moment, range) in std::mem::take(&mut self.side_band) {
             let Ok(raw) = RawRecord::frame(&bytes[range], format.endian) else { continue };

@@ -19,7 +19,7 @@ const SLICE_SIZE: Range<usize> = 384 << 10..8 << 20;
 /// With fewer records than this in a slice, as stack dumps would make it, threads mostly wait for each other's turn.
 const FEWEST_RECORDS: usize = 200;
 /// Each thread holds a slice and its output, and one writer cannot keep up with more than this.
-const MOST_THREADS: usize = 16;
+const MOST_THREADS: usize = 8;
 
 struct Plan<'s> {
     span: Range<Moment>,
@@ -99,7 +99,8 @@ impl Session {
         let next_plan = || plans.lock().unwrap_or_else(PoisonError::into_inner).next();
         let turns = Turns::new(&mut commit);
 
-        on_threads(states.iter_mut().take(bytes.div_ceil(SLICE_SIZE.start).min(MOST_THREADS)), |state| {
+        let count = bytes.div_ceil(SLICE_SIZE.start).min(MOST_THREADS).min(self.useful_threads());
+        on_threads(states.iter_mut().take(count), |state| {
             let mut buffers = Vec::new();
             while let Some((number, plan)) = next_plan() {
                 let expected = 2 * plan.fresh_bytes / record_size.max(8);

@@ -6,9 +6,9 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
-use perfo_analysis::system::timechart::{Chart, transfer_tracepoints};
+use perfo_analysis::system::timechart::{Chart, Resolution, transfer_tracepoints};
 use perfo_timeline::Needs;
-use perfo_view::system::timechart::{ChartStyle, Highlight};
+use perfo_view::system::timechart::{ChartStyle, Highlight, time_steps};
 
 use super::preset::{self, Scope, Source};
 use super::report::histogram::has_stacks;
@@ -102,7 +102,15 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
     let mut input = args.source.open(context, Some(&args.symbols))?;
     let has_stacks = input.session.header().events.iter().any(|event| has_stacks(&event.attr));
     input.session.set_needs(if has_stacks { Needs::Names } else { Needs::Tasks });
-    let chart = Chart::read(&mut input.session)?;
+    let highlight = args.highlight.map(|given| given.parse().map_or(Highlight::Named(given), Highlight::LongerThan));
+    let resolution = Resolution {
+        steps: time_steps(args.width),
+        long_run: if let Some(Highlight::LongerThan(least)) = highlight { least } else { u64::MAX },
+        skip_eagain: args.io_skip_eagain,
+        least_transfer: args.io_min_time,
+        merge_distance: args.io_merge_dist,
+    };
+    let chart = Chart::read(&mut input.session, resolution)?;
     input.warn_of_losses();
     let places = input.session.header().features.cpu_topology.iter().flat_map(|topology| &topology.places);
     let mut cpus: Vec<_> =
@@ -114,10 +122,7 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
         power: !args.tasks_only,
         tasks: if args.power_only { 0 } else { args.proc_num },
         only: args.process,
-        highlight: args.highlight.map(|given| given.parse().map_or(Highlight::Named(given), Highlight::LongerThan)),
-        skip_eagain: args.io_skip_eagain,
-        least_transfer: args.io_min_time,
-        merge_distance: args.io_merge_dist,
+        highlight,
     };
     let path = args.output.display();
     destination::write_file(&args.output, |mut out| Ok(style.draw(&chart, input.session.timeline(), &mut out)?))?;

@@ -11,7 +11,6 @@ use crate::histogram::groups::{CHUNK, Groups, Shards};
 use crate::histogram::{Histogram, Order};
 
 const NONE: u32 = u32::MAX;
-const SHARDS_PER_THREAD: usize = 4;
 
 /// A cell that has a part in a row.
 #[derive(Clone, Copy, Debug, Default)]
@@ -128,7 +127,8 @@ impl<'p> Level<'p> {
         above: Option<&Self>,
     ) -> Self {
         let tallies = &histogram.columns().tallies;
-        let shards = (cells.len() / CHUNK).min(SHARDS_PER_THREAD * rayon::current_num_threads()).next_power_of_two();
+        // Each shard passes over all cells, so there are no more than can be summed at once.
+        let shards = (cells.len() / CHUNK).min(rayon::current_num_threads()).next_power_of_two();
         let dealer = Dealer::new(shards);
         let classes = histogram.classes(keys);
         let stride = members * tallies.len();

@@ -96,7 +96,7 @@ impl Site {
     }
 
     #[inline]
-    fn add(&mut self, access: &Access, stack: Option<&Arc<[Place]>>, query: &Query) {
+    fn add(&mut self, access: Access, query: &Query) {
         let class = access.class;
         self.counts.add(class);
         let (contended, stores) = self.cpus.entry(access.cpu).or_default();
@@ -106,8 +106,8 @@ impl Site {
             let (sum, count) = &mut self.latencies[kind];
             (*sum, *count) = (*sum + u64::from(access.latency), *count + 1);
         }
-        if let Some(stack) = stack.filter(|stack| !stack.is_empty()) {
-            *self.stacks.entry(stack.clone()).or_default() += 1;
+        if let Some(stack) = access.stack.filter(|stack| !stack.is_empty()) {
+            *self.stacks.entry(stack).or_default() += 1;
         }
     }
 }
@@ -127,31 +127,28 @@ pub struct Line {
     pub sites: Vec<Site>,
 }
 
-impl Line {
-    /// Sums accesses that come in time order.
-    pub(super) fn sum<'a>(
-        owner: Owner,
-        accesses: impl Iterator<Item = (&'a Access, Option<&'a Arc<[Place]>>)>,
-        query: &Query,
-        memory: Option<&MemoryTopology>,
-    ) -> Self {
-        let (Grouping { pid: by_pid, tid: by_tid, code: by_code, module: by_module }, mask) =
-            (query.grouping, query.line_size - 1);
-        let (mut address, mut physical, mut sites) = (None, Physical::default(), HashMap::default());
-        for (access, stack) in accesses {
-            let Access { pid, tid, code, moment, .. } = *access;
-            address.get_or_insert(access.address & !mask);
-            physical.add(access.physical, memory);
-            let module = if by_code || by_module { code.place.module } else { ModuleId::UNKNOWN };
-            let offset = access.address & mask;
-            let key = (
-                offset,
-                pid * i32::from(by_pid),
-                tid * i32::from(by_tid),
-                module,
-                code.place.offset * u64::from(by_code),
-            );
-            let site = sites.entry(key).or_insert_with(|| Site {
+/// A [`Line`] that is being summed.
+#[derive(Default)]
+pub(super) struct LineSum {
+    address: Option<u64>,
+    physical: Physical,
+    /// By offset, process, thread, module and instruction, as far as the [`Grouping`] tells them apart.
+    sites: HashMap<(u64, i32, i32, ModuleId, u64), Box<Site>>,
+}
+
+impl LineSum {
+    /// Accesses must come in time order.
+    pub(super) fn add(&mut self, access: Access, query: &Query, memory: Option<&MemoryTopology>) {
+        let Access { pid, tid, code, moment, .. } = access;
+        let by = query.grouping;
+        let offset = access.address & (query.line_size - 1);
+        self.address.get_or_insert(access.address - offset);
+        self.physical.add(access.physical, memory);
+        let module = if by.code || by.module { code.place.module } else { ModuleId::UNKNOWN };
+        let key =
+            (offset, pid * i32::from(by.pid), tid * i32::from(by.tid), module, code.place.offset * u64::from(by.code));
+        let site = self.sites.entry(key).or_insert_with(|| {
+            Box::new(Site {
                 offset,
                 who: Who { pid, tid, code, moment },
                 counts: Counts::default(),
@@ -159,16 +156,20 @@ impl Line {
                 cpus: HashMap::default(),
                 stacks: HashMap::default(),
                 latencies: Default::default(),
-            });
-            site.physical.add(access.physical, memory);
-            site.add(access, stack, query);
-        }
-        let (mut sites, mut counts): (Vec<Site>, _) = (sites.into_values().collect(), Counts::default());
-        sites.iter().for_each(|site| counts += &site.counts);
-        sites.retain(|site| site.counts[Count::Stores] + site.counts.contention(query.contention) > 0);
+            })
+        });
+        site.physical.add(access.physical, memory);
+        site.add(access, query);
+    }
+
+    pub(super) fn finish(self, owner: Owner, query: &Query) -> Line {
+        let mut counts = Counts::default();
+        self.sites.values().for_each(|site| counts += &site.counts);
+        let is_shown = |site: &Site| site.counts[Count::Stores] + site.counts.contention(query.contention) > 0;
+        let mut sites: Vec<_> = self.sites.into_values().map(|site| *site).filter(is_shown).collect();
         sites.sort_by_key(|Site { offset, who, counts, .. }| {
             (*offset, Reverse(counts.contention(query.contention)), who.pid, who.tid, who.code.address, who.moment)
         });
-        Self { address: address.unwrap_or(0), owner, counts, physical, sites }
+        Line { address: self.address.unwrap_or(0), owner, counts, physical: self.physical, sites }
     }
 }

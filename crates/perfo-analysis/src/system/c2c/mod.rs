@@ -1,7 +1,7 @@
 //! Cache lines that processors take from each other, and the code that makes them do it.
 //!
-//! Every thread classifies its share of the samples and keeps them in compact form. Only those that fall on a
-//! contended line are then put in order and summed.
+//! A first pass finds the contended lines. A second sums the accesses to those in time order, so memory follows the
+//! number of places in them, not that of the samples. In a recording that can be read only once, every line is summed.
 
 mod counts;
 mod functions;
@@ -10,14 +10,16 @@ mod line;
 use std::cmp::Reverse;
 use std::sync::Arc;
 
+use counts::Class;
 pub use counts::{Contention, Count, Counts};
 use foldhash::{HashMap, HashSet};
 pub use functions::{Reader, Writer, readers};
+use line::LineSum;
 pub use line::{Grouping, Line, Physical, Site, Who};
 use perfo_data::features::MemoryTopology;
-use perfo_data::{DataSource, Features, Sample, SampleType};
+use perfo_data::{Attr, DataSource, Features, Sample, SampleId, SampleType};
 use perfo_stacks::StackBuilder;
-use perfo_timeline::{Frame, ModuleId, Moment, Place, SampleView, Session, Task};
+use perfo_timeline::{Frame, Item, ModuleId, Moment, Place, SampleView, Session, Slice, Task};
 use rayon::prelude::*;
 
 use super::Error;
@@ -91,91 +93,110 @@ struct Access {
     tid: i32,
     cpu: i32,
     latency: u32,
-    class: counts::Class,
-    /// Its index in [`Part::stacks`].
-    stack: u32,
+    class: Class,
+    stack: Option<Arc<[Place]>>,
 }
 
+/// What kind of access a sample is and, if it has an address, to which line.
+#[inline]
+fn classify(view: &SampleView<'_>, code: &Frame, query: &Query) -> (Class, Option<LineKey>) {
+    let sample = view.sample;
+    let (owner, place, is_mapped) = Owner::of(sample, view.task);
+    let is_mapped = is_mapped && code.place.module != ModuleId::UNKNOWN;
+    let class = Class::of(DataSource(sample.data_src), sample.addr != 0, is_mapped);
+    (class, (sample.addr != 0).then_some((owner, place & !(query.line_size - 1))))
+}
+
+/// What one thread has taken from its slice.
 #[derive(Default)]
 struct Part {
     total: Counts,
     accesses: Vec<Access>,
-    contended: HashSet<LineKey>,
-    stacks: Vec<Arc<[Place]>>,
-    stack_ids: HashMap<Arc<[Place]>, u32>,
+    stacks: HashSet<Arc<[Place]>>,
     builder: StackBuilder,
     places: Vec<Place>,
 }
 
 impl Part {
     #[inline]
-    fn add(&mut self, view: &SampleView<'_>, query: &Query) {
-        let (sample, code) = (view.sample, view.leaf());
-        let (owner, place, is_mapped) = Owner::of(sample, view.task);
-        let is_mapped = is_mapped && code.place.module != ModuleId::UNKNOWN;
-        let class = counts::Class::of(DataSource(sample.data_src), sample.addr != 0, is_mapped);
+    fn add(&mut self, view: &SampleView<'_>, query: &Query, wanted: Option<&HashSet<LineKey>>) {
+        let code = view.leaf();
+        let (class, line) = classify(view, &code, query);
         self.total.add(class);
-        if sample.addr == 0 {
-            return;
-        }
-        let line = (owner, place & !(query.line_size - 1));
-        if query.all_lines || class.contends(query.contention) {
-            self.contended.insert(line);
-        }
-        let stack = if query.stacks { self.intern_stack(view) } else { u32::MAX };
-        let (pid, tid, cpu, latency) =
-            (sample.id.pid, sample.id.tid, sample.id.cpu, sample.weight.try_into().unwrap_or(u32::MAX));
-        let (address, physical, moment) = (sample.addr, sample.phys_addr, view.moment);
-        self.accesses.push(Access { line, address, physical, moment, code, pid, tid, cpu, latency, class, stack });
+        let Some(line) = line.filter(|line| wanted.is_none_or(|wanted| wanted.contains(line))) else { return };
+        let &Sample { id: SampleId { pid, tid, cpu, .. }, addr: address, phys_addr: physical, weight, .. } =
+            view.sample;
+        let latency = weight.try_into().unwrap_or(u32::MAX);
+        let stack = query.stacks.then(|| self.intern_stack(view));
+        self.accesses.push(Access {
+            line,
+            address,
+            physical,
+            moment: view.moment,
+            code,
+            pid,
+            tid,
+            cpu,
+            latency,
+            class,
+            stack,
+        });
     }
 
-    fn intern_stack(&mut self, view: &SampleView<'_>) -> u32 {
+    fn intern_stack(&mut self, view: &SampleView<'_>) -> Arc<[Place]> {
         self.places.clear();
         self.places.extend(self.builder.of(view).iter().map(|frame| frame.place));
-        self.stack_ids.get(&self.places[..]).copied().unwrap_or_else(|| {
-            let (stack, id) = (Arc::<[Place]>::from(&self.places[..]), self.stacks.len() as u32);
-            self.stack_ids.insert(stack.clone(), id);
-            self.stacks.push(stack);
-            id
+        self.stacks.get(&self.places[..]).cloned().unwrap_or_else(|| {
+            let stack = Arc::<[Place]>::from(&self.places[..]);
+            self.stacks.insert(Arc::clone(&stack));
+            stack
         })
     }
+}
+
+fn has_accesses(attr: &Attr) -> bool {
+    attr.sample_type.contains(SampleType::ADDR | SampleType::DATA_SRC)
+}
+
+fn contended_lines(session: &mut Session, query: &Query) -> Result<HashSet<LineKey>, Error> {
+    let mut found = vec![HashSet::default(); session.threads()];
+    session.fold(&mut found, |lines, view| {
+        let (class, line) = classify(view, &view.leaf(), query);
+        if has_accesses(view.attr) && class.contends(query.contention) {
+            lines.extend(line);
+        }
+    })?;
+    Ok(found.into_iter().flatten().collect())
 }
 
 impl Sharing {
     /// Reads a recording of memory accesses.
     pub fn find(session: &mut Session, query: &Query) -> Result<Self, Error> {
-        let needed = SampleType::ADDR | SampleType::DATA_SRC;
-        let has_accesses: Vec<_> =
-            session.header().events.iter().map(|event| event.attr.sample_type.contains(needed)).collect();
-        if !has_accesses.contains(&true) {
+        let is_of_accesses: Vec<_> = session.header().events.iter().map(|event| has_accesses(&event.attr)).collect();
+        if !is_of_accesses.contains(&true) {
             return Err(Error::NoEvents { events: "memory accesses", command: "c2c record" });
         }
-        let mut parts: Vec<Part> = (0..session.threads()).map(|_| Part::default()).collect();
-        session.fold(&mut parts, |part, view| {
-            if has_accesses.get(view.event) == Some(&true) {
-                part.add(view, query);
-            }
-        })?;
-
+        let wanted = (!query.all_lines && session.is_whole()?).then(|| contended_lines(session, query)).transpose()?;
+        let memory = session.header().features.memory_topology.clone();
         let mut sharing = Self::default();
-        let mut by_line: HashMap<_, Vec<_>> =
-            parts.iter().flat_map(|part| &part.contended).map(|line| (*line, Vec::new())).collect();
-        for part in &parts {
-            sharing.total += &part.total;
-            for access in &part.accesses {
-                if let Some(accesses) = by_line.get_mut(&access.line) {
-                    accesses.push((access.moment, access, part));
+        let mut sums = HashMap::<LineKey, LineSum>::default();
+        let prepare = |part: &mut Part, slice: &Slice<'_>| {
+            slice.for_each(|item| match item {
+                Item::Sample(view) if is_of_accesses.get(view.event) == Some(&true) => {
+                    part.add(view, query, wanted.as_ref())
                 }
-            }
-        }
-        let memory = session.header().features.memory_topology.as_ref();
-        let sum = |(key, mut accesses): (LineKey, Vec<(Moment, &Access, &Part)>)| {
-            accesses.sort_by_key(|(moment, ..)| *moment);
-            let with_stacks =
-                accesses.iter().map(|(_, access, part)| (*access, part.stacks.get(access.stack as usize)));
-            Line::sum(key.0, with_stacks, query, memory)
+                _ => {}
+            });
         };
-        sharing.lines = by_line.into_iter().collect::<Vec<_>>().into_par_iter().map(sum).collect();
+        session.stream(Part::default, prepare, |part, _| {
+            sharing.total += &std::mem::take(&mut part.total);
+            for access in part.accesses.drain(..) {
+                sums.entry(access.line).or_default().add(access, query, memory.as_ref());
+            }
+            Ok::<_, Error>(())
+        })?;
+        let sums = Vec::from_iter(sums).into_par_iter();
+        sharing.lines = sums.map(|((owner, _), sum)| sum.finish(owner, query)).collect();
 
         let weight = |line: &Line| line.counts.contention(query.contention);
         for line in sharing.lines.iter().filter(|line| weight(line) > 0) {
@@ -183,7 +204,7 @@ impl Sharing {
             sharing.shared_lines += 1;
         }
         let least = LEAST_SHARE * sharing.total.contention(query.contention) as f64;
-        sharing.lines.retain(|line| query.all_lines || weight(line) as f64 >= least);
+        sharing.lines.retain(|line| query.all_lines || weight(line) as f64 >= least.max(1.0));
         sharing.lines.par_sort_unstable_by_key(|line| (Reverse(weight(line)), line.address, line.owner));
         Ok(sharing)
     }

@@ -1,16 +1,23 @@
 //! What every processor and task did over time, for drawing.
 
+mod builder;
+mod sieve;
 mod transfers;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use builder::Builder;
 use perfo_timeline::{Item, Place, Session};
 use perfo_tracepoint::Field;
+pub use sieve::Resolution;
 pub use transfers::{Direction, Transfer, tracepoints as transfer_tracepoints};
 
-use super::sched::{self, Change, Scheduler, Step, Task, TaskId};
-use super::{Error, Traced, Tracepoints, follow, slot};
+use super::sched::{self, Scheduler, Task, TaskId};
+use super::{Error, Traced, Tracepoints, follow};
+
+/// The idle state of a processor that is in none.
+const AWAKE: u32 = u32::MAX;
 
 /// What a task was doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,10 +46,12 @@ pub struct Stretch {
 pub struct Life {
     /// The task.
     pub task: Task,
-    /// In order.
+    /// Those that can be seen, in order.
     pub stretches: Vec<Stretch>,
     /// Its system calls that read, write or wait, in order.
     pub transfers: Vec<Transfer>,
+    /// How long it ran or was in those calls.
+    pub busy: u64,
     /// How it left a processor last.
     left_as: u8,
 }
@@ -89,7 +98,7 @@ enum Event {
 
 impl Chart {
     /// Reads the scheduler's, the power management's and the I/O events of a recording, whichever it has.
-    pub fn read(session: &mut Session) -> Result<Self, Error> {
+    pub fn read(session: &mut Session, resolution: Resolution) -> Result<Self, Error> {
         let tracepoints = Tracepoints::new(session.header())?;
         let (of_tasks, of_calls) = (sched::Decoder::new(&tracepoints)?, transfers::Decoder::new(&tracepoints)?);
         let of_power: Vec<Option<(bool, Field, Field)>> = tracepoints.table(|name, point| {
@@ -112,66 +121,34 @@ impl Chart {
                 })
             })
         };
-        let (mut chart, mut scheduler, mut calls) =
-            (Self::default(), Scheduler::default(), transfers::Calls::default());
+        let mut builder = Builder::new(resolution);
+        let mut scheduler = Scheduler::default();
+        let mut calls = transfers::Calls::default();
         let is_switch = |event: &Event| matches!(event, Event::Sched(sched::Event::Switch { .. }));
         follow(session, is_switch, decode, |at: &Traced<'_, Event>| {
-            chart.time = if chart.time.start == 0 { at.time } else { chart.time.start }..at.time;
+            let time = &mut builder.chart.time;
+            *time = if time.start == 0 { at.time } else { time.start }..at.time;
             match at.what {
                 Event::Sched(event) => {
-                    scheduler.step(event, at).into_iter().for_each(|step| chart.add_step(&step, &scheduler))
+                    scheduler.step(event, at).into_iter().for_each(|step| builder.add_step(&step, &scheduler))
                 }
-                &Event::Power { is_idle, cpu, state } => {
-                    chart.power.entry(cpu).or_default().change(at.time, is_idle, state)
-                }
+                &Event::Power { is_idle: true, cpu, state } => builder.change_idle_state(cpu, state),
+                &Event::Power { is_idle: false, cpu, state } => builder.change_frequency(cpu, state),
                 Event::Call(event) => {
                     if let Some(transfer) = calls.add(event, at) {
-                        slot(&mut chart.lives, scheduler.current(at)).transfers.push(transfer);
+                        builder.add_transfer(scheduler.current(at), transfer);
                     }
                 }
             }
             Ok::<_, Error>(())
         })?;
-        chart.power.values_mut().for_each(|power| power.change(chart.time.end, true, u32::MAX));
+        Vec::from_iter(builder.chart.power.keys().copied())
+            .into_iter()
+            .for_each(|cpu| builder.change_idle_state(cpu, AWAKE));
         for (cpu, task, since) in scheduler.running().filter(|(_, task, _)| !scheduler[*task].is_idle()) {
-            let stretch = Stretch { time: since..chart.time.end, state: State::Running(cpu), stack: Box::default() };
-            slot(&mut chart.lives, task).stretches.push(stretch);
+            builder.add_stretch(task, since..builder.chart.time.end, State::Running(cpu), &[]);
         }
-        chart.lives.iter_mut().enumerate().for_each(|(id, life)| life.task = scheduler[id].clone());
-        Ok(chart)
-    }
-
-    fn add_step(&mut self, step: &Step<'_>, tasks: &Scheduler) {
-        match step.change {
-            Change::Switch { run, .. } => {
-                self.power.entry(step.cpu).or_default();
-                let life = slot(&mut self.lives, run.task);
-                let was_blocked = std::mem::replace(&mut life.left_as, run.state) == b'D';
-                let Some(start) = run.start.filter(|_| !tasks[run.task].is_idle()) else { return };
-                let (left, ready) = (start - run.wait, start - run.delay);
-                let before = [(left..ready, State::Blocked, was_blocked), (ready..start, State::Waiting, true)];
-                for (time, state, _) in before.into_iter().filter(|(time, _, applies)| *applies && !time.is_empty()) {
-                    life.stretches.push(Stretch { time, state, stack: Box::default() });
-                }
-                let stack = step.stack.iter().map(|frame| frame.place).collect();
-                life.stretches.push(Stretch { time: start..run.end, state: State::Running(step.cpu), stack });
-            }
-            Change::Wakeup { waker, woken, from_interrupt } => {
-                let waker = Some(waker).filter(|&waker| !from_interrupt && !tasks[waker].is_idle());
-                self.wakeups.push(Wakeup { time: step.time, waker, woken });
-            }
-            _ => {}
-        }
-    }
-}
-
-impl Power {
-    fn change(&mut self, time: u64, is_idle: bool, state: u32) {
-        const AWAKE: u32 = u32::MAX;
-        if !is_idle {
-            return self.frequencies.push((time, state));
-        }
-        let before = std::mem::replace(&mut self.asleep, (state != AWAKE).then_some((time, state)));
-        self.idle.extend(before.map(|(since, depth)| (since..time, depth)));
+        builder.chart.lives.iter_mut().enumerate().for_each(|(id, life)| life.task = scheduler[id].clone());
+        Ok(builder.chart)
     }
 }

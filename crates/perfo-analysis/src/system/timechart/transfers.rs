@@ -9,7 +9,7 @@ use perfo_tracepoint::Field;
 use crate::system::{Error, Traced, Tracepoints};
 
 /// What a call does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Direction {
     /// It reads from a file.
     Read,
@@ -40,7 +40,7 @@ pub fn tracepoints() -> Vec<String> {
     calls.flat_map(|call| ["enter", "exit"].map(|phase| format!("syscalls:sys_{phase}_{call}"))).collect()
 }
 
-/// One call.
+/// One call, or like ones that follow each other closely.
 #[derive(Clone, Debug)]
 pub struct Transfer {
     /// When it ran.
@@ -51,6 +51,22 @@ pub struct Transfer {
     pub fd: Option<i32>,
     /// The bytes that it moved or, if negative, its error.
     pub result: i64,
+    /// How many calls it is.
+    pub calls: u64,
+}
+
+impl Transfer {
+    /// Takes in the `next` call, if it is alike and no further away than `distance`.
+    pub(super) fn absorb(&mut self, next: &Self, distance: u64) -> bool {
+        let kind = |call: &Self| (call.direction, call.fd, call.result.min(0));
+        let is_one = kind(self) == kind(next) && next.time.start <= self.time.end.saturating_add(distance);
+        if is_one {
+            self.time.end = next.time.end;
+            self.result = self.result.saturating_add(next.result.max(0));
+            self.calls += 1;
+        }
+        is_one
+    }
 }
 
 pub(super) struct Event {
@@ -100,7 +116,7 @@ impl Calls {
         if !is_exit {
             self.0.insert(
                 at.tid,
-                Transfer { time: at.time..at.time, direction, fd: value.map(|fd| fd as i32), result: 0 },
+                Transfer { time: at.time..at.time, direction, fd: value.map(|fd| fd as i32), result: 0, calls: 1 },
             );
             return None;
         }

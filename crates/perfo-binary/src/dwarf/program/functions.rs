@@ -31,24 +31,32 @@ fn is_function(tag: gimli::DwTag) -> bool {
 }
 
 impl Program<'_> {
-    /// The functions that `is_wanted` accepts, given the plain name and a way to the full one.
-    pub fn functions(&self, is_wanted: impl Fn(&str, &dyn Fn() -> String) -> bool) -> Vec<Subprogram> {
-        let (mut found, mut verdicts) = (Vec::new(), HashMap::default());
-        for die in (0..self.units.len()).flat_map(|unit| self.functions_with_code(unit)) {
+    /// Unit by unit, the functions that `is_wanted` accepts, given the plain name and a way to the full one.
+    pub fn functions(
+        &self,
+        is_wanted: impl Fn(&str, &dyn Fn() -> String) -> bool,
+    ) -> impl Iterator<Item = Vec<Subprogram>> {
+        let mut verdicts = HashMap::default();
+        let mut is_chosen = move |&die: &Die| {
             let origin = self.entry(die).and_then(|entry| entry.attr_value(gimli::DW_AT_abstract_origin));
             let origin = origin.and_then(|value| self.follow(die.0, value));
             let judge =
                 || self.text(die, gimli::DW_AT_name).is_some_and(|name| is_wanted(&name, &|| self.full_name(die)));
-            if *verdicts.entry(origin.unwrap_or(die)).or_insert_with(judge) {
-                found.extend(self.function(die));
-            }
-        }
-        found
+            *verdicts.entry(origin.unwrap_or(die)).or_insert_with(judge)
+        };
+        (0..self.units.len()).map(move |unit| {
+            self.functions_with_code(unit)
+                .into_iter()
+                .filter(&mut is_chosen)
+                .filter_map(|die| self.function(die))
+                .collect()
+        })
     }
 
     /// These are few among the entries of a unit, and their abbreviations tell them, so no attribute is decoded.
     fn functions_with_code(&self, unit: usize) -> Vec<Die> {
-        let (mut found, unit_ref) = (Vec::new(), self.unit(unit));
+        let mut found = Vec::new();
+        let Some(unit_ref) = self.unit(unit) else { return found };
         let Ok(mut entries) = unit_ref.entries_raw(None) else { return found };
         while !entries.is_empty() {
             let offset = entries.next_offset();
@@ -78,7 +86,7 @@ impl Program<'_> {
         let first = ranges.first()?.start;
         let stated = entry.attr_value(gimli::DW_AT_entry_pc).and_then(|value| match value.udata_value() {
             Some(distance) => first.checked_add(distance),
-            None => self.unit(die.0).attr_address(value).ok()?,
+            None => self.unit(die.0)?.attr_address(value).ok()?,
         });
         let is_inlined = entry.tag() == gimli::DW_TAG_inlined_subroutine;
         Some(Subprogram { name: self.full_name(die), entry: stated.unwrap_or(first), ranges, is_inlined, die })

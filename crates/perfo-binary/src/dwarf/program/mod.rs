@@ -32,9 +32,10 @@ type Entry<'a> = DebuggingInformationEntry<Slice<'a>>;
 pub struct Die(usize, UnitOffset);
 
 struct Unit<'a> {
-    unit: gimli::Unit<Slice<'a>>,
+    header: gimli::UnitHeader<Slice<'a>>,
     /// It is in the supplementary file.
     is_shared: bool,
+    opened: OnceCell<Option<gimli::Unit<Slice<'a>>>>,
     lines: OnceCell<Lines>,
 }
 
@@ -65,8 +66,8 @@ pub(crate) fn open<T>(
     let mut units = Vec::new();
     for (file, is_shared) in [(Some(&dwarf), false), (dwarf.sup(), true)] {
         let Some(file) = file else { continue };
-        let opened = file.units().map_while(Result::ok).filter_map(|header| file.unit(header).ok());
-        units.extend(opened.map(|unit| Unit { unit, is_shared, lines: OnceCell::new() }));
+        let headers = file.units().map_while(Result::ok);
+        units.extend(headers.map(|header| Unit { header, is_shared, opened: OnceCell::new(), lines: OnceCell::new() }));
     }
     let code = elf.sections.iter().filter(|section| section.is_code());
     let lowest_code = code.map(|section| section.address).min().unwrap_or(0);
@@ -74,13 +75,14 @@ pub(crate) fn open<T>(
 }
 
 impl<'a> Program<'a> {
-    fn unit(&self, index: usize) -> UnitRef<'_, Slice<'a>> {
-        let Unit { unit, is_shared, .. } = &self.units[index];
-        unit.unit_ref(self.dwarf.sup().filter(|_| *is_shared).unwrap_or(&self.dwarf))
+    fn unit(&self, index: usize) -> Option<UnitRef<'_, Slice<'a>>> {
+        let Unit { header, is_shared, opened, .. } = &self.units[index];
+        let file = self.dwarf.sup().filter(|_| *is_shared).unwrap_or(&self.dwarf);
+        Some(opened.get_or_init(|| file.unit(*header).ok()).as_ref()?.unit_ref(file))
     }
 
     fn entry(&self, die: Die) -> Option<Entry<'a>> {
-        self.unit(die.0).entry(die.1).ok()
+        self.unit(die.0)?.entry(die.1).ok()
     }
 
     fn tag(&self, die: Die) -> Option<DwTag> {
@@ -94,8 +96,8 @@ impl<'a> Program<'a> {
             Reference::Global(offset) => (self.units[from].is_shared, offset),
             Reference::Shared(offset) => (true, offset),
         };
-        let index = self.units.partition_point(|it| (it.is_shared, it.unit.offset().0) <= wanted).checked_sub(1)?;
-        Some(Die(index, UnitOffset(wanted.1.checked_sub(self.units[index].unit.offset().0)?)))
+        let index = self.units.partition_point(|it| (it.is_shared, it.header.offset().0) <= wanted).checked_sub(1)?;
+        Some(Die(index, UnitOffset(wanted.1.checked_sub(self.units[index].header.offset().0)?)))
     }
 
     /// An attribute of the entry or of those that it completes, and the unit where it stands.
@@ -113,7 +115,7 @@ impl<'a> Program<'a> {
 
     fn text(&self, die: Die, name: DwAt) -> Option<String> {
         let (unit, value) = self.attribute(die, name)?;
-        Some(self.unit(unit).attr_string(value).ok()?.to_string_lossy().into_owned())
+        Some(self.unit(unit)?.attr_string(value).ok()?.to_string_lossy().into_owned())
     }
 
     fn number(&self, die: Die, name: DwAt) -> Option<u64> {
@@ -127,7 +129,7 @@ impl<'a> Program<'a> {
 
     /// Visits the entries below `die`, each with its depth there, starting at one.
     fn descend(&self, die: Die, mut visit: impl FnMut(Die, isize, &Entry<'a>)) {
-        let unit = self.unit(die.0);
+        let Some(unit) = self.unit(die.0) else { return };
         let Ok(mut cursor) = unit.entries_at_offset(die.1) else { return };
         let Ok(Some(top)) = cursor.next_dfs().map(|entry| entry.map(Entry::depth)) else { return };
         while let Ok(Some(entry)) = cursor.next_dfs()
@@ -144,16 +146,18 @@ impl<'a> Program<'a> {
     }
 
     fn root(&self, unit: usize) -> Die {
-        Die(unit, self.units[unit].unit.header.root_offset())
+        Die(unit, self.units[unit].header.root_offset())
     }
 
     fn ranges(&self, unit: usize, entry: &Entry<'a>) -> Vec<std::ops::Range<u64>> {
-        let ranges = self.unit(unit).die_ranges(entry).into_iter().flatten().map_while(Result::ok);
+        let ranges =
+            self.unit(unit).and_then(|unit| unit.die_ranges(entry).ok()).into_iter().flatten().map_while(Result::ok);
         ranges.filter(|it| it.begin >= self.lowest_code && it.begin < it.end).map(|it| it.begin..it.end).collect()
     }
 
     fn file_name(&self, unit: usize, index: u64) -> Option<Arc<str>> {
-        let lines = self.units[unit].lines.get_or_init(|| Lines::parse(&self.units[unit].unit, self.lowest_code));
-        lines.file_name(self.unit(unit), u32::try_from(index).ok()?)
+        let opened = self.unit(unit)?;
+        let lines = self.units[unit].lines.get_or_init(|| Lines::parse(&opened, self.lowest_code));
+        lines.file_name(opened, u32::try_from(index).ok()?)
     }
 }

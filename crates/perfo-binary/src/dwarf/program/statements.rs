@@ -25,7 +25,7 @@ pub struct Row {
 impl Program<'_> {
     /// The rows of one unit that are in the files that `is_wanted` accepts by their index.
     fn rows(&self, unit: usize, is_wanted: impl Fn(u64) -> bool) -> Vec<Row> {
-        let Some(program) = self.units[unit].unit.line_program.clone() else { return Vec::new() };
+        let Some(program) = self.unit(unit).and_then(|unit| unit.line_program.clone()) else { return Vec::new() };
         let (mut program, mut rows) = (program.rows(), Vec::new());
         let (mut sequence_start, mut previous) = (None, None);
         while let Ok(Some((_, row))) = program.next_row() {
@@ -59,10 +59,10 @@ impl Program<'_> {
     pub fn rows_of_file(&self, path: &Path) -> Vec<Row> {
         let mut rows = Vec::new();
         for unit in 0..self.units.len() {
-            let Some(program) = &self.units[unit].unit.line_program else { continue };
+            let Some(opened) = self.unit(unit) else { continue };
+            let Some(program) = &opened.line_program else { continue };
             let is_candidate = |index: &u64| {
-                let name =
-                    program.header().file(*index).and_then(|file| self.unit(unit).attr_string(file.path_name()).ok());
+                let name = program.header().file(*index).and_then(|file| opened.attr_string(file.path_name()).ok());
                 name.is_some_and(|name| Path::new(&*name.to_string_lossy()).file_name() == path.file_name())
                     && self.file_name(unit, *index).is_some_and(|file| Path::new(&*file).ends_with(path))
             };

@@ -73,8 +73,10 @@ impl Program<'_> {
     /// The bytes in a value of the type, unless it is an array.
     pub fn size(&self, die: Die) -> Option<u64> {
         let die = self.unqualified(die)?;
-        let pointer =
-            || matches!(self.shape(die), Shape::Pointer(_)).then(|| self.unit(die.0).encoding().address_size.into());
+        let pointer = || {
+            matches!(self.shape(die), Shape::Pointer(_))
+                .then(|| self.units[die.0].header.encoding().address_size.into())
+        };
         self.number(die, gimli::DW_AT_byte_size).or_else(pointer)
     }
 

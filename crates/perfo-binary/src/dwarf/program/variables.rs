@@ -72,7 +72,7 @@ impl<'a> Program<'a> {
         let expression = match value {
             AttributeValue::Exprloc(expression) => expression,
             list => {
-                let mut entries = self.unit(unit).attr_locations(list).ok()??.map_while(Result::ok);
+                let mut entries = self.unit(unit)?.attr_locations(list).ok()??.map_while(Result::ok);
                 entries.find(|entry| (entry.range.begin..entry.range.end).contains(&address))?.data
             }
         };
@@ -85,7 +85,7 @@ impl<'a> Program<'a> {
         expression: Expression<Slice<'a>>,
         frame_base: Option<&Location>,
     ) -> Option<Location> {
-        let operations: Vec<_> = expression.operations(self.unit(unit).encoding()).collect::<Result<_, _>>().ok()?;
+        let operations: Vec<_> = expression.operations(self.unit(unit)?.encoding()).collect::<Result<_, _>>().ok()?;
         if !matches!(operations.last()?, Operation::Piece { .. }) {
             return self.simple_location(unit, &operations, frame_base);
         }
@@ -118,7 +118,7 @@ impl<'a> Program<'a> {
                 _ => return None,
             },
             [Operation::Address { address }] => Location::Global(address),
-            [Operation::AddressIndex { index }] => Location::Global(self.unit(unit).address(index).ok()?),
+            [Operation::AddressIndex { index }] => Location::Global(self.unit(unit)?.address(index).ok()?),
             [Operation::UnsignedConstant { value }, Operation::StackValue] => Location::Constant(value.cast_signed()),
             [Operation::SignedConstant { value }, Operation::StackValue] => Location::Constant(value),
             _ => return None,
@@ -136,7 +136,7 @@ impl<'a> Program<'a> {
             // What lies above the call frame address was put there by the caller.
             let is_from_caller = |offset| base == Some(Location::Frame(0)) && offset >= 0;
             tag == gimli::DW_TAG_formal_parameter
-                && match expression.operations(self.unit(unit).encoding()).next() {
+                && match expression.operations(self.units[unit].header.encoding()).next() {
                     Ok(Some(Operation::FrameOffset { offset })) => !is_from_caller(offset),
                     first => matches!(first, Ok(Some(Operation::RegisterOffset { .. }))),
                 }

@@ -50,6 +50,11 @@ const COLORS: [(&str, &str); 11] = [
     ("error", "#d62728"),
 ];
 
+/// How many places a picture that is `width` pixels wide tells apart along its time axis, at most.
+pub fn time_steps(width: u32) -> u64 {
+    (f64::from(width).max(2.0 * LABELS) / FINEST) as u64
+}
+
 pub(super) struct Canvas {
     width: f64,
     time: Range<u64>,

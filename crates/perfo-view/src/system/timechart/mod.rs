@@ -5,6 +5,7 @@ mod canvas;
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
+pub use canvas::time_steps;
 use canvas::{Canvas, Class};
 use foldhash::HashMap;
 use perfo_analysis::system::sched::TaskId;
@@ -12,8 +13,6 @@ use perfo_analysis::system::timechart::{Chart, Direction, Life, Power, State, St
 use perfo_timeline::Timeline;
 
 use super::figures::{Callers, scaled};
-
-const EAGAIN: i64 = -11;
 
 /// Which runs stand out.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -39,12 +38,6 @@ pub struct ChartStyle {
     pub only: Vec<String>,
     /// Which runs stand out.
     pub highlight: Option<Highlight>,
-    /// Calls that failed because they would have had to wait are left out.
-    pub skip_eagain: bool,
-    /// A shorter call is drawn as if it were this long.
-    pub least_transfer: u64,
-    /// Like calls that are closer than this are drawn as one.
-    pub merge_distance: u64,
 }
 
 fn length(nanoseconds: u64) -> String {
@@ -90,7 +83,7 @@ impl ChartStyle {
             for stretch in &life.stretches {
                 self.draw_stretch(&mut canvas, life, stretch, &mut callers, timeline);
             }
-            self.draw_transfers(&mut canvas, &life.transfers);
+            draw_transfers(&mut canvas, &life.transfers);
         }
         for wakeup in &chart.wakeups {
             if let Some(&row) = rows.get(&wakeup.woken) {
@@ -102,16 +95,12 @@ impl ChartStyle {
 
     fn chosen<'c>(&self, chart: &'c Chart) -> Vec<(TaskId, &'c Life)> {
         const WORTH_A_ROW: u64 = 10_000_000;
-        let busy = |life: &Life| {
-            let times = runs(life).map(|(run, _)| &run.time).chain(life.transfers.iter().map(|call| &call.time));
-            times.fold(0_u64, |sum, time| sum.saturating_add(time.end.saturating_sub(time.start)))
-        };
         let is_named = |life: &Life| {
             self.only
                 .iter()
                 .any(|given| life.task.name == given || [life.task.tid, life.task.pid].map(Ok).contains(&given.parse()))
         };
-        let mut lives: Vec<_> = chart.lives.iter().enumerate().map(|(id, life)| (busy(life), id, life)).collect();
+        let mut lives: Vec<_> = chart.lives.iter().enumerate().map(|(id, life)| (life.busy, id, life)).collect();
         lives.retain(|(busy, _, life)| *busy > 0 && self.tasks > 0 && (self.only.is_empty() || is_named(life)));
         lives.sort_by_key(|(busy, ..)| Reverse(*busy));
         if self.only.is_empty() {
@@ -155,35 +144,28 @@ impl ChartStyle {
             format!("{what} for {length}{until}{}", String::from_utf8_lossy(&stack))
         });
     }
+}
 
-    fn draw_transfers(&self, canvas: &mut Canvas, transfers: &[Transfer]) {
-        let shown: Vec<_> = transfers.iter().filter(|call| !self.skip_eagain || call.result != EAGAIN).collect();
-        let end_of = |call: &Transfer| call.time.end.max(call.time.start.saturating_add(self.least_transfer));
-        let are_one = |a: &&Transfer, b: &&Transfer| {
-            (a.direction, a.fd, a.result.min(0)) == (b.direction, b.fd, b.result.min(0))
-                && b.time.start <= end_of(a).saturating_add(self.merge_distance)
+fn draw_transfers(canvas: &mut Canvas, transfers: &[Transfer]) {
+    for call in transfers {
+        let (class, part, what) = match call.direction {
+            Direction::Read => (Class::Disk, canvas::UPPER, "read"),
+            Direction::Write => (Class::Disk, canvas::LOWER, "write"),
+            Direction::Receive => (Class::Network, canvas::UPPER, "receive"),
+            Direction::Send => (Class::Network, canvas::LOWER, "send"),
+            Direction::Sync => (Class::Sync, canvas::WHOLE, "sync"),
+            Direction::Poll => (Class::Poll, canvas::WHOLE, "poll"),
         };
-        for calls in shown.chunk_by(are_one) {
-            let (first, last) = (calls[0], calls[calls.len() - 1]);
-            let (class, part, what) = match first.direction {
-                Direction::Read => (Class::Disk, canvas::UPPER, "read"),
-                Direction::Write => (Class::Disk, canvas::LOWER, "write"),
-                Direction::Receive => (Class::Network, canvas::UPPER, "receive"),
-                Direction::Send => (Class::Network, canvas::LOWER, "send"),
-                Direction::Sync => (Class::Sync, canvas::WHOLE, "sync"),
-                Direction::Poll => (Class::Poll, canvas::WHOLE, "poll"),
+        let class = if call.result < 0 { Class::Error } else { class };
+        canvas.bar(&call.time, class, part, "", || {
+            let fd = call.fd.map(|fd| format!(" of fd {fd}")).unwrap_or_default();
+            let outcome = match call.direction {
+                _ if call.result < 0 => format!(": error {}", call.result.unsigned_abs()),
+                Direction::Sync | Direction::Poll => String::new(),
+                _ => format!(": {} bytes", call.result),
             };
-            let class = if first.result < 0 { Class::Error } else { class };
-            canvas.bar(&(first.time.start..end_of(last)), class, part, "", || {
-                let fd = first.fd.map(|fd| format!(" of fd {fd}")).unwrap_or_default();
-                let outcome = match first.direction {
-                    _ if first.result < 0 => format!(": error {}", first.result.unsigned_abs()),
-                    Direction::Sync | Direction::Poll => String::new(),
-                    _ => format!(": {} bytes", calls.iter().map(|call| call.result).fold(0, i64::saturating_add)),
-                };
-                format!("{} x {what}{fd}{outcome}", calls.len())
-            });
-        }
+            format!("{} x {what}{fd}{outcome}", call.calls)
+        });
     }
 }
 
