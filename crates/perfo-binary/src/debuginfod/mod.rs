@@ -6,15 +6,17 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Once, OnceLock};
+use std::sync::{Arc, Mutex, Once, OnceLock};
 use std::{fmt, io};
 
+use foldhash::HashMap;
 use perfo_files::{Draft, Folder, ensure_room};
 pub use settings::BadSetting;
 use settings::Settings;
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
 use crate::bytes::{Bytes, hex};
+use crate::context::lock;
 use crate::elf::Elf;
 
 /// After each so many bytes, a download looks whether the disk can spare more.
@@ -38,6 +40,8 @@ struct Client {
     inform: Box<dyn Fn(fmt::Arguments<'_>) + Send + Sync>,
     told_of_signatures: Once,
     agent: OnceLock<ureq::Agent>,
+    /// By resource, so that a thread waits for a file that another is downloading.
+    turns: Mutex<HashMap<String, Arc<Mutex<()>>>>,
 }
 
 /// One file that is wanted.
@@ -97,6 +101,7 @@ impl Debuginfod {
             is_dead: settings.urls.iter().map(|_| AtomicBool::new(false)).collect(),
             settings,
             inform: Box::new(inform),
+            turns: Mutex::default(),
             told_of_signatures: Once::new(),
             agent: OnceLock::new(),
         })))
@@ -112,6 +117,8 @@ impl Debuginfod {
             Artifact::DebugInfo => format!("{}/debuginfo", hex(build_id)),
             Artifact::Executable => format!("{}/executable", hex(build_id)),
         };
+        let turn = Arc::clone(lock(&self.0.turns).entry(resource.clone()).or_default());
+        let _turn = lock(&turn);
         let path = self.0.settings.cache.join(&resource);
         let open = || Elf::open(&path).ok().filter(|file| file.build_id.as_deref() == Some(build_id));
         // An empty file stands for a miss.

@@ -49,14 +49,14 @@ impl Scene {
     fn ask(&self, variables: &[(&str, &str)]) -> Outcome {
         let mut command = self.sandbox.command(PERFO);
         command.env("DEBUGINFOD_URLS", &self.url).envs(variables.iter().copied());
-        // One recording of both, so that one client asks for them in turn.
+        // One recording of both and one thread, so that one client asks for them in turn.
         let mut recording = perfo_data::write::Builder::new(perfo_data::SampleType::empty());
         for (pid, name) in [(1, "first"), (2, "second")] {
             let path = self.sandbox.path(name);
             recording.task(pid, pid).exec(name).mmap(0x1000..0x9000, 0, path.to_str().unwrap()).sample(&[0x2100]);
         }
         recording.save(&self.sandbox.path("perf.data")).unwrap();
-        run(command.args(["script", "-F", "ip,sym"]))
+        run(command.args(["script", "-F", "ip,sym"]).env("RAYON_NUM_THREADS", "1"))
     }
 
     /// Which of the two debug files are in the cache that gdb reads too, or are noted there as missing.

@@ -51,7 +51,7 @@ fn report_has_the_rows_of_perf() {
     let Some(peer) = Peer::new(&["--sample-cpu", "-g", "-g -z", "--call-graph dwarf"]) else { return };
     let own = "--stdio -d two_phases --no-inline";
     for options in
-        ["", "-n --show-total-period -s sym", "-s pid,cpu", "--percentage relative", "-c two_phases -s comm,sym"]
+        ["", "-n --show-total-period -s sym", "-s pid,cpu,dso", "--percentage relative", "-c two_phases -s comm,sym"]
     {
         peer.agree(&format!("report -i 0 {own} {options}"), unordered);
     }

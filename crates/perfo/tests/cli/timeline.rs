@@ -1,9 +1,11 @@
 //! Tasks and maps over time, and the forms in which a recording can arrive.
 
 use std::fs::{self, File};
+use std::os::unix::fs::FileExt;
 
 use perfo_data::write::{Builder, Writer};
-use perfo_data::{AttrFlags, Count, ReadFormat, RecordKind, SampleType, TaskChange, context};
+use perfo_data::{AttrFlags, Count, ReadFormat, Reader, RecordKind, SampleType, TaskChange, context};
+use perfo_timeline::{Options, Session};
 
 use crate::made_up::{LIBRARY, Stage};
 use crate::support::{PERFO, run};
@@ -170,6 +172,61 @@ fn rings_are_merged_in_time_order_from_any_source_on_any_number_of_threads() {
     for output in in_every_form(&stage, &recording, "report -q -F sample,cpu") {
         assert_eq!(output.split_whitespace().collect::<Vec<_>>(), ["24000", "000", "24000", "001", "24000", "002"]);
     }
+}
+
+#[test]
+fn records_inside_records_mislead_no_thread() {
+    const SAMPLES: u64 = 3000;
+    let stage = Stage::default();
+    let mut decoys = stage.recording(SampleType::RAW);
+    decoys.records.clear();
+    (0..100).for_each(|_| _ = decoys.sample(&[LIBRARY.start]));
+    let mut recording = stage.recording(SampleType::RAW);
+    for order in 0..SAMPLES {
+        // The length of raw data takes half a word.
+        let raw = [&[0; 4], &decoys.records[..decoys.records.len() - 8 * (order % 13) as usize]].concat();
+        recording.at(1_000_000 + order).sample_with(&[LIBRARY.end + order], |sample| sample.raw = raw);
+    }
+    assert!(recording.records.len() > 16 << 20);
+    for output in in_every_form(&stage, &recording, "script -F ip") {
+        let addresses = output.lines().map(|line| u64::from_str_radix(line.trim(), 16).unwrap());
+        assert!(addresses.eq(LIBRARY.end..LIBRARY.end + SAMPLES));
+    }
+}
+
+#[test]
+fn a_file_that_is_wiped_while_it_is_read_is_an_error() {
+    let stage = Stage::default();
+    let mut recording = stage.recording(SampleType::CALLCHAIN);
+    stage.samples(&mut recording, &[(20_000, "copy start")]);
+    stage.save(&recording);
+    let path = stage.sandbox.path("perf.data");
+    let mut session = Session::open(Reader::open(&path).unwrap(), Options::default());
+    assert!(session.is_whole().unwrap());
+    File::options().write(true).open(&path).unwrap().write_all_at(&[0; 1000], 500_000).unwrap();
+    let error = session.fold(&mut [()], |(), _| ()).unwrap_err();
+    assert!(error.to_string().contains("changed while it was being read"), "{error}");
+}
+
+#[test]
+fn a_compressed_stream_without_rounds_need_not_fit_in_memory() {
+    let stage = Stage::default();
+    let mut recording = stage.recording(SampleType::RAW);
+    recording.features.event_descs = recording.events.clone();
+    let file = File::create(stage.sandbox.path("perf.data")).unwrap();
+    let mut writer = Writer::file(file, &recording.events, &recording.features).unwrap();
+    writer.compress(1).unwrap();
+    for time in (1..=10_000).rev() {
+        recording.at(1_000_000 + time).sample_with(&[LIBRARY.end + time], |sample| sample.raw = vec![0; 60_000]);
+        writer.write(&std::mem::take(&mut recording.records)).unwrap();
+    }
+    writer.finish(&recording.features).unwrap();
+    let mut shell = stage.sandbox.command("sh");
+    shell.args(["-c", "ulimit -d 480000 && $0 script -F ip", PERFO]).env("RAYON_NUM_THREADS", "2");
+    let output = run(&mut shell).success().stdout;
+    let addresses = output.lines().map(|line| u64::from_str_radix(line.trim(), 16).unwrap());
+    assert!(addresses.eq(LIBRARY.end + 1..=LIBRARY.end + 10_000));
+    assert!(run(shell.env("TMPDIR", "absent")).stderr.contains("set TMPDIR"));
 }
 
 #[test]

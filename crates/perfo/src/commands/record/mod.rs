@@ -182,11 +182,7 @@ pub(super) fn record(context: &Context, mut job: Job) -> Result<Option<Outcome>>
     match context.verbosity(args.verbose) {
         0 => {}
         1 => tell(&notes, &Notice::ListEvents(EventListing::Verbose), &header),
-        _ => {
-            for spec in recorder.events().events.iter().map(|event| &event.request.spec) {
-                notes.debug(attr_table(&spec.name, &spec.attr));
-            }
-        }
+        _ => debug_attrs(&notes, &recorder),
     }
     let written = output.record(recorder, &mut |notice| tell(&notes, &notice, &header))?;
     written.summary.notices.iter().for_each(|notice| tell(&notes, notice, &header));
@@ -265,6 +261,13 @@ fn keep_kernel_image(path: &Path, keeping: &Keeping) -> Result<()> {
     let (image, running) = (open_regular(path)?, running::kernel_build_id().context("the kernel has no build-id")?);
     ensure!(perfo_binary::build_id_of(&image)? == Some(running), "it is not the running kernel");
     Ok(cache.add_contents(&std::path::absolute(path)?, &running, Cached::Elf, &image, false)?)
+}
+
+/// Shows the settings with which each event was opened.
+pub(super) fn debug_attrs(notes: &Notes, recorder: &Recorder) {
+    for spec in recorder.events().events.iter().map(|event| &event.request.spec) {
+        notes.debug(attr_table(&spec.name, &spec.attr));
+    }
 }
 
 /// Passes on what the recorder of `header` has to say.

@@ -177,6 +177,9 @@ pub(super) fn run_within(context: &Context, guests: GuestArgs, words: &[OsString
     let uses_browser = browsing::is_wanted(context, args.stdio, args.tui)?;
     let search = args.names.search(context, args.force)?;
     let recorder = Recorder::open(args.settings(context, &given)?)?;
+    if context.verbosity(args.verbose) > 1 {
+        record::debug_attrs(&context.notes, &recorder);
+    }
     let mut header = recorder.header().clone();
     // The event that only follows tasks has nothing to show.
     header.events.truncate(header.events.iter().rposition(|event| !event.attr.is_dummy()).map_or(1, |last| last + 1));

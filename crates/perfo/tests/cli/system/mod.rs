@@ -1,5 +1,6 @@
 //! `sched`, `lock`, `kmem`, `kwork`, `kvm`, `timechart`, `mem` and `c2c`, on recordings whose content is known.
 
+mod calls;
 mod guests;
 mod kernel;
 mod memory;

@@ -2,6 +2,10 @@
 
 use std::fs;
 
+use perfo_analysis::system::timechart::{Chart, Resolution};
+use perfo_data::Reader;
+use perfo_timeline::{Options, Session};
+
 use super::Raw::{N, T};
 use super::{MS, Trace, rows};
 
@@ -92,6 +96,26 @@ fn the_chart_has_each_run_and_keeps_names_as_text() {
     assert!(svg.contains("&lt;t&amp;o&gt; (2)") && !svg.contains(NAMES[2]), "{svg}");
     assert_eq!(rows(&svg, "ran on CPU 0").len(), 4);
     assert!(matches!(&rows(&svg, "ran on CPU 0 for 10.0 ms")[..], [run] if run.contains("marked")));
+}
+
+#[test]
+fn a_chart_keeps_only_the_runs_that_it_can_show_but_counts_them_all() {
+    const RUNS: u64 = 40_000;
+    let mut trace = trace();
+    for run in 0..RUNS {
+        switch(&mut trace, 2 * run, 0, RUNNING, 1);
+        switch(&mut trace, 2 * run + 1, 1, SLEEPING, 0);
+    }
+    let sandbox = trace.saved();
+    let mut session = Session::open(Reader::open(&sandbox.path("perf.data")).unwrap(), Options::default());
+    let resolution =
+        Resolution { steps: 100, long_run: u64::MAX, skip_eagain: false, least_transfer: 0, merge_distance: 0 };
+    let chart = Chart::read(&mut session, resolution).unwrap();
+    let life = chart.lives.iter().find(|life| life.task.tid == 1).unwrap();
+    assert_eq!(life.busy, RUNS * MS);
+    assert!(life.stretches.len() < 1000, "{}", life.stretches.len());
+    let step = 2 * RUNS * MS / 100;
+    assert!(life.stretches.windows(2).all(|pair| pair[1].time.start - pair[0].time.end <= step));
 }
 
 #[test]
