@@ -11,7 +11,10 @@ use crate::expansion::expand;
 
 /// Immutable bytes that are cheap to share.
 #[derive(Clone)]
-pub(crate) struct Bytes(Arc<Storage>);
+pub(crate) struct Bytes {
+    storage: Arc<Storage>,
+    start: usize,
+}
 
 enum Storage {
     Mapped(Mmap),
@@ -26,12 +29,17 @@ impl Bytes {
             // names. One that truncates the file raises SIGBUS, which `perfo_kernel::truncation` turns into zeros.
             #[expect(unsafe_code)]
             if let Ok(map) = unsafe { Mmap::map(file) } {
-                return Ok(Self(Arc::new(Storage::Mapped(map))));
+                return Ok(Self { storage: Arc::new(Storage::Mapped(map)), start: 0 });
             }
         }
         let mut contents = Vec::new();
         file.read_to_end(&mut contents)?;
         Ok(contents.into())
+    }
+
+    /// Those from `start` on.
+    pub(crate) fn tail(&self, start: usize) -> Self {
+        Self { storage: Arc::clone(&self.storage), start: self.start + start.min(self.len()) }
     }
 
     /// The contents of a gzip, xz or zstd file. Any other file is returned as it is.
@@ -88,7 +96,7 @@ pub(crate) fn whole_lines(text: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
 
 impl From<Vec<u8>> for Bytes {
     fn from(bytes: Vec<u8>) -> Self {
-        Self(Arc::new(Storage::Owned(bytes)))
+        Self { storage: Arc::new(Storage::Owned(bytes)), start: 0 }
     }
 }
 
@@ -96,9 +104,9 @@ impl Deref for Bytes {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
-        match &*self.0 {
-            Storage::Mapped(map) => map,
-            Storage::Owned(bytes) => bytes,
+        match &*self.storage {
+            Storage::Mapped(map) => &map[self.start..],
+            Storage::Owned(bytes) => &bytes[self.start..],
         }
     }
 }

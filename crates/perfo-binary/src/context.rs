@@ -1,5 +1,6 @@
 //! What all the binaries of one recording share.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -20,6 +21,8 @@ pub(crate) struct Context {
     pub(crate) jit_dumps: Mutex<HashMap<Origin, Arc<JitDump>>>,
     /// What is wrong with each perf map and jitdump, as it was last read.
     pub(crate) jit_faults: Mutex<HashMap<PathBuf, Problem>>,
+    /// The source files that were left out for having changed.
+    pub(crate) edited_sources: Mutex<BTreeSet<PathBuf>>,
     pub(crate) offered: Mutex<HashMap<BuildId, Bytes>>,
 }
 

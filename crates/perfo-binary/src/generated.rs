@@ -93,7 +93,8 @@ impl DumpReader {
             return None;
         }
         let origin = Origin::new(Kind::JitDump { pid: self.pid, part: self.placed.parts }, &self.path);
-        let part = JitDump::parse(&mut self.rest, &mut self.placed).map(Arc::new);
+        let part =
+            JitDump::parse(&mut self.rest, &mut self.placed, self.context.provenance.architecture()).map(Arc::new);
         self.seen = self.rest.len();
         self.context.note_damage(&self.path, part.as_ref().is_none_or(|part| part.is_cut()));
         lock(&self.context.jit_dumps).extend(part.clone().map(|part| (origin, part)));

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use foldhash::HashMap;
@@ -11,7 +11,8 @@ use perfo_data::BuildId;
 use crate::bytes::Bytes;
 use crate::context::{Context, lock};
 use crate::{
-    Binary, BuildIdCache, DumpReader, Guests, JitDump, Kind, Origin, Problem, Provenance, Search, perf_map_path,
+    Binary, BuildIdCache, DumpReader, Guests, JitDump, Kind, Origin, Problem, Provenance, Search, SourceFault,
+    SourceText, perf_map_path,
 };
 
 /// Hands out the binaries of one recording, one for each distinct [`Origin`].
@@ -75,6 +76,19 @@ impl Library {
         let mut faults: Vec<_> = lock(&self.context.jit_faults).values().cloned().collect();
         faults.sort_by_cached_key(Problem::to_string);
         faults
+    }
+
+    /// As [`Binary::source_text`], if it suits every binary that has named the file.
+    pub fn source_text(&self, named: &str, path: &Path) -> Result<SourceText, SourceFault> {
+        let binaries: Vec<_> = lock(&self.binaries).values().cloned().collect();
+        let users = binaries.iter().filter(|binary| binary.named_sources.checksum_of(named).is_some());
+        let texts = users.map(|binary| binary.source_text(named, path));
+        texts.reduce(Result::and).unwrap_or_else(|| Ok(SourceText::read(path)?))
+    }
+
+    /// The source files that have been left out because they changed after they were compiled.
+    pub fn edited_sources(&self) -> Vec<PathBuf> {
+        lock(&self.context.edited_sources).iter().cloned().collect()
     }
 
     /// Uses `file` for this build until it is withdrawn, even after it is closed or deleted.

@@ -42,7 +42,11 @@ impl Context {
         let path = path.ok_or(Problem::Missing)?;
         let file = open_regular(&path).map_err(|error| Problem::from_io(&path, &error))?;
         let replaced = self.search.symfs.is_none() && self.was_replaced(&file, origin);
-        if replaced { Err(Problem::Changed) } else { Elf::open(&path) }
+        match origin.member {
+            _ if replaced => Err(Problem::Changed),
+            Some(offset) => Elf::open_member(&path, offset),
+            None => Elf::open(&path),
+        }
     }
 
     fn find_stamped_copy(&self, origin: &Origin) -> Option<Elf> {
@@ -123,8 +127,11 @@ impl Context {
             self.provenance.recorded_at.zip(metadata.modified().ok()).is_some_and(|(end, at)| at > end);
         let other_inode = origin.inode.filter(|inode| inode.number != 0).is_some_and(|inode| {
             // overlayfs may number its layers in the upper bits.
+            // `perf inject --jit` makes up a generation for its images.
             inode.number as u32 != metadata.ino() as u32
-                || (inode.generation != 0 && generation(file).is_some_and(|now| now != inode.generation as u32))
+                || (inode.generation != 0
+                    && origin.is_laid_out_as_run()
+                    && generation(file).is_some_and(|now| now != inode.generation as u32))
         });
         modified_since || other_inode || without_deleted_mark(&origin.path) != origin.path
     }
@@ -145,7 +152,7 @@ pub(crate) fn first_of_build(paths: impl IntoIterator<Item = PathBuf>, build_id:
 }
 
 /// The kernel appends this to the path of a file that was unlinked while mapped.
-fn without_deleted_mark(path: &Path) -> &Path {
+pub(crate) fn without_deleted_mark(path: &Path) -> &Path {
     let bytes = path.as_os_str().as_bytes();
     Path::new(OsStr::from_bytes(bytes.strip_suffix(b" (deleted)").unwrap_or(bytes)))
 }

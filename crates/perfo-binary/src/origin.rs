@@ -17,12 +17,14 @@ pub struct Origin {
     pub build_id: Option<BuildId>,
     /// Without a build-id, this shows whether the file was replaced.
     pub inode: Option<Inode>,
+    /// If the file is an archive, an offset inside the library that was mapped from it.
+    pub member: Option<u64>,
 }
 
 impl Origin {
     /// An origin with neither build-id nor inode.
     pub fn new(kind: Kind, path: impl Into<PathBuf>) -> Self {
-        Self { kind, path: path.into(), build_id: None, inode: None }
+        Self { kind, path: path.into(), build_id: None, inode: None, member: None }
     }
 
     /// The version of its file, if the recorder noted one.

@@ -30,6 +30,8 @@ pub struct Search {
     pub demangle: bool,
     /// Demangle the names of kernel code.
     pub demangle_kernel: bool,
+    /// Show source files even if they have changed since they were compiled.
+    pub shows_edited_source: bool,
     /// Trust a perf map or jitdump whoever owns it.
     pub force: bool,
     /// Where to look for the kernels of KVM guests.
@@ -49,6 +51,7 @@ impl Default for Search {
             build_id_dir: None,
             demangle: true,
             demangle_kernel: false,
+            shows_edited_source: false,
             force: false,
             guests: Guests::default(),
         }

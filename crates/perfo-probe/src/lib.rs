@@ -55,6 +55,9 @@ pub enum Error {
     /// A source file cannot be read.
     #[error("cannot read the source file {0}; name its folder with -s")]
     NoSource(String),
+    /// Its lines are not those that were compiled.
+    #[error("the source file {0} was edited after the build; build again, or name the folder of the right one with -s")]
+    EditedSource(String),
 }
 
 type Result<T> = std::result::Result<T, Error>;

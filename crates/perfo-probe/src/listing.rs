@@ -53,7 +53,7 @@ pub fn lines(binary: &Binary, range: &LineRange, options: &Options) -> Result<Li
         };
         let statements = rows.iter().filter(|row| row.is_statement && row.file == file);
         let probeable: BTreeSet<u32> = statements.map(|row| row.line).chain([base]).collect();
-        let source = read_source(&file, options)?;
+        let source = read_source(binary, &file, options)?;
         let lines = (1..=last).map_while(|line| Some((line, source.line(line)?))).filter_map(|(line, text)| {
             let number = line.checked_sub(base).filter(|number| range.lines.contains(number))?;
             Some((number, probeable.contains(&line), text.to_owned()))

@@ -7,7 +7,7 @@ use perfo_data::text::parse_number;
 use crate::pattern::{FunctionName, bare_name, matches};
 use crate::{Error, Options, Point, Position, Result};
 use perfo_binary::program::{Program, Row, Subprogram};
-use perfo_binary::{Binary, Kind, SourceText};
+use perfo_binary::{Binary, Kind, SourceFault, SourceText};
 
 /// An instruction, and the function for which it was chosen.
 pub(crate) struct Spot {
@@ -88,7 +88,8 @@ fn lines_in_functions(
         let Some((file, first)) = program.definition(&function) else { continue };
         let mut rows = program.rows_of(&function);
         rows.retain(|row| row.file == file && row.line >= first);
-        let offsets = starts(&rows, position, first, options)?.into_iter().filter_map(|at| binary.offset_of(at));
+        let offsets =
+            starts(binary, &rows, position, first, options)?.into_iter().filter_map(|at| binary.offset_of(at));
         spots.extend(offsets.map(|offset| Spot {
             offset,
             name: function.name.clone(),
@@ -118,7 +119,7 @@ fn lines_in_file(
         let name = function.as_ref().map(|function| function.name.clone()).unwrap_or_default();
         Some(Spot { offset: binary.offset_of(address)?, name, function })
     };
-    Ok(starts(&rows, position, 0, options)?.into_iter().filter_map(spot).collect())
+    Ok(starts(binary, &rows, position, 0, options)?.into_iter().filter_map(spot).collect())
 }
 
 /// The entries of the functions called `name`, by DWARF and by the symbol table.
@@ -222,13 +223,13 @@ pub(crate) fn source_path(written: &str) -> PathBuf {
 }
 
 /// The addresses at which the lines that `position` chooses begin. Its numbers count from `base`.
-fn starts(rows: &[Row], position: &Position, base: u32, options: &Options) -> Result<Vec<u64>> {
+fn starts(binary: &Binary, rows: &[Row], position: &Position, base: u32, options: &Options) -> Result<Vec<u64>> {
     let mut rows: Vec<_> = rows.iter().filter(|row| row.is_statement).collect();
     rows.sort_by_key(|row| (&row.file, row.line, row.address));
     let mut addresses = Vec::new();
     for in_file in rows.chunk_by(|a, b| a.file == b.file) {
         let is_pattern = matches!(position, Position::Pattern(_));
-        let source = is_pattern.then(|| read_source(&in_file[0].file, options)).transpose()?;
+        let source = is_pattern.then(|| read_source(binary, &in_file[0].file, options)).transpose()?;
         let is_chosen = |line: u32| match (position, &source) {
             (Position::Pattern(pattern), Some(source)) => {
                 source.line(line).is_some_and(|text| matches(pattern, &text.replace([' ', '\t'], "")))
@@ -245,10 +246,12 @@ fn starts(rows: &[Row], position: &Position, base: u32, options: &Options) -> Re
 }
 
 /// Reads the file that was at `path`, or the one below the source root that has most of that path.
-pub(crate) fn read_source(path: &str, options: &Options) -> Result<SourceText> {
+pub(crate) fn read_source(binary: &Binary, path: &str, options: &Options) -> Result<SourceText> {
     let tails = path.match_indices('/').map(|(at, _)| &path[at + 1..]);
     let moved = options.source_root.iter().flat_map(|root| {
         [path].into_iter().chain(tails.clone()).filter(|it| !it.starts_with('/')).map(|tail| root.join(tail))
     });
-    moved.chain([path.into()]).find_map(|path| SourceText::read(&path).ok()).ok_or_else(|| Error::NoSource(path.into()))
+    let mut texts = moved.chain([path.into()]).map(|place| binary.source_text(path, &place));
+    let found = texts.find(|text| !matches!(text, Err(SourceFault::Unreadable(_))));
+    found.ok_or_else(|| Error::NoSource(path.into()))?.map_err(|_| Error::EditedSource(path.into()))
 }

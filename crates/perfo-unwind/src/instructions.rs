@@ -24,6 +24,22 @@ pub(crate) fn is_entry_code(binary: &Binary, address: u64) -> bool {
     binary.entry_point().is_some_and(|entry| address.wrapping_sub(entry) < ENTRY_CODE_SIZE)
 }
 
+/// Whether an x86-64 return address follows the first call of a thread: the frame pointer is cleared for it, as the ABI
+/// asks, right after the system call that made the thread.
+pub(crate) fn is_thread_start(binary: &Binary, address: u64) -> bool {
+    let before = address.checked_sub(20).and_then(|start| binary.loaded_from(start)?.get(..20));
+    let after = |code: &[u8], bytes: [u8; 2]| Some(memchr::memmem::find(code, &bytes)? + 2);
+    // syscall; xor %ebp,%ebp
+    before.is_some_and(|code| after(code, [0x0f, 0x05]).and_then(|rest| after(&code[rest..], [0x31, 0xed])).is_some())
+}
+
+/// The target of the direct x86-64 call that ends at an ELF address.
+pub(crate) fn call_before(binary: &Binary, address: u64) -> Option<u64> {
+    let &[0xe8, a, b, c, d, ..] = binary.loaded_from(address.checked_sub(5)?)? else { return None };
+    Some(address.wrapping_add_signed(i32::from_le_bytes([a, b, c, d]).into()))
+        .filter(|&it| binary.loaded_from(it).is_some())
+}
+
 /// The rule for an interrupted instruction that is certain without a table: in a linker's stub, or at the very edge
 /// of a function.
 pub(crate) fn evident_rule(machine: &Machine, binary: &Binary, address: u64) -> Option<Rule> {

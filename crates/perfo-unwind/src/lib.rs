@@ -1,12 +1,16 @@
 //! Registers and a copy of the stack in, a call chain out.
 //!
-//! Each step follows the unwind table of the binary that the frame is in. Where there is none, as in generated code,
-//! a step is taken only if its result can be checked, and otherwise the chain ends with a reason: an [`End`].
+//! Each step follows the unwind table of the binary that the frame is in. Where there is none, as in assembly or generated
+//! code, a step is taken only if its result can be checked, and otherwise the chain ends with a reason: an [`End`].
 
+mod flow;
+mod go;
+mod inference;
 mod instructions;
 mod link_register;
 mod machine;
 mod rule;
+mod rules;
 mod search;
 mod skid;
 mod stack;
@@ -81,10 +85,16 @@ pub enum End {
     Complete,
     /// Its caller lies beyond the copy of the stack.
     StackCut,
+    /// Its caller lies beyond that, and beyond the end of the kernel's chain of frame pointers.
+    ChainCut,
+    /// Its caller is on another stack, and no frame pointers lead there.
+    OtherStack,
     /// Its binary is missing or has changed.
     NoBinary,
     /// Its code has no unwind table, and no frame pointer could be followed.
     NoTable,
+    /// It is generated code, and no frame pointer could be followed.
+    NoFramePointer,
     /// Its unwind table leads to something that is not a caller.
     BadTable,
     /// The event was precise, so its address is of an earlier moment than its registers or its stack.
@@ -98,15 +108,27 @@ pub enum End {
 }
 
 impl End {
-    /// The cause and its remedy, to follow the name of the binary that the last frame is in.
-    pub fn explanation(self) -> &'static str {
+    /// The cause and its remedy, to follow the name of the binary that the last frame is in. A recording `is_thorough` if
+    /// it has all that `-g` takes: the largest copies, and the kernel's chains.
+    pub fn explanation(self, is_thorough: bool) -> &'static str {
         match self {
             Self::Complete => "the thread starts there",
-            Self::StackCut => {
-                "the stack is deeper than its copy; use -g, which copies the most, and frame pointers for deeper ones"
+            Self::StackCut if is_thorough => {
+                "the stack is deeper than the kernel can copy; build the code with frame pointers"
             }
+            Self::StackCut => "the stack is deeper than its copy; use -g, which copies the most",
+            Self::ChainCut => "the stack has more frames than the kernel follows; raise kernel.perf_event_max_stack",
+            Self::OtherStack if is_thorough => {
+                "its callers are on another stack; build what it calls with frame pointers"
+            }
+            Self::OtherStack => "its callers are on another stack; use -g, which follows frame pointers there",
             Self::NoBinary => "the file is missing or has changed; add it with `perfo buildid-cache --add FILE`",
-            Self::NoTable => "the code has no unwind table; build it with one, or with frame pointers",
+            Self::NoTable => {
+                "the code has no unwind table, and its instructions do not show its frame; build it with one"
+            }
+            Self::NoFramePointer => {
+                "the generated code keeps no frame pointer; tell its runtime to, as -XX:+PreserveFramePointer does"
+            }
             Self::BadTable => "its unwind table is wrong there, or it switches stacks",
             Self::Skid => {
                 "the event is precise, so its address is older than the copy of the stack; record it without :p or :P"

@@ -24,7 +24,7 @@ impl Unwinder {
         }
         let code = space.code_at(*callchain.first()?)?;
         let binary = code.binary?;
-        let is_in_register = match self.rule(machine, code, FrameAddress::InstructionPointer(callchain[0])) {
+        let is_in_register = match self.rules.at(machine, code, FrameAddress::InstructionPointer(callchain[0])).0 {
             Rule::Offset(rule) => {
                 rule.returns_through(link_register)
                     || binary.code(code.offset).is_some_and(instructions::arm64_makes_record)

@@ -3,6 +3,7 @@
 use gimli::{EndianSlice, EvaluationResult, LittleEndian, Location, Value};
 
 use crate::End;
+use crate::inference::Inferred;
 use crate::machine::{Machine, Registers};
 use crate::stack::Stack;
 
@@ -16,11 +17,21 @@ const MOST_OPERATIONS: u32 = 256;
 pub(crate) enum Rule {
     Offset(OffsetRule),
     Dwarf(Box<DwarfRule>),
+    /// Go's table gives the size of the frame, and no saved registers.
+    Go(OffsetRule),
+    /// The function runs its callees on another stack. It may have a frame record on the first.
+    Switch {
+        has_record: bool,
+    },
+    /// No table covers the instruction, but the code around it says something.
+    Inferred(Box<Inferred>),
     /// The kernel's signal context is on the stack.
     SignalReturn,
     /// There is no caller.
     Outermost,
-    /// No table covers the instruction.
+    /// The address was planted on a coroutine's new stack, for its first function to return to.
+    Planted,
+    /// Nothing is known of the instruction.
     Unknown,
 }
 

@@ -1,27 +1,24 @@
 //! Walks from frame to frame.
 
-use foldhash::HashMap;
-use perfo_binary::{Architecture, Binary};
+use perfo_binary::Architecture;
 
 use crate::instructions::{self, Preceding};
 use crate::machine::{Machine, Registers};
 use crate::rule::Rule;
+use crate::rules::{Rules, Sources, is_compiled};
 use crate::stack::Stack;
-use crate::tables::Tables;
 use crate::{AddressSpace, Code, End, FrameAddress, Precision, Snapshot};
 
 /// More than the largest copy of a stack can hold. Only forged signal frames get this far.
 const MOST_FRAMES: usize = 20_000;
 
-/// Rules are forgotten beyond this many, so that a long recording's memory stays flat.
-const MOST_RULES: usize = 100_000;
+/// The kernel follows 127 frames by default, its own among them.
+const LONG_CHAIN: usize = 100;
 
 /// Unwinds stacks, and remembers the rules that it has looked up. Keep one for each thread.
 #[derive(Default)]
 pub struct Unwinder {
-    tables: Tables,
-    /// By binary, offset, and whether that is a return address.
-    rules: HashMap<(u32, u64, bool), Rule>,
+    pub(crate) rules: Rules,
     pub(crate) stack_in_use: Option<u64>,
     pub(crate) cut_frame_end: Option<u64>,
     /// By how many precise samples the registers have been those of the interrupt more often than not.
@@ -78,47 +75,59 @@ impl Unwinder {
         // What is left of the kernel's chain, once the copy of the stack has run out.
         let mut beyond: Option<&[u64]> = None;
         let mut callee = None;
+        // A signal handler has a stack of its own, and the interrupted one was not copied.
+        let mut has_switched = false;
         for _ in 0..MOST_FRAMES {
-            let rule = self.rule(machine, code, frame);
+            let (rule, sources) = self.rules.at(machine, code, frame);
             let is_trampoline =
                 matches!(rule, Rule::SignalReturn) || matches!(rule, Rule::Dwarf(rule) if rule.is_signal);
-            frames.push(if is_trampoline { FrameAddress::InstructionPointer(frame.address()) } else { frame });
+            let is_exact = is_trampoline || matches!(rule, Rule::Planted);
+            frames.push(if is_exact { FrameAddress::InstructionPointer(frame.address()) } else { frame });
             let (keeps_record, is_known) = match rule {
-                Rule::Outermost => {
-                    let top = walk.registers.get(machine.stack_pointer).filter(|_| beyond.is_none());
+                Rule::Outermost | Rule::Planted => {
+                    let top = walk.registers.get(machine.stack_pointer).filter(|_| beyond.is_none() && !has_switched);
                     self.stack_in_use = top.and_then(|top| top.checked_sub(start));
                     return End::Complete;
                 }
                 Rule::Offset(rule) => (rule.frame_record(machine).is_some(), true),
-                Rule::Unknown => (true, false),
+                Rule::Go(rule) => (machine.word == 8 && (beyond.is_some() || walk.has_go_record(rule)), true),
+                Rule::Inferred(inferred) => (inferred.likeliest().frame_record(machine).is_some(), false),
+                Rule::Switch { .. } | Rule::Unknown => (true, false),
                 _ => (false, true),
             };
             if let (Rule::Offset(rule), None) = (rule, walk.registers.get(machine.frame_pointer)) {
                 walk.recover_frame_pointer(rule, code, frame);
             }
             let frame_end = match rule {
-                Rule::Offset(rule) if walk.stack_pointer_is_exact => rule.cfa(&walk.registers),
+                _ if !walk.stack_pointer_is_exact || has_switched => None,
+                Rule::Offset(rule) => rule.cfa(&walk.registers),
+                Rule::Inferred(inferred) => inferred.likeliest().cfa(&walk.registers),
                 _ => None,
             };
             let step = match rule {
-                _ if beyond.is_some() => Err(End::StackCut),
+                _ if beyond.is_some() || (has_switched && walk.needs_stack(rule)) => Err(End::StackCut),
                 Rule::Unknown if walk.is_in_python_trampoline(code, callee) => walk.leave_python_trampoline(),
-                Rule::Unknown => self.step_without_table(&mut walk, code, frame),
+                Rule::Unknown | Rule::Inferred(_) => walk.step_without_table(rule, sources, code, frame),
                 rule => walk.step(rule, frame),
             };
             if step == Err(End::StackCut) && beyond.is_none() {
                 self.cut_frame_end = frame_end.filter(|_| callee.is_none() || walk.may_return_to(code));
             }
+            let is_switch = matches!(rule, Rule::Switch { .. });
+            let cut = if is_switch || (has_switched && beyond.is_none()) { End::OtherStack } else { End::StackCut };
             let caller = match step {
                 Err(End::StackCut) if keeps_record => {
-                    let rest = beyond.or_else(|| walk.kernel_chain_from_here(snapshot));
-                    let Some((&address, rest)) = rest.and_then(<[u64]>::split_first) else { return End::StackCut };
+                    let Some(rest) = beyond.or_else(|| walk.kernel_chain_from_here(snapshot)) else { return cut };
+                    let Some((&address, rest)) = rest.split_first() else {
+                        return if snapshot.callchain.len() >= LONG_CHAIN { End::ChainCut } else { cut };
+                    };
                     beyond = Some(rest);
                     match walk.caller(address).filter(|&(_, code)| is_known || walk.may_return_to(code)) {
                         Some(caller) => caller,
-                        None => return End::StackCut,
+                        None => return cut,
                     }
                 }
+                Err(End::StackCut) => return cut,
                 Err(end) => return end,
                 // Thread libraries that mark no outermost frame start with a null return address.
                 Ok(0) => return End::Complete,
@@ -127,6 +136,11 @@ impl Unwinder {
                     None => return End::BadTable,
                 },
             };
+            if let Rule::Switch { has_record: false } = rule {
+                let Some(address) = walk.passed_over(caller) else { return End::OtherStack };
+                frames.push(FrameAddress::ReturnAddress(address));
+            }
+            has_switched |= is_trampoline && walk.has_left_its_stack();
             callee = Some(std::mem::replace(&mut code, caller.1));
             frame = if is_trampoline {
                 FrameAddress::InstructionPointer(caller.0)
@@ -147,56 +161,55 @@ impl Unwinder {
     pub fn cut_frame_end(&self) -> Option<u64> {
         self.cut_frame_end
     }
+}
 
-    #[inline]
-    pub(crate) fn rule(&mut self, machine: &Machine, code: Code<'_>, frame: FrameAddress) -> &Rule {
-        let Some(binary) = code.binary else { return &Rule::Unknown };
-        if self.rules.len() >= MOST_RULES {
-            self.rules.clear();
-        }
-        let is_return = matches!(frame, FrameAddress::ReturnAddress(_));
-        let look_up = || look_up(&mut self.tables, machine, binary, code.offset, is_return).unwrap_or(Rule::Unknown);
-        self.rules.entry((binary.id(), code.offset, is_return)).or_insert_with(look_up)
-    }
-
-    fn step_without_table<S: AddressSpace + ?Sized>(
+impl<S: AddressSpace + ?Sized> Walk<'_, S> {
+    fn step_without_table(
         &mut self,
-        walk: &mut Walk<'_, S>,
+        rule: &Rule,
+        sources: &mut Sources,
         code: Code<'_>,
         frame: FrameAddress,
     ) -> Result<u64, End> {
-        let machine = walk.machine;
-        if let Some(rule) = walk.search_for_caller(code, frame) {
-            let return_address = walk.step(&Rule::Offset(rule), frame)?;
-            walk.drop_implausible_frame_pointer();
+        if let (Rule::Inferred(inferred), Some(binary)) = (rule, code.binary) {
+            match self.confirm(inferred, binary, &mut sources.inference) {
+                Ok(rule) => return self.step(&Rule::Offset(rule), frame),
+                Err(End::StackCut) => return Err(End::StackCut),
+                Err(_) => {}
+            }
+        }
+        let machine = self.machine;
+        if let Some(rule) = self.search_for_caller(code, frame) {
+            let return_address = self.step(&Rule::Offset(rule), frame)?;
+            self.drop_implausible_frame_pointer();
             return Ok(return_address);
         }
         // Without the code, nothing shows that it keeps a frame pointer.
         if code.binary.is_some_and(|binary| binary.origin().kind.is_file() && binary.file_problem().is_some()) {
             return Err(End::NoBinary);
         }
-        let failure = End::NoTable;
+        let failure = if code.binary.is_some_and(is_compiled) { End::NoTable } else { End::NoFramePointer };
         let word = u64::from(machine.word);
-        let stack_pointer = walk.registers.get(machine.stack_pointer).ok_or(failure)?;
-        let record = walk.registers.get(machine.frame_pointer).ok_or(failure)?;
+        let stack_pointer = self.registers.get(machine.stack_pointer).ok_or(failure)?;
+        let record = self.registers.get(machine.frame_pointer).ok_or(failure)?;
         // No frame is as large as a whole default stack.
         if record % word != 0 || record.wrapping_sub(stack_pointer) >= 8 << 20 {
             return Err(failure);
         }
-        let (outer_record, return_address) = walk.stack.frame_record(record).ok_or(End::StackCut)?;
+        let (outer_record, return_address) = self.stack.frame_record(record).ok_or(End::StackCut)?;
         let (return_address, caller) =
-            walk.caller(return_address).filter(|it| walk.may_return_to(it.1)).ok_or(failure)?;
+            self.caller(return_address).filter(|it| self.may_return_to(it.1)).ok_or(failure)?;
         // If that call went to a function with a table, the record is that function's, and frames would be skipped.
         if let Some(binary) = caller.binary
             && let Preceding::CallTo(offset) = instructions::preceding(machine, binary, caller.offset)
-            && binary.address_of(offset).is_some_and(|address| self.tables.rule(machine, binary, address).is_some())
+            && binary.address_of(offset).is_some_and(|address| sources.tables.rule(machine, binary, address).is_some())
             && binary.symbol(offset).is_none_or(|symbol| !symbol.raw_name().ends_with(b"@plt"))
         {
             return Err(failure);
         }
-        walk.registers.set(machine.frame_pointer, Some(outer_record));
-        walk.registers.set(machine.stack_pointer, record.checked_add(2 * word));
-        walk.stack_pointer_is_exact = machine.link_register.is_none();
+        self.registers.set(machine.frame_pointer, Some(outer_record));
+        self.registers.set(machine.stack_pointer, record.checked_add(2 * word));
+        self.stack_pointer_is_exact = machine.link_register.is_none();
         Ok(return_address)
     }
 }
@@ -211,20 +224,6 @@ pub(crate) fn code_address<'a>(
     // Pointer authentication signs in the bits above the address, and kernels differ in how many that has.
     let widths: &[u32] = if machine.architecture == Architecture::Aarch64 { &[64, 52, 48, 47, 42, 39] } else { &[64] };
     widths.iter().map(|width| address & u64::MAX >> (64 - width)).find_map(|it| Some((it, space.code_at(it)?)))
-}
-
-fn look_up(tables: &mut Tables, machine: &Machine, binary: &Binary, offset: u64, is_return: bool) -> Option<Rule> {
-    let within = binary.address_of(offset.checked_sub(is_return.into())?)?;
-    if binary.architecture() != Some(machine.architecture) {
-        return None;
-    }
-    if binary.code(offset).is_some_and(|code| instructions::is_signal_return(machine, code)) {
-        return Some(Rule::SignalReturn);
-    }
-    tables
-        .rule(machine, binary, within)
-        .or_else(|| instructions::is_entry_code(binary, within).then_some(Rule::Outermost))
-        .or_else(|| instructions::evident_rule(machine, binary, within).filter(|_| !is_return))
 }
 
 impl<'a, S: AddressSpace + ?Sized> Walk<'a, S> {
@@ -264,9 +263,32 @@ impl<'a, S: AddressSpace + ?Sized> Walk<'a, S> {
                 }
                 self.registers.get(machine.instruction_pointer).ok_or(End::StackCut)
             }
-            Rule::Outermost => Err(End::Complete),
-            Rule::Unknown => Err(End::NoTable),
+            Rule::Go(rule) => {
+                let record =
+                    self.registers.get(machine.frame_pointer).filter(|_| machine.word == 8 && self.has_go_record(rule));
+                let return_address = self.step(&Rule::Offset(*rule), frame)?;
+                if let Some(record) = record {
+                    self.registers.set(machine.frame_pointer, self.stack.read(record));
+                }
+                Ok(return_address)
+            }
+            Rule::Switch { .. } => self.cross_switch(),
+            Rule::Outermost | Rule::Planted => Err(End::Complete),
+            Rule::Unknown | Rule::Inferred(_) => Err(End::NoTable),
         }
+    }
+
+    /// Whether the stack pointer that a signal interrupted is not just beyond the handler's frames.
+    fn has_left_its_stack(&self) -> bool {
+        /// A signal frame with the largest vector registers is smaller.
+        const NEARBY: u64 = 16 << 10;
+        let top = self.registers.get(self.machine.stack_pointer);
+        top.is_some_and(|top| top.wrapping_sub(self.stack.start) > self.stack.bytes.len() as u64 + NEARBY)
+    }
+
+    /// False if the return address is in a register.
+    fn needs_stack(&self, rule: &Rule) -> bool {
+        !matches!((rule, self.machine.link_register), (Rule::Offset(rule), Some(link)) if rule.returns_through(link))
     }
 
     /// CPython names each Python function by calling its interpreter through a copy of a trampoline.
@@ -277,7 +299,7 @@ impl<'a, S: AddressSpace + ?Sized> Walk<'a, S> {
             symbol.is_some_and(|symbol| symbol.raw_name().starts_with(b"_PyEval_EvalFrameDefault"))
         };
         self.machine.word == 8
-            && code.binary.is_some_and(|binary| !binary.origin().kind.is_file())
+            && code.binary.is_some_and(|binary| !is_compiled(binary))
             && callee.is_some_and(is_interpreter)
     }
 

@@ -73,7 +73,7 @@ pub struct BinarySymbol {
 impl BinarySymbol {
     /// The function that holds `offset`.
     pub fn at(owner: &Arc<Owner>, offset: u64) -> Option<Self> {
-        let Symbol { start, size, index, .. } = owner.binary.symbol(offset)?;
+        let Symbol { start, size, index, .. } = owner.binary.function_around(offset).0?;
         Some(Self { owner: Arc::clone(owner), start, size, index })
     }
 

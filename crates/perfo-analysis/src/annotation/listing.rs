@@ -56,9 +56,10 @@ impl Annotator {
     pub fn listing(&self, function: &BinarySymbol, with_source: bool) -> Result<Listing, Error> {
         let binary = &function.owner.binary;
         let code = self.disassembler.disassemble(binary, &function.symbol().ok_or(Error::NoCode)?)?;
-        let (function, jumps_to) = (function.clone(), vec![0; code.instructions.len()]);
-        let mut listing = Listing { function, code, lines: Vec::new(), positions: Vec::new(), jumps_to };
-        let mut interleaver = Interleaver::new(&self.sources);
+        let jumps_to = vec![0; code.instructions.len()];
+        let mut listing =
+            Listing { function: function.clone(), code, lines: Vec::new(), positions: Vec::new(), jumps_to };
+        let mut interleaver = Interleaver::new(&self.sources, binary);
         for (index, instruction) in listing.code.instructions.iter().enumerate() {
             if with_source {
                 let frames = binary.source_frames(listing.offset_of(instruction));
@@ -105,10 +106,15 @@ impl Listing {
     /// What lies at the address to which `instruction` refers, if that is known.
     pub fn target(&self, instruction: &Instruction) -> Option<Target> {
         let address = instruction.reference.as_ref()?.address;
-        self.symbol_at(address, "").or_else(|| match self.function.owner.slot(address)? {
+        let in_slot = self.function.owner.slot(address).and_then(|slot| match slot {
             Slot::Named(name) => Some(Target { name: format!("{name}@got"), symbol: None }),
             Slot::Address(address) => self.symbol_at(*address, "@got"),
-        })
+        });
+        // A variable that holds a pointer has a slot too, but `_GLOBAL_OFFSET_TABLE_` is only a label for many.
+        let own = self.symbol_at(address, "");
+        let is_label =
+            own.as_ref().and_then(|it| it.symbol.as_ref()?.symbol()).is_none_or(|symbol| symbol.is_open_ended);
+        if is_label { in_slot.or(own) } else { own }
     }
 
     fn symbol_at(&self, address: u64, suffix: &str) -> Option<Target> {

@@ -4,7 +4,7 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use foldhash::{HashMap, HashSet};
-use perfo_binary::{SourceFrame, SourceText};
+use perfo_binary::{Binary, SourceFrame, SourceText};
 
 /// How many lines that made no code of their own are shown before one that did.
 const CONTEXT: u32 = 5;
@@ -39,7 +39,8 @@ type Lines = Arc<OnceLock<SourceText>>;
 #[derive(Default)]
 pub(super) struct Sources {
     paths: SourcePaths,
-    files: Mutex<HashMap<Arc<str>, Lines>>,
+    /// By binary too, since a file may have been edited between two builds.
+    files: Mutex<HashMap<(u32, Arc<str>), Lines>>,
 }
 
 impl Sources {
@@ -47,12 +48,18 @@ impl Sources {
         Self { paths, files: Mutex::default() }
     }
 
-    fn line(&self, file: &Arc<str>, number: u32) -> Option<Arc<str>> {
-        let lines = self.files.lock().unwrap_or_else(PoisonError::into_inner).entry(file.clone()).or_default().clone();
-        lines.get_or_init(|| self.read(file).unwrap_or_default()).line(number).map(Arc::from)
+    fn line(&self, binary: &Binary, file: &Arc<str>, number: u32) -> Option<Arc<str>> {
+        let lines = self
+            .files
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .entry((binary.id(), file.clone()))
+            .or_default()
+            .clone();
+        lines.get_or_init(|| self.read(binary, file).unwrap_or_default()).line(number).map(Arc::from)
     }
 
-    fn read(&self, recorded: &str) -> Option<SourceText> {
+    fn read(&self, binary: &Binary, recorded: &str) -> Option<SourceText> {
         let path = match &self.paths.prefix {
             Some(prefix) => {
                 let parts = Path::new(recorded).components().filter(|part| *part != Component::RootDir);
@@ -60,20 +67,21 @@ impl Sources {
             }
             None => recorded.into(),
         };
-        SourceText::read(&path).ok()
+        binary.source_text(recorded, &path).ok()
     }
 }
 
 /// Follows the positions of one function's instructions.
 pub(super) struct Interleaver<'s> {
     sources: &'s Sources,
+    binary: &'s Binary,
     shown: HashSet<(Arc<str>, u32)>,
     latest: Option<(Arc<str>, u32)>,
 }
 
 impl<'s> Interleaver<'s> {
-    pub(super) fn new(sources: &'s Sources) -> Self {
-        Self { sources, shown: HashSet::default(), latest: None }
+    pub(super) fn new(sources: &'s Sources, binary: &'s Binary) -> Self {
+        Self { sources, binary, shown: HashSet::default(), latest: None }
     }
 
     /// The lines to show before an instruction that has these frames, innermost first.
@@ -89,7 +97,7 @@ impl<'s> Interleaver<'s> {
         let mut lines = Vec::new();
         for number in (line.saturating_sub(CONTEXT).max(1)..=*line).rev() {
             let (is_new, is_context) = (self.shown.insert((file.clone(), number)), number != *line);
-            let text = self.sources.line(file, number);
+            let text = self.sources.line(self.binary, file, number);
             let has_context = is_new && text.is_some();
             if has_context || !is_context {
                 lines.push(SourceLine { file: file.clone(), number, text, inlined: inlined.clone(), is_context });

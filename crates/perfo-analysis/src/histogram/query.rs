@@ -100,6 +100,8 @@ pub struct Query {
     pub full_module_path: bool,
     /// Generated code is one binary, even where that has no names or is a single process's.
     pub merge_generated: bool,
+    /// Functions without a symbol are named by their bounds.
+    pub function_bounds: bool,
     /// Names lose their template and parameter lists.
     pub short_names: bool,
     /// Samples are also counted by instruction and by block, for annotation.

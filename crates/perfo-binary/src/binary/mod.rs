@@ -16,8 +16,10 @@ use perfo_data::BuildId;
 use crate::context::{Context, lock};
 use crate::dwarf::Dwarf;
 use crate::elf::{self, Elf};
+use crate::go::GoTable;
+use crate::source::NamedSources;
 use crate::symbols::Table;
-use crate::{Architecture, Cached, Kind, LoadedSection, Origin, Problem, kernel};
+use crate::{Architecture, Cached, GoFrame, Kind, LoadedSection, Origin, Problem, kernel};
 
 const MOST_MODULE_CODE: u64 = 16 << 20;
 
@@ -31,9 +33,12 @@ pub struct Binary {
     memory: OnceLock<Option<Image>>,
     symbols: OnceLock<Result<Symbols, Problem>>,
     stubs: OnceLock<Option<Table>>,
+    bounds: OnceLock<Option<Table>>,
+    go: OnceLock<Option<GoTable>>,
     debug_file: OnceLock<Option<Arc<Elf>>>,
     debug_frame: OnceLock<Option<Vec<u8>>>,
     dwarf: OnceLock<Option<Dwarf>>,
+    pub(crate) named_sources: Arc<NamedSources>,
     was_asked_for_names: AtomicBool,
 }
 
@@ -62,9 +67,12 @@ impl Binary {
             memory: OnceLock::new(),
             symbols: OnceLock::new(),
             stubs: OnceLock::new(),
+            bounds: OnceLock::new(),
+            go: OnceLock::new(),
             debug_file: OnceLock::new(),
             debug_frame: OnceLock::new(),
             dwarf: OnceLock::new(),
+            named_sources: Arc::default(),
             was_asked_for_names: AtomicBool::new(false),
         }
     }
@@ -102,6 +110,13 @@ impl Binary {
     /// The bytes from an ELF address to the end of its segment.
     pub fn loaded_from(&self, address: u64) -> Option<&[u8]> {
         self.code_image()?.elf.loaded_from(address)
+    }
+
+    /// The first ELF address and the bytes of the segment that holds an address.
+    pub fn segment_around(&self, address: u64) -> Option<(u64, &[u8])> {
+        let elf = &self.code_image()?.elf;
+        let start = elf.segment_start(address)?;
+        Some((start, elf.loaded_from(start)?))
     }
 
     /// The ELF file that stands for this binary, which may be a copy in the cache.
@@ -144,11 +159,22 @@ impl Binary {
         let elf = &self.image()?.elf;
         match elf.section(name) {
             Some(section) => Some(LoadedSection { address: section.address, bytes: elf.stored(section)? }),
+            None if name == ".eh_frame" => elf.eh_frame(),
             None => {
                 let address = elf.eh_frame_header.filter(|_| name == ".eh_frame_hdr")?;
                 Some(LoadedSection { address, bytes: elf.loaded_from(address)? })
             }
         }
+    }
+
+    /// What Go's own table says of the instruction at an ELF address.
+    pub fn go_frame(&self, address: u64) -> Option<GoFrame<'_>> {
+        self.go()?.frame(address)
+    }
+
+    fn go(&self) -> Option<&GoTable> {
+        let find = || GoTable::find(&self.image()?.elf);
+        (self.origin.kind == Kind::File).then(|| self.go.get_or_init(find).as_ref())?
     }
 
     fn to_address(&self, placement: Placement, offset: u64) -> Option<u64> {
@@ -220,7 +246,7 @@ impl Binary {
                 Kind::Module { start } => (context.find_file(origin)?, Placement::Shifted(*start)),
                 Kind::Kernel { reference } => {
                     let elf = context.find_vmlinux(origin)?;
-                    let shift = kernel::displacement(&elf::symbols::table(&[&elf], false), reference.as_ref());
+                    let shift = kernel::displacement(&elf::symbols::table(&[&elf], None, false), reference.as_ref());
                     (elf, Placement::Shifted(shift))
                 }
                 Kind::JitDump { .. } => {

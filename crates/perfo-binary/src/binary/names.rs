@@ -6,8 +6,12 @@ use std::sync::atomic::Ordering;
 
 use super::{Binary, Image, Placement};
 use crate::elf::{self, Elf, Section, plt};
+use crate::locate::without_deleted_mark;
 use crate::symbols::{Entry, Table, Text};
 use crate::{Binding, Kind, Problem, kernel};
+
+/// The indexes of symbols that come from the bounds of functions start here.
+const FIRST_BY_BOUNDS: u32 = 1 << 31;
 
 pub(super) struct Symbols {
     pub(super) table: Table,
@@ -19,7 +23,7 @@ pub(super) struct Symbols {
 /// A function or variable.
 #[derive(Clone, Copy)]
 pub struct Symbol<'a> {
-    /// Its number within the binary. Numbers are small and stable.
+    /// Its number within the binary. Numbers are stable.
     pub index: u32,
     /// The offset of its first byte.
     pub start: u64,
@@ -89,10 +93,25 @@ impl Binary {
         (index.and_then(|index| self.symbol_at_index(index)), around)
     }
 
+    /// As [`Self::symbol_around`], but a function without a symbol gets one by its bounds, called `FILE+ADDRESS`.
+    pub fn function_around(&self, offset: u64) -> (Option<Symbol<'_>>, Range<u64>) {
+        let (symbol, nameless) = self.symbol_around(offset);
+        let Some((bounds, address)) = symbol.is_none().then(|| self.bounds().zip(self.address_of(offset))).flatten()
+        else {
+            return (symbol, nameless);
+        };
+        let mut around = 0..u64::MAX;
+        let index = bounds.find_around(address, &mut around).and_then(|index| index.checked_add(FIRST_BY_BOUNDS));
+        let start = nameless.start.max(offset.saturating_sub(address - around.start));
+        let end = nameless.end.min(offset.saturating_add(around.end - address));
+        (index.and_then(|index| self.symbol_at_index(index)), start..end)
+    }
+
     /// The symbol with this [`Symbol::index`].
     pub fn symbol_at_index(&self, index: u32) -> Option<Symbol<'_>> {
         let symbols = self.loaded_symbols()?;
         let (table, index_in_table) = match index.checked_sub(symbols.table.len()) {
+            _ if index >= FIRST_BY_BOUNDS => (self.bounds()?, index - FIRST_BY_BOUNDS),
             Some(stub) => (self.stubs()?, stub),
             None => (&symbols.table, index),
         };
@@ -175,8 +194,18 @@ impl Binary {
         };
         let separate = if elf.has_symbol_table() { None } else { separate() };
         let files: Vec<&Elf> = separate.iter().chain([&**elf]).collect();
-        let stripped = !files.iter().any(|file| file.has_symbol_table());
-        Ok(Symbols { table: elf::symbols::table(&files, self.demangles()), placement: *placement, stripped })
+        let lacks_table = !files.iter().any(|file| file.has_symbol_table());
+        let go = lacks_table.then(|| self.go()).flatten();
+        let table = elf::symbols::table(&files, go, self.demangles());
+        Ok(Symbols { table, placement: *placement, stripped: lacks_table && go.is_none() })
+    }
+
+    fn bounds(&self) -> Option<&Table> {
+        let load = || {
+            let name = without_deleted_mark(&self.origin.path).file_name()?;
+            elf::bounds::table(&self.image()?.elf, name.as_bytes())
+        };
+        matches!(self.origin.kind, Kind::File | Kind::Vdso).then(|| self.bounds.get_or_init(load).as_ref())?
     }
 
     fn stubs(&self) -> Option<&Table> {

@@ -34,7 +34,7 @@ impl Binary {
     /// Lends its debug information, if it has any, to `use_it`.
     pub fn with_program<T>(&self, use_it: impl FnOnce(Option<&Program<'_>>) -> T) -> T {
         match self.file_with_dwarf() {
-            Some(elf) => program::open(elf, &self.origin.path, &self.context, use_it),
+            Some(elf) => program::open(elf, &self.origin.path, &self.context, &self.named_sources, use_it),
             None => use_it(None),
         }
     }

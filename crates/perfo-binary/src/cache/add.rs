@@ -11,6 +11,7 @@ use perfo_files::{Draft, Folder, clone_file, copy_parts, ensure_room, stored_par
 
 use super::{BuildIdCache, CacheEntry, Cached, is_sound};
 use crate::elf::essentials::Essentials;
+use crate::elf::has_sections;
 use crate::problem::Problem;
 use crate::running;
 use crate::stamp::Stamp;
@@ -97,8 +98,16 @@ impl Thrifty<'_> {
             return Ok(());
         }
         let everything = 0..file.metadata()?.len();
-        let whole = |copy: &File| if clone_file(file, copy) { Ok(()) } else { self.copy(file, copy, [everything]) };
-        match self.cache.add(name, build_id, what, false, whole) {
+        let whole = |copy: &File| {
+            if !clone_file(file, copy) {
+                self.copy(file, copy, [everything])?;
+            }
+            // By this, source that was edited after the build is told from source that was not.
+            copy.set_modified(file.metadata()?.modified()?)
+        };
+        // What was put together from memory has no sections.
+        let is_abridged = what == Cached::Elf && !has_sections(file);
+        match self.cache.add(name, build_id, what, is_abridged, whole) {
             Err(error) if what == Cached::Elf && is_lack_of_room(&error) => self.add_essentials(name, build_id, file),
             added => added,
         }

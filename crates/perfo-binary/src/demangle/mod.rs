@@ -1,15 +1,15 @@
 //! Turns the names that compilers give to linkers back into the ones that people wrote.
 
+mod d;
 mod itanium;
 mod java;
 
-/// The readable form of a C++, Rust, OCaml or Java name, or `None` for any other. A suffix such as `@plt` is kept.
+/// The readable form of a C++, Rust, D, OCaml, Fortran, Haskell or Java name, or `None` for any other. A suffix such as
+/// `@plt` is kept.
 pub fn demangle(name: &str) -> Option<String> {
     let (name, suffix) = name.split_at(name.find('@').unwrap_or(name.len()));
-    Some(
-        rust(name).or_else(|| itanium::demangle(name)).or_else(|| ocaml(name)).or_else(|| java::demangle(name))?
-            + suffix,
-    )
+    let languages = [rust, itanium::demangle, d::demangle, ocaml, fortran, haskell, java::demangle];
+    Some(languages.iter().find_map(|demangle| demangle(name))? + suffix)
 }
 
 /// Rust's older names are valid C++ names too, but end in a hash.
@@ -35,6 +35,37 @@ fn ocaml(name: &str) -> Option<String> {
     Some(readable)
 }
 
+/// A procedure of a module, as gfortran spells it: `__MODULE_MOD_NAME`, with both in lower case.
+fn fortran(name: &str) -> Option<String> {
+    let (module, procedure) = name.strip_prefix("__")?.split_once("_MOD_")?;
+    let is_name = |part: &str| !part.is_empty() && !part.contains(char::is_uppercase);
+    (is_name(module) && is_name(procedure)).then(|| format!("{module}::{procedure}"))
+}
+
+/// GHC's `PACKAGE_MODULE_NAME_info`, in which `z` and `Z` escape all signs.
+fn haskell(name: &str) -> Option<String> {
+    const SIGNS: [(&str, &str); 2] = [("abcdeghilmnpqrstuvz", "&|^$=>#.<-!+'\\/*_%z"), ("LRMNCZ", "()[]:Z")];
+    let parts: Vec<_> = name.strip_suffix("_info")?.split('_').collect();
+    let ([_, module, function] | [module, function]) = parts[..] else { return None };
+    // Plain words between underscores may as well be C.
+    let is_nested = module.split("zi").skip(1).any(|rest| rest.starts_with(char::is_uppercase));
+    if !module.starts_with(char::is_uppercase) || !(is_nested || module == "Main" || function.starts_with("zd")) {
+        return None;
+    }
+    let mut readable = String::new();
+    let mut letters = module.chars().chain(['.']).chain(function.chars());
+    while let Some(letter) = letters.next() {
+        readable.push(match letter {
+            'z' | 'Z' => {
+                let (codes, signs) = SIGNS[usize::from(letter == 'Z')];
+                signs.chars().nth(codes.find(letters.next()?)?)?
+            }
+            _ => letter,
+        });
+    }
+    Some(readable)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -47,11 +78,27 @@ mod tests {
             ("_ZN4core3fmt5write17h0123456789abcdefE.llvm.1234", "core::fmt::write"),
             ("_RNvCs1234_7mycrate3foo", "mycrate::foo"),
             ("camlStdlib__Fun__$3e$3e$3d_45", "Stdlib.Fun.>>=_45"),
+            ("_D4prog5Mixer5churnMxFiPAyaZm", "prog.Mixer.churn(int, immutable(char)[]*) const"),
+            ("__solver_MOD_relax", "solver::relax"),
+            ("base_GHCziBase_zpzp_info", "GHC.Base.++"),
+            ("Main_zdwgo_info", "Main.$wgo"),
             ("Ljava/util/Map;put([[Ljava/lang/String;J)V", "java.util.Map.put(java.lang.String[][], long)"),
         ] {
             assert_eq!(demangle(mangled).as_deref(), Some(readable));
         }
-        for plain in ["main", "Lookup", "caml_alloc", "_Z", "_Zé", "_ZN3fooS9_E", "_Random"] {
+        for plain in [
+            "main",
+            "Lookup",
+            "caml_alloc",
+            "_Z",
+            "_Zé",
+            "_ZN3fooS9_E",
+            "_Random",
+            "_DYNAMIC",
+            "_D3",
+            "Py_sizing_info",
+            "__A_MOD_B",
+        ] {
             assert_eq!(demangle(plain), None);
         }
     }
@@ -66,5 +113,8 @@ mod tests {
         assert_eq!(demangle(&format!("_Z1fN{}E", "1a".repeat(100_000))), None);
         assert_eq!(demangle(&format!("_Z1f1aIiE{doubling}")), None);
         assert_eq!(demangle("_Z1fIT_EvT_"), None);
+        for repeated in ["P", "F", "S__T1aT", "HQb"] {
+            assert_eq!(demangle(&format!("_D1fFi{}iZv", repeated.repeat(100_000))), None);
+        }
     }
 }

@@ -7,6 +7,7 @@ use gimli::{ColumnType, Range, UnitRef};
 
 use super::Slice;
 use super::ranges::RangeIndex;
+use crate::source::Checksum;
 
 /// A place in a file of the unit's line table.
 #[derive(Clone, Copy, Default)]
@@ -64,7 +65,13 @@ impl Lines {
         rows[..rows.partition_point(|(start, _)| *start <= address)].last().map(|(_, position)| *position)
     }
 
-    pub(super) fn file_name(&self, unit: UnitRef<'_, Slice<'_>>, index: u32) -> Option<Arc<str>> {
+    /// The first time, `note` is told of the name and of the file's checksum.
+    pub(super) fn file_name(
+        &self,
+        unit: UnitRef<'_, Slice<'_>>,
+        index: u32,
+        note: impl FnOnce(&Arc<str>, Option<Checksum>),
+    ) -> Option<Arc<str>> {
         let spell = || {
             let header = unit.line_program.as_ref()?.header();
             let file = header.file(index.into())?;
@@ -77,7 +84,9 @@ impl Lines {
             ];
             let path: std::path::PathBuf =
                 parts.into_iter().flatten().map(|part| part.to_string_lossy().into_owned()).collect();
-            Some(path.to_string_lossy().into())
+            let path = path.to_string_lossy().into();
+            note(&path, Some(*file.md5()).filter(|sum| header.file_has_md5() && *sum != Checksum::default()));
+            Some(path)
         };
         self.files.get(index as usize)?.get_or_init(spell).clone()
     }

@@ -18,6 +18,7 @@ use gimli::{EndianSlice, RunTimeEndian};
 
 use crate::context::Context;
 use crate::elf::Elf;
+use crate::source::NamedSources;
 use sections::Files;
 use units::Units;
 
@@ -64,8 +65,14 @@ pub(crate) struct Dwarf(Parsed);
 
 impl Dwarf {
     /// `elf` holds the DWARF of the binary that ran at `path`.
-    pub(crate) fn load(elf: &Arc<Elf>, path: &Path, context: &Arc<Context>, demangle: bool) -> Option<Self> {
-        let files = Files::new(Arc::clone(elf), path, Arc::clone(context));
+    pub(crate) fn load(
+        elf: &Arc<Elf>,
+        path: &Path,
+        context: &Arc<Context>,
+        named: &Arc<NamedSources>,
+        demangle: bool,
+    ) -> Option<Self> {
+        let files = Files::new(Arc::clone(elf), path, Arc::clone(context), Arc::clone(named));
         Parsed::try_new(files, |files| Units::new(files, demangle).ok_or(())).ok().map(Self)
     }
 

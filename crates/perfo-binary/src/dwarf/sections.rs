@@ -15,6 +15,7 @@ use crate::bytes::{self, Bytes};
 use crate::context::Context;
 use crate::debuginfod::Artifact;
 use crate::elf::Elf;
+use crate::source::NamedSources;
 
 /// Variables' locations, types and macros are never read, so they are never decompressed.
 const NEEDED: [SectionId; 12] = [
@@ -47,6 +48,7 @@ pub(super) struct Files {
     /// Where the binary was when it ran.
     path: PathBuf,
     context: Arc<Context>,
+    pub(super) named: Arc<NamedSources>,
     kept: boxcar::Vec<Bytes>,
 }
 
@@ -63,8 +65,8 @@ impl<'a> Sections<'a> {
 }
 
 impl Files {
-    pub(super) fn new(main: Arc<Elf>, path: &Path, context: Arc<Context>) -> Self {
-        Self { main, path: path.to_owned(), context, kept: boxcar::Vec::new() }
+    pub(super) fn new(main: Arc<Elf>, path: &Path, context: Arc<Context>, named: Arc<NamedSources>) -> Self {
+        Self { main, path: path.to_owned(), context, named, kept: boxcar::Vec::new() }
     }
 
     /// The binary's own DWARF, joined to the file that it shares with others if there is one.
@@ -159,8 +161,7 @@ impl Files {
             let rest = helper.and_then(|helper| helper.join().ok()).unwrap_or_else(read_rest);
             rest.into_iter().chain(info).collect()
         });
-        let endian = if file.endian == Endianness::Big { RunTimeEndian::Big } else { RunTimeEndian::Little };
-        Sections { contents, endian }
+        Sections { contents, endian: file.dwarf_endian() }
     }
 }
 

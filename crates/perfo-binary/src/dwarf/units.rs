@@ -195,7 +195,8 @@ impl<'a> Unit<'a> {
     }
 
     pub(super) fn file_name(&self, units: &Units<'a>, file: u32) -> Option<Arc<str>> {
-        self.lines(units).file_name(self.unit.unit_ref(&units.main.dwarf), file)
+        self.lines(units)
+            .file_name(self.unit.unit_ref(&units.main.dwarf), file, |path, sum| units.files.named.note(path, sum))
     }
 
     pub(super) fn name_of(&self, units: &Units<'a>, function: Reference) -> Option<Arc<str>> {

@@ -14,7 +14,8 @@ use crate::bytes::Bytes;
 /// Data of up to this size is kept whatever it is.
 const SMALL: u64 = 64 << 10;
 /// The tables among the sections of plain data.
-const TABLES: [&str; 6] = [".eh_frame", ".debug_frame", ".zdebug_frame", ".gnu_debugdata", ".gopclntab", ".got"];
+const TABLES: [&str; 7] =
+    [".eh_frame", ".debug_frame", ".zdebug_frame", ".gnu_debugdata", ".gopclntab", ".noptrdata", ".got"];
 /// Where `sh_type` is in a section's header, in both classes.
 const TYPE_OFFSET: u64 = 4;
 

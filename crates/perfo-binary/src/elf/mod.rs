@@ -1,6 +1,9 @@
 //! An ELF file's layout, in one form for every class and byte order.
 
+pub(crate) mod bounds;
+mod dynamic;
 pub(crate) mod essentials;
+pub(crate) mod loaded;
 pub(crate) mod plt;
 pub(crate) mod symbols;
 mod vdso;
@@ -69,6 +72,7 @@ struct Segment {
     file_size: u64,
     memory_size: u64,
     align: u64,
+    is_writable: bool,
 }
 
 pub(crate) struct Elf {
@@ -85,6 +89,8 @@ pub(crate) struct Elf {
     pub(crate) eh_frame_header: Option<u64>,
     pub(crate) entry_point: u64,
     segments: Vec<Segment>,
+    /// Where it starts in the archive that it was mapped from. Offsets count from the start of that.
+    position: u64,
 }
 
 /// Calls a function that is generic over [`FileHeader`] with the type that fits a file.
@@ -106,6 +112,11 @@ pub fn build_id_of(file: &File) -> io::Result<Option<BuildId>> {
     Ok(elf.build_id.as_deref().and_then(BuildId::new))
 }
 
+pub(crate) fn has_sections(file: &File) -> bool {
+    let parsed = Bytes::of(file).ok().and_then(|bytes| Elf::parse(Path::new(""), bytes).ok());
+    parsed.is_none_or(|elf| !elf.sections.is_empty())
+}
+
 /// The build-id among notes of this machine's byte order, such as `/sys/kernel/notes`.
 pub(crate) fn build_id_in_notes(notes: &[u8]) -> Option<BuildId> {
     let endian = Endianness::default();
@@ -123,6 +134,25 @@ impl Elf {
     pub(crate) fn open(path: &Path) -> Result<Self, Problem> {
         let bytes = open_regular(path).and_then(|file| Bytes::of(&file)?.expanded());
         Self::parse(path, bytes.map_err(|error| Problem::from_io(path, &error))?)
+    }
+
+    /// The library that holds `offset` of an archive. To be mapped from there, it must be stored as it is, on a page boundary.
+    pub(crate) fn open_member(path: &Path, offset: u64) -> Result<Self, Problem> {
+        const PAGE: usize = 4096;
+        let bytes =
+            open_regular(path).and_then(|file| Bytes::of(&file)).map_err(|error| Problem::from_io(path, &error))?;
+        let last = usize::try_from(offset).unwrap_or(usize::MAX).min(bytes.len());
+        let starts =
+            (0..=last / PAGE).rev().map(|page| page * PAGE).filter(|&start| bytes[start..].starts_with(&elf::ELFMAG));
+        let mut members = starts.filter_map(|start| {
+            let name = format!("{}!{start:#x}", path.display());
+            Some(Self { position: start as u64, ..Self::parse(Path::new(&name), bytes.tail(start)).ok()? })
+        });
+        let holds_offset = |member: &Self| {
+            let ends = member.segments.iter().map(|segment| segment.offset.saturating_add(segment.file_size));
+            ends.max().is_some_and(|end| offset - member.position < end)
+        };
+        members.find(holds_offset).ok_or_else(|| Problem::unreadable(path, "no library lies where it was mapped"))
     }
 
     pub(crate) fn parse(path: &Path, bytes: Bytes) -> Result<Self, Problem> {
@@ -155,6 +185,7 @@ impl Elf {
             file_size: segment.p_filesz(endian).into(),
             memory_size: segment.p_memsz(endian).into(),
             align: segment.p_align(endian).into(),
+            is_writable: segment.p_flags(endian).contains(elf::PF_W),
         });
         let mut file = Self {
             path: path.to_owned(),
@@ -174,6 +205,7 @@ impl Elf {
             eh_frame_header: of_type(elf::PT_GNU_EH_FRAME).next().map(|segment| segment.p_vaddr(endian).into()),
             entry_point: header.e_entry(endian).into(),
             segments: segments.collect(),
+            position: 0,
         };
         if file.relocatable {
             file.lay_out_module();
@@ -212,7 +244,8 @@ impl Elf {
     /// A file like this one whose only contents are `bytes`, loaded at `address`.
     pub(crate) fn holding_only(self, address: u64, bytes: Bytes) -> Self {
         let size = bytes.len() as u64;
-        let segments = vec![Segment { address, offset: 0, file_size: size, memory_size: size, align: 1 }];
+        let segments =
+            vec![Segment { address, offset: 0, file_size: size, memory_size: size, align: 1, is_writable: false }];
         Self { bytes, segments, sections: Vec::new(), ..self }
     }
 
@@ -282,6 +315,7 @@ impl Elf {
 
     /// The address at which a file offset is loaded. Offsets just past a segment's contents fall in its zeroed tail.
     pub(crate) fn address_of(&self, offset: u64) -> Option<u64> {
+        let offset = offset.checked_sub(self.position)?;
         let within = |size: fn(&Segment) -> u64| {
             self.segments.iter().find_map(|segment| {
                 let distance = offset.checked_sub(segment.offset).filter(|&distance| distance < size(segment))?;
@@ -293,7 +327,11 @@ impl Elf {
 
     pub(crate) fn offset_of(&self, address: u64) -> Option<u64> {
         let (segment, distance) = self.segment_at(address)?;
-        segment.offset.checked_add(distance)
+        segment.offset.checked_add(distance)?.checked_add(self.position)
+    }
+
+    pub(crate) fn segment_start(&self, address: u64) -> Option<u64> {
+        Some(self.segment_at(address)?.0.address)
     }
 
     fn segment_at(&self, address: u64) -> Option<(&Segment, u64)> {
@@ -312,6 +350,22 @@ impl Elf {
             (bytes::slice(&self.bytes, segment.offset, segment.file_size)?, distance)
         };
         whole.get(usize::try_from(distance).ok()?..).filter(|rest| !rest.is_empty())
+    }
+
+    /// The address and the stored contents of each segment that a program may write to.
+    pub(crate) fn writable_parts(&self) -> impl Iterator<Item = (u64, &[u8])> {
+        let writable = self.segments.iter().filter(|segment| segment.is_writable);
+        writable.filter_map(|segment| Some((segment.address, self.loaded_from(segment.address)?)))
+    }
+
+    /// Where in its own bytes an address is stored.
+    pub(crate) fn place_of(&self, address: u64) -> Option<usize> {
+        (self.offset_of(address)? - self.position).try_into().ok()
+    }
+
+    /// The inverse of that.
+    pub(crate) fn address_of_place(&self, place: usize) -> Option<u64> {
+        self.address_of(self.position.checked_add(place as u64)?)
     }
 
     pub(crate) fn code_section_at(&self, address: u64) -> Option<&Section> {

@@ -3,9 +3,11 @@
 use std::ops::Range;
 
 use foldhash::HashMap;
+use object::elf;
 use perfo_data::{Cursor, Endian, TooShort, until_nul};
 
 use super::v8::{self, string};
+use crate::Architecture;
 use crate::bytes::Bytes;
 
 const MAGIC: u32 = 0x4a69_5444;
@@ -101,7 +103,7 @@ impl JitDump {
     /// Takes the records up to the first that is cut or malformed. None if there is no sound header.
     ///
     /// The header stays in `bytes`, with the records that describe code which is still to come.
-    pub(crate) fn parse(bytes: &mut Vec<u8>, placed: &mut Placed) -> Option<Self> {
+    pub(crate) fn parse(bytes: &mut Vec<u8>, placed: &mut Placed, recorded_on: Architecture) -> Option<Self> {
         let magic = *bytes.first_chunk()?;
         let endian = [Endian::Little, Endian::Big].into_iter().find(|endian| endian.u32(magic) == MAGIC)?;
         let mut header = Cursor::new(bytes, endian);
@@ -113,7 +115,12 @@ impl JitDump {
         let mut dump = Self {
             bytes: whole.clone(),
             endian,
-            machine: machine as u16,
+            // Python 3.13.0 names none.
+            machine: match (machine, recorded_on) {
+                (0, Architecture::X86_64) => elf::EM_X86_64.0,
+                (0, Architecture::Aarch64) => elf::EM_AARCH64.0,
+                _ => machine as u16,
+            },
             functions: Vec::new(),
             loads: Vec::new(),
             is_v8: padding == v8::PADDING,

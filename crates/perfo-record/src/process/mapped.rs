@@ -5,14 +5,15 @@ use std::fmt::Display;
 use std::fs::{self, File, Metadata};
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use perfo_binary::{Stamp, build_id_of, open_regular};
+use perfo_binary::{Stamp, build_id_of, image_of_loaded, open_regular};
 use perfo_data::{CpuMode, FileIdentity, Mmap};
 use perfo_kernel::process::{self, Task};
+use rustix::fs::{MemfdFlags, memfd_create};
 
 /// A mapping, with what else the recorder knows of it.
 pub(super) struct Mapped<'a> {
@@ -53,10 +54,34 @@ impl Witness {
         // These reach files that have been deleted; the parent, a container whose process has already ended.
         let links = [format!("/proc/{}/exe", self.pid).into(), self.link()];
         let paths = by_path.into_iter().chain(links).chain(self.parent.map(|parent| as_seen_by(parent, &self.path)));
-        paths.filter_map(|path| open_regular(&path).ok()).find(|file| match self.identity {
-            FileIdentity::BuildId(wanted) => wanted.is_some() && build_id_of(file).ok().flatten() == wanted,
+        let found = paths.filter_map(|path| open_regular(&path).ok()).find(|file| match self.identity {
+            FileIdentity::BuildId(_) => self.has_build_id(file),
             identity => file.metadata().is_ok_and(|about| is_inode(identity, &about)),
-        })
+        });
+        found.or_else(|| self.copy_from_memory())
+    }
+
+    fn has_build_id(&self, file: &File) -> bool {
+        build_id_of(file).is_ok_and(|found| found.is_some() && self.identity == FileIdentity::BuildId(found))
+    }
+
+    /// What the process has loaded of a library that is deleted. Only root may open that through `map_files`.
+    fn copy_from_memory(&self) -> Option<File> {
+        let mappings: Vec<_> = process::mappings(Task { pid: self.pid, tid: self.pid }).into_iter().flatten().collect();
+        let code = mappings
+            .iter()
+            .position(|mapping| mapping.end > self.addresses.start && mapping.start < self.addresses.end)?;
+        let inode = mappings[code].inode;
+        let first = mappings[..=code].iter().rfind(|mapping| mapping.inode == inode && mapping.offset == 0)?;
+        let memory = File::open(format!("/proc/{}/mem", self.pid)).ok()?;
+        let image = image_of_loaded(first.start, |address, bytes| memory.read_exact_at(bytes, address))?;
+        let copy = File::from(memfd_create("library", MemfdFlags::CLOEXEC).ok()?);
+        copy.write_all_at(&image, 0).ok()?;
+        let is_it = match self.identity {
+            FileIdentity::Inode { inode: wanted, .. } => wanted as u32 == inode as u32,
+            _ => self.has_build_id(&copy),
+        };
+        is_it.then_some(copy)
     }
 
     /// Whether the process has the file where it had it.

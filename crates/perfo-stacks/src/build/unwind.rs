@@ -29,6 +29,8 @@ pub struct Unwound<'u, 't> {
     pub stack_in_use: Option<u64>,
     /// If the copy ended inside a frame of known size, the address at which that ends.
     pub cut_frame_end: Option<u64>,
+    /// The sample has all that `-g` takes.
+    is_thorough: bool,
     space: Space<'t>,
 }
 
@@ -85,6 +87,7 @@ impl StackUnwinder {
             end,
             stack_in_use: self.unwinder.stack_in_use(),
             cut_frame_end: self.unwinder.cut_frame_end(),
+            is_thorough: !self.callchain.is_empty(),
             space,
         })
     }
@@ -128,7 +131,7 @@ impl Unwound<'_, '_> {
     pub fn note_end(&self, key: u64) {
         self.space.timeline.stack_ends.offer(key, || {
             let mapping = self.frames.last().and_then(|frame| self.space.find(frame.lookup_address()));
-            let why = (self.end != End::Complete).then(|| self.end.explanation());
+            let why = (self.end != End::Complete).then(|| self.end.explanation(self.is_thorough));
             (mapping.map_or(ModuleId::UNKNOWN, |mapping| mapping.module), why)
         });
     }

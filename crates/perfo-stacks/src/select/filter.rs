@@ -81,7 +81,13 @@ impl SampleFilter {
     pub fn admits_function(&self, code: &Code<'_>) -> bool {
         let is_chosen = |name: &str| {
             let without_parameters = name.match_indices('(').map(|(end, _)| &name[..end]);
+            // Copies stand for a function only where the compiler has left nothing else of it.
+            let is_only_copied = |original: &str| {
+                self.symbols.contains(original)
+                    && code.module.binary().is_some_and(|it| it.symbol_named(original).is_none())
+            };
             without_parameters.chain([name]).any(|form| self.symbols.contains(form))
+                || original_name(name).is_some_and(is_only_copied)
         };
         self.admits_surroundings(code) && (self.symbols.is_empty() || code.name().is_some_and(is_chosen))
     }
@@ -90,4 +96,13 @@ impl SampleFilter {
 #[inline]
 pub(super) fn admits<T: std::hash::Hash + Eq>(chosen: &HashSet<T>, value: &T) -> bool {
     chosen.is_empty() || chosen.contains(value)
+}
+
+/// The name in the source of a function that the compiler copied, renamed or split.
+fn original_name(name: &str) -> Option<&str> {
+    const SUFFIXES: [&str; 9] =
+        ["cold", "constprop", "isra", "llvm", "localalias", "lto_priv", "part", "specialized", "__uniq"];
+    let mut cuts = name.match_indices('.').map(|(at, _)| (&name[..at], &name[at + 1..]));
+    cuts.find(|(_, rest)| rest.split('.').next().is_some_and(|word| SUFFIXES.contains(&word)))
+        .map(|(original, _)| original)
 }

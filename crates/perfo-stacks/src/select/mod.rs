@@ -47,8 +47,10 @@ impl Selector {
     pub(crate) fn new(filter: &SampleFilter) -> Self {
         let address = |text: &String| u64::from_str_radix(text.strip_prefix("0x")?, 16).ok();
         let symbol = filter.hide_unresolved || filter.symbol_text.is_some() || !filter.symbols.is_empty();
-        let functions =
-            (symbol || !filter.modules.is_empty()).then(|| Symbolizer::new(Detail { symbol, ..Detail::default() }));
+        // To `hide_unresolved`, a function that is known only by its bounds has no name.
+        let bounds = filter.symbols.iter().any(|name| name.contains("+0x"));
+        let functions = (symbol || !filter.modules.is_empty())
+            .then(|| Symbolizer::new(Detail { symbol, bounds, ..Detail::default() }));
         Self { addresses: filter.symbols.iter().filter_map(address).collect(), functions }
     }
 

@@ -1,9 +1,10 @@
 //! What a frame stands for: its symbol, and the functions that are inlined there.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use perfo_binary::{SourceFrame, Symbol};
-use perfo_timeline::{Frame, FrameKind, Module, Timeline};
+use perfo_timeline::{Frame, FrameKind, Module, Place, Timeline};
 
 use super::short_name;
 
@@ -36,6 +37,8 @@ pub enum Unnamed {
 pub struct Detail {
     /// The symbol.
     pub symbol: bool,
+    /// A function that has none is named by its bounds.
+    pub bounds: bool,
     /// Where in it the frame is.
     pub offset: bool,
     /// The functions that are inlined there.
@@ -52,12 +55,22 @@ impl Detail {
     /// The symbol alone.
     pub const SYMBOL: Self = Self {
         symbol: true,
+        bounds: false,
         offset: false,
         inlined: false,
         source: Source::None,
         unnamed: Unnamed::ByModule,
         short_names: false,
     };
+
+    /// The symbol of `place`, if that is wanted, and the offsets nearby that have the same.
+    pub(super) fn symbol_around(self, module: &Module, place: Place) -> (Option<Symbol<'_>>, Range<u64>) {
+        match (self.symbol, self.bounds) {
+            (false, _) => (None, 0..u64::MAX),
+            (true, false) => module.symbol_around(place),
+            (true, true) => module.function_around(place),
+        }
+    }
 }
 
 /// What lies at a frame, as far as a [`Detail`] asks.
@@ -90,7 +103,7 @@ impl<'a> Code<'a> {
     /// Looks up a single frame. A [`Symbolizer`](crate::Symbolizer) is for many.
     pub fn at(frame: Frame, detail: Detail, timeline: &'a Timeline) -> Self {
         let module = timeline.module(frame.place.module);
-        Self::new(frame, module, detail.symbol.then(|| module.symbol(frame.place)).flatten(), detail)
+        Self::new(frame, module, detail.symbol_around(module, frame.place).0, detail)
     }
 
     pub(super) fn new(frame: Frame, module: &'a Module, symbol: Option<Symbol<'a>>, detail: Detail) -> Self {

@@ -54,7 +54,8 @@ impl SourceLines {
             Some((innermost.file.clone()?, innermost.line))
         });
         let line @ (path, number) = line.as_ref()?;
-        let read = || SourceText::read(Path::new(&**path)).unwrap_or_default();
+        let binary = timeline.module(frame.place.module).binary()?;
+        let read = || binary.source_text(path, Path::new(&**path)).unwrap_or_default();
         let file = self.files.entry(Arc::clone(path)).or_insert_with(read);
         Some((line, file.line(*number).map(|text| text.trim_end().as_bytes())))
     }

@@ -73,7 +73,7 @@ impl<V: Copy> Symbolizer<V> {
         let detail = self.detail;
         let module = timeline.module(frame.place.module);
         let has_source = detail.source != Source::None;
-        let (symbol, around) = if detail.symbol { module.symbol_around(frame.place) } else { (None, 0..u64::MAX) };
+        let (symbol, around) = detail.symbol_around(module, frame.place);
         let code = || Code::new(frame, module, symbol, detail);
 
         if symbol.is_none() && detail.unnamed == Unnamed::ByAddress {

@@ -36,6 +36,11 @@ pub enum ModuleKind {
     Nameless,
     /// A program or a library.
     File,
+    /// A library that is mapped straight from an archive.
+    Member {
+        /// An offset in the archive that lies in it.
+        offset: u64,
+    },
     /// The code that the kernel maps into each process.
     Vdso,
     /// Code that a process generated, as its perf map names it.
@@ -158,10 +163,21 @@ impl Module {
         }
     }
 
+    /// Likewise, but a function that has no symbol gets one by its bounds.
+    pub fn function_around(&self, place: Place) -> (Option<Symbol<'_>>, Range<u64>) {
+        match (self.symbol_around(place), self.binary()) {
+            ((None, nameless), Some(binary)) => {
+                let (function, around) = binary.function_around(place.code_offset());
+                (function, nameless.start.max(around.start.saturating_add(1))..nameless.end.min(around.end))
+            }
+            (named, _) => named,
+        }
+    }
+
     fn origin(&self) -> Option<Origin> {
         let kind = match self.kind.clone() {
             ModuleKind::Nameless => return None,
-            ModuleKind::File => Kind::File,
+            ModuleKind::File | ModuleKind::Member { .. } => Kind::File,
             ModuleKind::Vdso => Kind::Vdso,
             ModuleKind::JitDump { pid, part } => Kind::JitDump { pid: pid.cast_unsigned(), part },
             ModuleKind::Jit { pid } => Kind::Jit { pid: pid.cast_unsigned() },
@@ -173,7 +189,8 @@ impl Module {
             FileIdentity::Inode { inode: number @ 1.., generation, .. } => Some(Inode { number, generation }),
             _ => None,
         };
-        Some(Origin { kind, path: self.path().into(), build_id: self.build_id, inode })
+        let member = if let ModuleKind::Member { offset } = self.kind { Some(offset) } else { None };
+        Some(Origin { kind, path: self.path().into(), build_id: self.build_id, inode, member })
     }
 }
 
@@ -332,7 +349,7 @@ fn frame_kind(id: ModuleId, kind: &ModuleKind, name: &str) -> FrameKind {
         K::Jit { .. } | K::JitDump { .. } => FrameKind::Jit,
         // What `inject --jit` makes of a jitdump.
         K::File if name.starts_with("jitted-") => FrameKind::Jit,
-        K::File | K::Vdso | K::Nameless => FrameKind::Library,
+        K::File | K::Member { .. } | K::Vdso | K::Nameless => FrameKind::Library,
     }
 }
 

@@ -32,7 +32,11 @@ impl Space {
         let mapping = if path == b"[vdso]" {
             Mapping::new(mmap, modules.intern(ModuleKind::Vdso, path, FileIdentity::Unknown, size), 0)
         } else if !is_anonymous {
-            let kind = if path.starts_with(b"[") { ModuleKind::Nameless } else { ModuleKind::File };
+            let kind = match path {
+                [b'[', ..] => ModuleKind::Nameless,
+                _ if mmap.is_executable() && is_archive(path) => ModuleKind::Member { offset: mmap.offset },
+                _ => ModuleKind::File,
+            };
             let module = modules.intern(kind, path, mmap.identity, size);
             program = program.or_else(|| (mmap.is_executable() && modules.take_for_program(module)).then_some(module));
             Mapping::new(mmap, module, mmap.offset)
@@ -95,4 +99,8 @@ impl Space {
         let end = mmap.start.saturating_add(mmap.length);
         self.maps.find(mmap.start).is_some_and(|old| Some(old.module) == self.program && end <= old.end)
     }
+}
+
+fn is_archive(path: &[u8]) -> bool {
+    [b".apk", b".jar", b".zip"].iter().any(|extension| path.ends_with(*extension))
 }

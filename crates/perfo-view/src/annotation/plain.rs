@@ -89,7 +89,10 @@ impl Annotated<'_> {
         let path = printable(&self.listing.function.owner.long_name);
         _ = writeln!(out, "\nSorted summary for file {path}\n{}\n", "-".repeat(46));
         if lines.is_empty() {
-            out.text(" No source line has more than 0.5%\n");
+            out.text(match self.listing.function.owner.binary.has_source_lines() {
+                true => " No source line has more than 0.5%\n",
+                false => " It has no debug information; build it with -g, or install its debug package\n",
+            });
         }
         for ((file, line), sums) in lines {
             for percent in sums {

@@ -36,6 +36,7 @@ impl Look {
         let fields = self.fields();
         let inlined = settings.inline && self.0 & Self::IN_STACK != 0;
         Detail {
+            bounds: false,
             symbol: inlined || fields.contains(F::SYM),
             offset: settings.json || fields.contains(F::DSOFF),
             inlined,

@@ -99,7 +99,9 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
     }
 
     let is_page = format == Format::Html;
-    let detail = Detail { source: if is_page { Source::Callers } else { Source::None }, ..args.profile.detail() };
+    let source = if is_page { Source::Callers } else { Source::None };
+    // Addresses mean nothing from one build to the next.
+    let detail = Detail { source, bounds: args.diff.is_none(), ..args.profile.detail() };
     let shape = Query { detail, thread_roots: true, times: is_page, ..Query::default() };
     // The baseline is read first, because a new recording may take the place of its file.
     let baseline = args.diff.clone().map(|path| {
@@ -115,6 +117,7 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
         profile.compare_with(&baseline)?;
     }
     args.draw(context, &input, &profile, &output, format)?;
+    input.warn_of_edited_sources();
     if output != Path::new("-") {
         context.notes.note(format_args!("wrote {}", output.display()));
     }
@@ -171,7 +174,7 @@ impl Args {
                 Format::Folded => write_folded(profile, measure, &mut out)?,
                 Format::Html => {
                     let sources =
-                        if self.no_source { Sources::Omitted } else { Sources::UnchangedSince(input.recorded_at) };
+                        if self.no_source { Sources::Omitted } else { Sources::Of(input.session.timeline().library()) };
                     let mut warnings = context.notes.said();
                     warnings.retain(|note| note.starts_with("warning"));
                     warnings.extend(

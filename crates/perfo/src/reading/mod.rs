@@ -18,6 +18,7 @@ use std::time::SystemTime;
 use anyhow::{Context as _, bail};
 pub(crate) use describing::{HeaderArgs, dump, dump_files, dump_unordered};
 pub(crate) use guests::GuestArgs;
+use perfo_binary::Library;
 use perfo_data::{Damage, Reader};
 use perfo_timeline::{Options, Session};
 use perfo_tracepoint::TracingData;
@@ -179,9 +180,15 @@ impl Input {
         for shortfall in perfo_stacks::shortfalls(self.session.timeline()) {
             self.notes.note(shortfall);
         }
+        self.warn_of_edited_sources();
         if summary.has_hardware_trace {
             self.notes.note(format_args!("{name}: its hardware trace is not decoded; showing its ordinary samples"));
         }
+    }
+
+    /// For a command that reads source after it has concluded.
+    pub(crate) fn warn_of_edited_sources(&self) {
+        warn_of_edited_sources(self.session.timeline().library(), &self.notes);
     }
 }
 
@@ -191,4 +198,18 @@ pub(crate) fn warn_of_damage(name: &str, damage: &[Damage], notes: &Notes) {
 
 pub(crate) fn warn_of_jit_faults(summary: &perfo_timeline::Summary, notes: &Notes) {
     summary.jit_faults.iter().for_each(|fault| notes.warn(format_args!("{fault}; {}", fault.remedy())));
+}
+
+pub(crate) fn warn_of_edited_sources(library: &Library, notes: &Notes) {
+    const MOST_NAMED: usize = 5;
+    let edited = library.edited_sources();
+    let named: Vec<_> = edited.iter().take(MOST_NAMED).map(|path| path.to_string_lossy()).collect();
+    let others =
+        if edited.len() > MOST_NAMED { format!(" and {} more", edited.len() - MOST_NAMED) } else { String::new() };
+    if !edited.is_empty() {
+        notes.warn(format_args!(
+            "source that was edited after the build is left out: {}{others}; build again, or add --edited-source",
+            named.join(", ")
+        ));
+    }
 }

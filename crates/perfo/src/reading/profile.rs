@@ -36,7 +36,7 @@ impl ProfileArgs {
     }
 
     pub(crate) fn detail(&self) -> Detail {
-        Detail { inlined: self.inline.unwrap_or(true), short_names: self.short_names, ..Detail::SYMBOL }
+        Detail { bounds: true, inlined: self.inline.unwrap_or(true), short_names: self.short_names, ..Detail::SYMBOL }
     }
 
     pub(crate) fn pipeline(&self, input: &mut Input, leaf: Leaf) -> Result<Pipeline> {

@@ -38,6 +38,10 @@ pub(crate) struct SymbolArgs {
     #[arg(long)]
     demangle_kernel: bool,
 
+    /// Show source files even if they were edited after the build
+    #[arg(long)]
+    edited_source: bool,
+
     #[command(flatten)]
     pub(crate) guests: super::GuestArgs,
 }
@@ -74,6 +78,7 @@ impl SymbolArgs {
             build_id_dir: context.buildid_dir()?,
             demangle: self.demangle.unwrap_or(true),
             demangle_kernel: self.demangle_kernel,
+            shows_edited_source: self.edited_source,
             force,
             guests: self.guests.guests()?,
         })

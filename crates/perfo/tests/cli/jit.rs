@@ -152,6 +152,7 @@ fn reused_and_moved_code_is_named_by_time_after_the_dump_is_gone() {
     let image = sandbox.path(&files_named(&sandbox, "jitted-")[0]);
     let line = run(sandbox.command("addr2line").args(["-f", "0x1013", "-e"]).arg(&image)).success().stdout;
     assert!(line.starts_with("second\n") && line.ends_with("script.tiny:22\n"), "{line}");
+    assert!(run(sandbox.command("readelf").arg("-h").arg(&image)).success().stdout.contains("X86-64"));
     fs::remove_file(image).unwrap();
     for file in ["perf.data", "jitted.data"] {
         assert!((0.25..0.42).contains(&share(&sandbox, file, ";main;run;first")), "{}", hottest(&sandbox, file));

@@ -20,6 +20,7 @@ mod flamegraph;
 mod frame;
 mod ftrace;
 mod guest;
+mod hidden;
 mod jit;
 pub mod listings;
 pub mod machine;

@@ -244,6 +244,17 @@ fn frame_pointers_and_protected_stubs() {
 }
 
 #[test]
+fn code_without_tables_or_frame_pointers() {
+    for optimisation in ["-O1", "-O2", "-Os"] {
+        every_instruction_has_its_true_stack(&[
+            optimisation,
+            "-fomit-frame-pointer",
+            "-fno-asynchronous-unwind-tables",
+        ]);
+    }
+}
+
+#[test]
 fn static_programs_and_debug_frame() {
     every_instruction_has_its_true_stack(&["-O2", "-g", "-static", "-fno-asynchronous-unwind-tables"]);
 }

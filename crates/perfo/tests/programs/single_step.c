@@ -63,7 +63,16 @@ KEEP static void subject(void) {
     __asm__ volatile("");
 }
 
-KEEP static void toggle_stepping(void) { __asm__ volatile(".cfi_remember_state; pushf; .cfi_adjust_cfa_offset 8; xorq $0x100, (%%rsp); popf; .cfi_restore_state" ::: "cc"); }
+#ifdef __GCC_HAVE_DWARF2_CFI_ASM
+#define CFI(directive) directive
+#else
+#define CFI(directive)
+#endif
+
+KEEP static void toggle_stepping(void) {
+    __asm__ volatile(CFI(".cfi_remember_state;") "pushf;" CFI(".cfi_adjust_cfa_offset 8;")
+                     "xorq $0x100, (%%rsp); popf;" CFI(".cfi_restore_state") ::: "cc");
+}
 
 int main(void) {
     static char handler_stack[1 << 16], maps[1 << 16];

@@ -65,7 +65,8 @@ int main(int argc, char **argv) {
     puts(path);
     if (!is_map) {
         mmap(NULL, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE, fileno(out), 0);
-        PUT(uint32_t, 0x4a695444, 1, 40, 62, 0, getpid());
+        // Like Python 3.13.0, it names no machine.
+        PUT(uint32_t, 0x4a695444, 1, 40, 0, 0, getpid());
         PUT(uint64_t, now(CLOCK_MONOTONIC), 0);
     }
 

@@ -61,6 +61,7 @@ impl Plan {
         };
         Detail {
             symbol,
+            bounds: self.query.function_bounds,
             offset: facets.contains(&Facet::SymbolOffset),
             inlined: false,
             source,

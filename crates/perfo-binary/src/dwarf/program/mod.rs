@@ -21,6 +21,7 @@ use super::lines::Lines;
 use super::sections::Files;
 use crate::context::Context;
 use crate::elf::Elf;
+use crate::source::NamedSources;
 
 /// Chains of references, such as typedefs of typedefs, that are longer than this are loops.
 const LONGEST_CHAIN: usize = 32;
@@ -46,6 +47,7 @@ pub struct Program<'a> {
     units: Vec<Unit<'a>>,
     /// Code below this address was discarded by the linker.
     lowest_code: u64,
+    named: &'a NamedSources,
 }
 
 /// Lends the debug information in `elf`, which describes the binary at `path`, to `use_it`.
@@ -53,12 +55,13 @@ pub(crate) fn open<T>(
     elf: &Arc<Elf>,
     path: &Path,
     context: &Arc<Context>,
+    named: &Arc<NamedSources>,
     use_it: impl FnOnce(Option<&Program<'_>>) -> T,
 ) -> T {
     // A module's lists of locations would have to be relocated, so only its simpler variables are found.
     let read = |name| elf.section(name).filter(|_| !elf.relocatable).and_then(|section| elf.contents(section));
     let [old_lists, lists] = [".debug_loc", ".debug_loclists"].map(|name| read(name).unwrap_or_default());
-    let files = Files::new(Arc::clone(elf), path, Arc::clone(context));
+    let files = Files::new(Arc::clone(elf), path, Arc::clone(context), Arc::clone(named));
     let Some(mut dwarf) = files.main_dwarf() else { return use_it(None) };
     let endian = gimli::Reader::endian(gimli::Section::reader(&dwarf.debug_info));
     dwarf.locations = LocationLists::new(Slice::new(&old_lists, endian).into(), Slice::new(&lists, endian).into());
@@ -71,7 +74,7 @@ pub(crate) fn open<T>(
     }
     let code = elf.sections.iter().filter(|section| section.is_code());
     let lowest_code = code.map(|section| section.address).min().unwrap_or(0);
-    use_it(Some(&Program { dwarf, units, lowest_code }))
+    use_it(Some(&Program { dwarf, units, lowest_code, named }))
 }
 
 impl<'a> Program<'a> {
@@ -158,6 +161,6 @@ impl<'a> Program<'a> {
     fn file_name(&self, unit: usize, index: u64) -> Option<Arc<str>> {
         let opened = self.unit(unit)?;
         let lines = self.units[unit].lines.get_or_init(|| Lines::parse(&opened, self.lowest_code));
-        lines.file_name(opened, u32::try_from(index).ok()?)
+        lines.file_name(opened, u32::try_from(index).ok()?, |path, sum| self.named.note(path, sum))
     }
 }

@@ -88,7 +88,9 @@ impl HistogramBrowser {
             '+' | '-' => Action::Fold { open: (key == '-').then_some(false), deep: false },
             'e' | 'c' => Action::Fold { open: (key == 'c').then_some(false), deep: true },
             'E' | 'C' => Action::FoldAll(key == 'E'),
-            'R' | 'g' if view.graph.is_none() => return Err("There are no call stacks; sample with -g"),
+            'R' | 'g' if view.graph.is_none() => {
+                return Err("There is no call graph: it needs samples with stacks, and is off with -g none");
+            }
             'R' => Action::Change(Change::Flip),
             'g' => Action::Flame,
             '/' => Action::Change(Change::Search),

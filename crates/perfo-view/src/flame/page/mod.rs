@@ -34,7 +34,7 @@ pub struct Page<'a> {
     /// What keeps the profile from being complete.
     pub warnings: &'a [String],
     /// Which source text the page holds.
-    pub sources: Sources,
+    pub sources: Sources<'a>,
 }
 
 impl Page<'_> {

@@ -2,10 +2,9 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
-use std::time::SystemTime;
 
 use perfo_analysis::profile::Stacks;
-use perfo_binary::SourceText;
+use perfo_binary::{Library, SourceFault, SourceText};
 use serde_json::{Map, Value, json};
 
 use crate::text::printable;
@@ -19,15 +18,15 @@ const EXTENSIONS: &str = "ada adb ads asm c c++ cc cjs clj cpp cr cs cu cuh cxx 
     rs s scala swift tcc ts tsx v y zig";
 
 /// Which source text a page holds.
-#[derive(Clone, Copy, Debug)]
-pub enum Sources {
+#[derive(Clone, Copy)]
+pub enum Sources<'a> {
     /// None, but lines still have their numbers.
     Omitted,
-    /// The sampled lines and their neighbours, of files that have not been modified since this time.
-    UnchangedSince(SystemTime),
+    /// The sampled lines and their neighbours, of the files that these binaries were compiled from.
+    Of(&'a Library),
 }
 
-impl Sources {
+impl Sources<'_> {
     /// For each file of `stacks`: its path, its lines by number, and why there are none.
     pub(super) fn excerpts(self, stacks: &Stacks) -> Value {
         let mut wanted = vec![BTreeSet::new(); stacks.files.len()];
@@ -37,8 +36,7 @@ impl Sources {
             }
         }
         let excerpts = stacks.files.iter().zip(wanted).map(|(path, wanted)| {
-            let (text, note) =
-                self.read(Path::new(&**path)).map_or_else(|note| (SourceText::default(), note), |text| (text, ""));
+            let (text, note) = self.read(path).map_or_else(|note| (SourceText::default(), note), |text| (text, ""));
             let lines = wanted.into_iter().filter_map(|number| Some((number, text.line(number)?)));
             let shown = lines.map(|(number, line)| {
                 let line: String = line.chars().take(LONGEST_LINE).collect();
@@ -49,9 +47,9 @@ impl Sources {
         excerpts.collect()
     }
 
-    fn read(self, path: &Path) -> Result<SourceText, &'static str> {
-        let Self::UnchangedSince(recorded) = self else { return Err("text left out") };
-        let path = path.canonicalize().or(Err("file not found"))?;
+    fn read(self, named: &str) -> Result<SourceText, &'static str> {
+        let Self::Of(library) = self else { return Err("text left out") };
+        let path = Path::new(named).canonicalize().or(Err("file not found"))?;
         let is_source = match path.extension() {
             Some(extension) => EXTENSIONS.split(' ').any(|known| extension.eq_ignore_ascii_case(known)),
             None => path.iter().any(|folder| folder == "c++"),
@@ -59,9 +57,9 @@ impl Sources {
         if !is_source {
             return Err("not a known kind of source file");
         }
-        if path.metadata().and_then(|about| about.modified()).is_ok_and(|modified| modified > recorded) {
-            return Err("changed since the recording");
-        }
-        SourceText::read(&path).or(Err("cannot be read"))
+        library.source_text(named, &path).map_err(|fault| match fault {
+            SourceFault::Edited => "changed since it was compiled",
+            SourceFault::Unreadable(_) => "cannot be read",
+        })
     }
 }

@@ -44,7 +44,7 @@ pub(crate) struct Args {
     #[command(flatten)]
     input: InputArgs,
 
-    /// Only this function; C++ needs no parameter list
+    /// Only this function; it needs no parameter list, nor a suffix such as .isra.0
     #[arg(short, long, value_name = "NAME")]
     symbol: Option<String>,
 
@@ -188,6 +188,7 @@ pub(crate) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
         presenter.print(context, &jobs, args.stdio2)?
     };
     warn_once_per_binary(&notes, &jobs, &failures);
+    input.warn_of_edited_sources();
     ensure!(args.skip_missing || failures.iter().any(Option::is_none), "no function could be annotated");
     Ok(ExitCode::SUCCESS)
 }

@@ -66,11 +66,11 @@ fn pack(context: &Context, args: Args) -> Result<()> {
     let packed = destination::write_private_file(&archive, |out| {
         let (mut packer, mut done, mut packed) = (Packer::new(out), excluded.clone().unwrap_or_default(), 0);
         for module in sampled.into_iter().map(|id| input.session.timeline().module(id)) {
-            if module.build_id.is_none_or(|build_id| done.insert(build_id)) {
+            if module.binary().and_then(|binary| binary.origin().cache_key()).is_none_or(|key| done.insert(key)) {
                 packed += usize::from(add(&mut packer, module, &context.notes)?);
             }
         }
-        ensure!(packed > 0 || excluded.is_some(), "{}: there is no binary with a build-id to pack", input.name);
+        ensure!(packed > 0 || excluded.is_some(), "{}: there is no binary to pack", input.name);
         packer.finish()?;
         Ok(packed)
     })?;
@@ -92,9 +92,11 @@ fn listed_builds(path: &Path) -> Result<BTreeSet<BuildId>> {
 fn add(packer: &mut Packer<'_>, module: &Module, notes: &Notes) -> Result<bool> {
     let Some(binary) = module.binary() else { return Ok(false) };
     let name = &module.long_name;
-    let Some(build_id) = module.build_id else {
+    let Some(build_id) = binary.origin().cache_key() else {
         if !name.starts_with('[') {
-            notes.warn(format_args!("{name} is left out: it has no build-id"));
+            notes.warn(format_args!(
+                "{name} is left out: it has no build-id, and the recording does not say which version ran"
+            ));
         }
         return Ok(false);
     };

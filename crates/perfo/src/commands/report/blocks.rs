@@ -20,7 +20,7 @@ pub(super) fn write(
     let hits = profile.hits();
     ensure!(
         hits.blocks().iter().next().is_some(),
-        "no branch has a count of cycles; record with -b on a processor that times them"
+        "no branch has a count of cycles; that needs all branches (record -b), and a processor that times them"
     );
     let mut functions = hits.by_function(&Binaries::new(timeline));
     functions.retain(|it| {

@@ -187,7 +187,8 @@ impl HistogramArgs {
         let has_branches =
             any(&|attr| attr.sample_type.contains(SampleType::BRANCH_STACK) && !has_call_stack_branches(attr));
         ensure!(
-            has_branches || !(has_history || self.branch_stack == Some(true)),
+            any(&|attr| attr.sample_type.contains(SampleType::BRANCH_STACK))
+                || !(has_history || self.branch_stack == Some(true)),
             "the recording has no branch stacks; record with -b"
         );
         let has_stacks = any(&has_stacks) || has_history;

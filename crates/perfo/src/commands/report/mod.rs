@@ -171,6 +171,7 @@ fn report(context: &Context, args: &mut Args) -> anyhow::Result<Option<PathBuf>>
         query.summed = AcrossCores::all(&reader.header().events);
     }
     query.keep_hits |= uses_browser || args.total_cycles;
+    query.function_bounds = uses_browser;
     let options = Options {
         search: args.symbols.search(context, args.input.force)?,
         count_running_threads: query.columns.needs_running_threads() || args.parallelism.is_some(),
@@ -204,7 +205,9 @@ fn report(context: &Context, args: &mut Args) -> anyhow::Result<Option<PathBuf>>
                 context: context.config.number("samples.context")?.unwrap_or(10_000_000),
             });
         }
-        return browsing.recording(context, &profile, &input);
+        let next = browsing.recording(context, &profile, &input);
+        input.warn_of_edited_sources();
+        return next;
     }
     let sections = args.grouping(context)?.sections(&profile, input.session.header());
     if args.json {

@@ -4,6 +4,7 @@ mod text;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -27,7 +28,7 @@ use super::report::sections::Grouping;
 use crate::options::{self, Given};
 use crate::reading::{GuestArgs, SwitchArgs, SymbolArgs, names};
 use crate::terminal::ColorChoice;
-use crate::{Context, browsing};
+use crate::{Context, browsing, reading};
 
 /// Some of `report`'s letters mean something else here.
 fn long_only(arg: Arg) -> Arg {
@@ -183,7 +184,8 @@ pub(super) fn run_within(context: &Context, guests: GuestArgs, words: &[OsString
     let mut header = recorder.header().clone();
     // The event that only follows tasks has nothing to show.
     header.events.truncate(header.events.iter().rposition(|event| !event.attr.is_dummy()).map_or(1, |last| last + 1));
-    let (query, style) = args.plan(context, &header)?;
+    let (mut query, style) = args.plan(context, &header)?;
+    query.function_bounds = uses_browser;
     let samples_kernel = header.events.iter().any(|event| !event.attr.flags.contains(AttrFlags::EXCLUDE_KERNEL));
     if samples_kernel && !args.hide_kernel && perfo_kernel::layout::text().is_none() {
         context.notes.warn(Notice::KernelHidden);
@@ -193,6 +195,7 @@ pub(super) fn run_within(context: &Context, guests: GuestArgs, words: &[OsString
     let threads = rayon::current_num_threads().div_ceil(16);
     let (session, live) =
         recorder.into_session(Options { search, threads, forget_the_past: true, ..Options::default() })?;
+    let library = Arc::clone(session.timeline().library());
     let pace = Pace { delay: args.delay, hide_kernel: args.hide_kernel, hide_user: args.hide_user };
     let feed = Feed::start(session, query, pace, args.zero, !uses_browser)?;
     let grouping = Grouping {
@@ -211,6 +214,7 @@ pub(super) fn run_within(context: &Context, guests: GuestArgs, words: &[OsString
         text::show(context, &args, &feed, &header, style, grouping)
     };
     live.stop();
+    reading::warn_of_edited_sources(&library, &context.notes);
     let (fed, summary) = (feed.finish(), live.finish()?);
     for notice in summary.notices.iter().filter(|it| !matches!(it, Notice::KernelHidden | Notice::NoHardwareCounters)) {
         record::tell(&context.notes, notice, &header);

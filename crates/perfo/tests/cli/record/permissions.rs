@@ -84,3 +84,15 @@ fn the_first_process_of_a_container_can_record() {
     run(sandbox.command("unshare").args(["--pid", "--fork", "--mount-proc", PERFO]).args(record)).success();
     expect_mostly(&read(&sandbox, "a"), "inner;outer;main;");
 }
+
+#[test]
+fn a_library_that_is_deleted_once_it_is_loaded_is_read_from_the_process() {
+    let Some(sandbox) = with_usual_rights() else { return };
+    for build_id in ["-Wl,--build-id", "-Wl,--build-id=none"] {
+        let library = sandbox.compile("unpacker.c", &["-O2", "-shared", "-fPIC", "-DLIBRARY", build_id]);
+        fs::rename(library, sandbox.path("unpacked.so")).unwrap();
+        sandbox.compile("unpacker.c", &["-O2", "-ldl"]);
+        unprivileged(&sandbox, "record -g -F 499 -o a ./unpacker ./unpacked.so").success();
+        expect_mostly(&read(&sandbox, "a"), "spin;main;");
+    }
+}
