@@ -119,7 +119,7 @@ impl End {
             Self::StackCut => "the stack is deeper than its copy; use -g, which copies the most",
             Self::ChainCut => "the stack has more frames than the kernel follows; raise kernel.perf_event_max_stack",
             Self::OtherStack if is_thorough => {
-                "its callers are on another stack; build what it calls with frame pointers"
+                "only frame pointers lead to its callers on another stack; build the C or C++ code with them"
             }
             Self::OtherStack => "its callers are on another stack; use -g, which follows frame pointers there",
             Self::NoBinary => "the file is missing or has changed; add it with `perfo buildid-cache --add FILE`",

@@ -6,6 +6,7 @@ use foldhash::HashMap;
 use object::elf;
 use perfo_data::{Cursor, Endian, TooShort, until_nul};
 
+use super::elf_writer::BUILD_ID;
 use super::v8::{self, string};
 use crate::Architecture;
 use crate::bytes::Bytes;
@@ -47,6 +48,7 @@ pub struct CodeLoad {
 }
 
 /// One function. Its parts are ranges of the dump's bytes.
+#[derive(Clone)]
 pub(super) struct CompiledCode {
     pub(super) offset: u64,
     pub(super) name: Range<usize>,
@@ -140,6 +142,16 @@ impl JitDump {
             dump.loads.iter_mut().for_each(|load| load.time = 0);
         }
         Some(dump)
+    }
+
+    /// If the function at an offset of the image has an unwind table: where it starts, and a dump of it alone with its
+    /// start there. That image is small enough to be laid over the function without reaching its neighbours.
+    pub fn alone(&self, offset: u64) -> Option<(u64, Self, u64)> {
+        let start = BUILD_ID.end.next_multiple_of(16) as u64;
+        let function = self.functions[..self.functions.partition_point(|it| it.offset <= offset)].last()?;
+        let functions = vec![CompiledCode { offset: start, ..function.clone() }];
+        let dump = Self { bytes: self.bytes.clone(), functions, loads: Vec::new(), ..*self };
+        (!function.eh_frame.is_empty()).then_some((function.offset, dump, start))
     }
 
     fn read_record(

@@ -14,7 +14,7 @@ type Segment = ProgramHeader64<LittleEndian>;
 
 const PAGE: u64 = 0x1000;
 /// The headers come before it.
-const NOTE_START: usize = 0x100;
+const NOTE_START: usize = size_of::<Header>() + 2 * size_of::<Segment>();
 const NOTE_OWNER: &[u8] = b"GNU\0";
 const BUILD_ID_START: usize = NOTE_START + size_of::<Note>() + NOTE_OWNER.len();
 /// Where the build-id lies in the file.

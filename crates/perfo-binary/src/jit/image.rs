@@ -24,13 +24,14 @@ impl JitDump {
     /// The ELF file, with symbols, lines, inlined calls and unwind tables. Its build-id is all zeros.
     pub fn image(&self) -> Vec<u8> {
         let mut file = ElfWriter::new();
-        file.bytes.resize(TEXT_START as usize, 0);
+        let text_start = self.functions.first().map_or(TEXT_START, |first| first.offset) as usize;
+        file.bytes.resize(text_start, 0);
         for function in &self.functions {
             file.bytes.resize(function.offset as usize, 0);
             file.bytes.extend_from_slice(&self.bytes[function.code.clone()]);
         }
-        let text =
-            file.end_section(".text", elf::SHT_PROGBITS, elf::SHF_ALLOC | elf::SHF_EXECINSTR, TEXT_START as usize);
+        let text = file.end_section(".text", elf::SHT_PROGBITS, elf::SHF_ALLOC | elf::SHF_EXECINSTR, text_start);
+        let loaded = file.bytes.len() as u64;
 
         let start = file.bytes.len();
         self.functions.iter().for_each(|function| _ = self.append_eh_frame(function, &mut file.bytes));
@@ -38,7 +39,6 @@ impl JitDump {
             file.bytes.extend([0; 4]);
             file.end_section(".eh_frame", elf::SHT_PROGBITS, elf::SHF_ALLOC, start);
         }
-        let loaded = file.bytes.len() as u64;
 
         let (mut names, mut symbols) = (vec![0], vec![0; size_of::<Sym64<object::LittleEndian>>()]);
         for function in &self.functions {

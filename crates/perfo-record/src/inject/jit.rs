@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use foldhash::{HashMap, HashSet};
 use perfo_binary::{BuildIdCache, Cached, JitDump, Kind, Origin, is_jitdump_path};
 use perfo_data::write::Encoder;
-use perfo_data::{Attr, BuildIdEntry, CpuMode, FileIdentity, Mmap, Record};
+use perfo_data::{Attr, BuildIdEntry, CpuMode, FileIdentity, Mmap, Record, SampleType};
 use perfo_files::{Access, Destination};
-use perfo_timeline::{Frame, Mapping, ModuleId, ModuleKind, RecordView, SampleView, Timeline};
+use perfo_timeline::{Frame, Mapping, ModuleId, ModuleKind, RecordView, SampleView};
 
 use super::replaced_process;
 use crate::Error;
@@ -26,8 +26,8 @@ pub struct JitImages {
 
 pub(super) struct JitInjector<'a> {
     settings: &'a JitImages,
-    /// The path of each module's image; none if its dump is gone.
-    images: HashMap<ModuleId, Option<Vec<u8>>>,
+    /// The path of the image of each module, or of the function at an offset of it.
+    images: HashMap<(ModuleId, Option<u64>), Vec<u8>>,
     /// The start and offset of the functions that each process has been given since its maps last changed.
     written: HashMap<i32, HashSet<(u64, u64)>>,
     /// Why an image could not be written.
@@ -52,29 +52,38 @@ impl<'a> JitInjector<'a> {
     }
 
     fn write_mapping(&mut self, sample: &SampleView<'_>, map: &Mapping, owner: i32, out: &mut Vec<u8>) {
-        if !self.images.contains_key(&map.module) {
-            let image = self.write_image(sample.timeline, map.module, owner, out);
-            self.images.insert(map.module, image);
+        let timeline = sample.timeline;
+        let Some(dump) =
+            timeline.module(map.module).binary().and_then(|binary| timeline.library().jit_dump(binary.origin()))
+        else {
+            return;
+        };
+        // perf's unwinder places a file once, so it can use the tables of only one function in each.
+        let alone = dump.alone(map.offset).filter(|_| sample.attr.sample_type.contains(SampleType::STACK_USER));
+        let key = (map.module, alone.as_ref().map(|(start, ..)| *start));
+        if !self.images.contains_key(&key) {
+            let path = self.write_image(alone.as_ref().map_or(&dump, |(_, dump, _)| dump), owner, out);
+            self.images.insert(key, path);
         }
-        let Some(path) = &self.images[&map.module] else { return };
+        let path = &self.images[&key];
+        let offset = alone.map_or(map.offset, |(old_start, _, new_start)| map.offset - old_start + new_start);
         let mut encoder = Encoder::new(out, sample.attr);
         // Just before the sample, for readers whose sort is not stable.
         encoder.id = perfo_data::SampleId { time: sample.sample.id.time.saturating_sub(1), ..sample.sample.id };
-        let Mapping { start, end, offset, protection, flags, .. } = *map;
+        let Mapping { start, end, protection, flags, .. } = *map;
         let (pid, tid) = (encoder.id.pid, encoder.id.tid);
         let identity = FileIdentity::Inode { major: 0, minor: 0, inode: 0, generation: 0 };
         let record = Mmap { pid, tid, start, length: end - start, offset, identity, protection, flags, path };
         encoder.mmap(&record, CpuMode::User as u16);
     }
 
-    fn write_image(&mut self, timeline: &Timeline, module: ModuleId, pid: i32, out: &mut Vec<u8>) -> Option<Vec<u8>> {
-        let dump = timeline.library().jit_dump(timeline.module(module).binary()?.origin())?;
-        let path = self.settings.folder.join(format!("jitted-{pid}-{}.so", self.images.values().flatten().count()));
-        match self.save(&dump, &path).during(format_args!("write {}", path.display())) {
+    fn write_image(&mut self, dump: &JitDump, pid: i32, out: &mut Vec<u8>) -> Vec<u8> {
+        let path = self.settings.folder.join(format!("jitted-{pid}-{}.so", self.images.len()));
+        match self.save(dump, &path).during(format_args!("write {}", path.display())) {
             Ok(entry) => Encoder::new(out, &Attr::default()).build_id(&entry),
             Err(error) => self.failure = Some(error),
         }
-        Some(path.into_os_string().into_vec())
+        path.into_os_string().into_vec()
     }
 
     fn save(&self, dump: &JitDump, path: &Path) -> io::Result<BuildIdEntry> {

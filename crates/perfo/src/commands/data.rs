@@ -12,7 +12,7 @@ use perfo_files::Folder;
 use perfo_stacks::{Detail, Leaf, Pipeline, Source, Unnamed};
 use perfo_view::export::{Ctf, Export, Json, Parquet, write_firefox, write_pprof};
 
-use crate::reading::{Input, InputArgs, ProfileArgs};
+use crate::reading::{Input, InputArgs, ProfileArgs, SourceArgs};
 use crate::{Context, destination, options};
 
 /// Convert a recording for pprof, the Firefox Profiler, SQL engines and trace viewers
@@ -86,7 +86,7 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
         let is_binary = args.to_pprof.is_some() || args.to_parquet.is_some();
         ensure!(!(path == "-" && is_binary && io::stdout().is_terminal()), "{format} data is not for a terminal");
 
-        let mut input = args.profile.open(context, &args.input)?;
+        let mut input = args.profile.open(context, &args.input, SourceArgs::default())?;
         let samples = write(&args, context, &mut input, path)?;
         let (from, to) = (&input.name, path.display());
         context.notes.line(format_args!("[ perf data convert: Converted '{from}' into {format} data '{to}' ]"));

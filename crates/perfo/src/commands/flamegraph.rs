@@ -12,7 +12,7 @@ use perfo_stacks::{Detail, Source};
 use perfo_view::flame::{Page, Sources, Svg, write_folded};
 
 use super::record;
-use crate::reading::{Input, InputArgs, ProfileArgs};
+use crate::reading::{Input, InputArgs, ProfileArgs, SourceArgs};
 use crate::{Context, destination, options};
 
 /// Draw a flame graph of a command, a running process or a recording
@@ -42,6 +42,8 @@ pub(super) struct Args {
     /// Keep source text out of the page
     #[arg(long)]
     no_source: bool,
+    #[command(flatten)]
+    source: SourceArgs,
 
     #[command(flatten)]
     recording: RecordingArgs,
@@ -105,13 +107,13 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
     let shape = Query { detail, thread_roots: true, times: is_page, ..Query::default() };
     // The baseline is read first, because a new recording may take the place of its file.
     let baseline = args.diff.clone().map(|path| {
-        let mut old = args.profile.open(context, &InputArgs { input: Some(path), ..args.input })?;
+        let mut old = args.profile.open(context, &InputArgs { input: Some(path), ..args.input }, args.source)?;
         args.profile.fold(&mut old, &shape, None)
     });
     let baseline = baseline.transpose()?;
     let outcome = if records { record::record(context, args.job(context)?)? } else { None };
 
-    let mut input = args.profile.open(context, &args.input)?;
+    let mut input = args.profile.open(context, &args.input, args.source)?;
     let mut profile = args.profile.fold(&mut input, &shape, args.event.as_deref().filter(|_| !records))?;
     if let Some(baseline) = baseline {
         profile.compare_with(&baseline)?;

@@ -25,7 +25,7 @@ use perfo_tracepoint::TracingData;
 use pool::join_pool;
 pub(crate) use profile::ProfileArgs;
 pub(crate) use selection::{SelectionArgs, StackArgs, SwitchArgs, by_time_and_cpu, lines_of, names};
-pub(crate) use symbols::{SymbolArgs, debuginfod};
+pub(crate) use symbols::{SourceArgs, SymbolArgs, debuginfod};
 
 use crate::Context;
 use crate::terminal::{Notes, Progress, interrupt};

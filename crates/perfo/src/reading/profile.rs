@@ -6,7 +6,7 @@ use perfo_data::without_precision;
 use perfo_stacks::{Detail, Leaf, Pipeline};
 use perfo_timeline::Options;
 
-use super::{Input, InputArgs, SelectionArgs, StackArgs, SymbolArgs};
+use super::{Input, InputArgs, SelectionArgs, SourceArgs, StackArgs, SymbolArgs};
 use crate::{Context, options};
 
 /// Which samples count, and how their frames are named.
@@ -31,8 +31,9 @@ pub(crate) struct ProfileArgs {
 }
 
 impl ProfileArgs {
-    pub(crate) fn open(&self, context: &Context, input: &InputArgs) -> Result<Input> {
-        input.open(context, Options { search: self.symbols.search(context, input.force)?, ..Options::default() })
+    pub(crate) fn open(&self, context: &Context, input: &InputArgs, source: SourceArgs) -> Result<Input> {
+        let search = source.applied_to(self.symbols.search(context, input.force)?);
+        input.open(context, Options { search, ..Options::default() })
     }
 
     pub(crate) fn detail(&self) -> Detail {

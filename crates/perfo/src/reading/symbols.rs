@@ -38,12 +38,22 @@ pub(crate) struct SymbolArgs {
     #[arg(long)]
     demangle_kernel: bool,
 
+    #[command(flatten)]
+    pub(crate) guests: super::GuestArgs,
+}
+
+/// For the commands that show source text.
+#[derive(Debug, Clone, Copy, Default, clap::Args)]
+pub(crate) struct SourceArgs {
     /// Show source files even if they were edited after the build
     #[arg(long)]
     edited_source: bool,
+}
 
-    #[command(flatten)]
-    pub(crate) guests: super::GuestArgs,
+impl SourceArgs {
+    pub(crate) fn applied_to(self, search: Search) -> Search {
+        Search { shows_edited_source: self.edited_source, ..search }
+    }
 }
 
 impl SymbolArgs {
@@ -78,7 +88,7 @@ impl SymbolArgs {
             build_id_dir: context.buildid_dir()?,
             demangle: self.demangle.unwrap_or(true),
             demangle_kernel: self.demangle_kernel,
-            shows_edited_source: self.edited_source,
+            shows_edited_source: false,
             force,
             guests: self.guests.guests()?,
         })

@@ -122,7 +122,13 @@ fn python_functions_lie_between_native_ones() {
     };
     let sandbox = with_program("churn.py");
     sandbox.ok(&format!("{RECORD} -g {python} churn.py"));
-    assert_in_order(&hottest(&sandbox, "perf.data"), &["_start;", "py::outer", "sort", "py::churn_numbers"]);
+    let stack = ["_start;", "py::outer", "sort", "py::churn_numbers"];
+    assert_in_order(&hottest(&sandbox, "perf.data"), &stack);
+    if python != "python3.12" {
+        sandbox.ok(&format!("{RECORD} -k 1 --call-graph dwarf,32768 {python} -X perf_jit churn.py"));
+        sandbox.ok("inject --jit -i perf.data -o jitted.data");
+        assert_in_order(&hottest(&sandbox, "jitted.data"), &stack);
+    }
 }
 
 #[test]
@@ -149,11 +155,11 @@ fn reused_and_moved_code_is_named_by_time_after_the_dump_is_gone() {
     };
     fs::remove_file(dump).unwrap();
     sandbox.ok("inject --jit -i perf.data -o jitted.data");
-    let image = sandbox.path(&files_named(&sandbox, "jitted-")[0]);
-    let line = run(sandbox.command("addr2line").args(["-f", "0x1013", "-e"]).arg(&image)).success().stdout;
-    assert!(line.starts_with("second\n") && line.ends_with("script.tiny:22\n"), "{line}");
-    assert!(run(sandbox.command("readelf").arg("-h").arg(&image)).success().stdout.contains("X86-64"));
-    fs::remove_file(image).unwrap();
+    // Each function with an unwind table has an image of its own.
+    let script = "for image in jitted-*; do readelf -h $image | grep Machine
+    addr2line -f -e $image $(printf %x $((0x$(nm $image | cut -c1-16) + 3))); rm $image; done";
+    let lines = run(sandbox.command("sh").args(["-c", script])).success().stdout;
+    assert_in_order(&lines, &["X86-64\nsecond\n", "script.tiny:22\n"]);
     for file in ["perf.data", "jitted.data"] {
         assert!((0.25..0.42).contains(&share(&sandbox, file, ";main;run;first")), "{}", hottest(&sandbox, file));
         assert!((0.55..0.75).contains(&share(&sandbox, file, ";main;run;second")), "{}", hottest(&sandbox, file));

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use gimli::AttributeValue;
 
 use super::{Die, Program};
@@ -96,8 +96,10 @@ impl Program<'_> {
     pub(super) fn scopes(&self, address: u64) -> Vec<Die> {
         let holds = |unit, entry: &_| self.ranges(unit, entry).iter().any(|range| range.contains(&address));
         let mut scopes = Vec::new();
-        for unit in (0..self.units.len()).filter(|&unit| self.entry(self.root(unit)).is_some_and(|it| holds(unit, &it)))
-        {
+        let elsewhere = self.units_listed_without(address);
+        let candidates = (0..self.units.len())
+            .filter(|&unit| self.units[unit].is_shared || !elsewhere.contains(&self.units[unit].header.offset().0));
+        for unit in candidates.filter(|&unit| self.entry(self.root(unit)).is_some_and(|it| holds(unit, &it))) {
             self.descend(self.root(unit), |die, _, entry| {
                 if (is_function(entry.tag()) || entry.tag() == gimli::DW_TAG_lexical_block) && holds(unit, entry) {
                     scopes.push(die);
@@ -108,6 +110,21 @@ impl Program<'_> {
             }
         }
         scopes
+    }
+
+    /// The offsets of the units that `.debug_aranges` rules out, which spares opening them.
+    fn units_listed_without(&self, address: u64) -> HashSet<usize> {
+        let lacks_it = |header: &gimli::ArangeHeader<_>| {
+            let ranges: Vec<_> = header.entries().map_while(Result::ok).map(|entry| entry.range()).collect();
+            !ranges.is_empty() && !ranges.iter().any(|range| (range.begin..range.end).contains(&address))
+        };
+        self.dwarf
+            .debug_aranges
+            .headers()
+            .map_while(Result::ok)
+            .filter(lacks_it)
+            .map(|header| header.debug_info_offset().0)
+            .collect()
     }
 
     /// The function that holds `address`, then those that are inlined there.

@@ -8,6 +8,8 @@ use perfo_binary::disassembly::Disassembler;
 use perfo_config::Config;
 use perfo_view::annotation::{Measure, PercentType, Style};
 
+use crate::reading::SourceArgs;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum Base {
     /// The periods of the function's samples
@@ -26,6 +28,9 @@ pub(crate) struct CodeArgs {
     /// Show source lines between the instructions [default: on, but off for --stdio2]
     #[arg(long)]
     source: Option<bool>,
+
+    #[command(flatten)]
+    pub(crate) files: SourceArgs,
 
     /// Show the encoding of each instruction
     #[arg(long)]

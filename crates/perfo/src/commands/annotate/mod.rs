@@ -135,7 +135,7 @@ pub(crate) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
         ..args.code.style(config, (args.show_nr_samples, args.show_total_period), !args.stdio2)?
     };
     let annotator = args.code.annotator(config)?;
-    let search = args.symbols.search_for_code(context, args.input.force)?;
+    let search = args.code.files.applied_to(args.symbols.search_for_code(context, args.input.force)?);
     let mut input = args.input.resume(args.input.reader(context)?, &notes, Options { search, ..Options::default() });
 
     let name = args.symbol.as_ref().or(args.named.as_ref());

@@ -173,7 +173,7 @@ fn report(context: &Context, args: &mut Args) -> anyhow::Result<Option<PathBuf>>
     query.keep_hits |= uses_browser || args.total_cycles;
     query.function_bounds = uses_browser;
     let options = Options {
-        search: args.symbols.search(context, args.input.force)?,
+        search: args.code.files.applied_to(args.symbols.search(context, args.input.force)?),
         count_running_threads: query.columns.needs_running_threads() || args.parallelism.is_some(),
         forget_the_past: !query.columns.names_threads() && (!uses_browser || args.input.is_stored()),
         ..Options::default()

@@ -21,7 +21,7 @@ use perfo_view::describe::Dump;
 use perfo_view::script::{FieldChoice, FieldError, Script, Settings, TimeOrigin};
 use records::RecordArgs;
 
-use crate::reading::{HeaderArgs, Input, InputArgs, SelectionArgs, StackArgs, SymbolArgs, dump_unordered};
+use crate::reading::{HeaderArgs, Input, InputArgs, SelectionArgs, SourceArgs, StackArgs, SymbolArgs, dump_unordered};
 use crate::{Context, destination, options};
 
 const NO_HARDWARE_TRACE: &str = "perfo does not decode hardware traces";
@@ -126,6 +126,9 @@ pub(crate) struct Args {
 
     #[command(flatten)]
     symbols: SymbolArgs,
+
+    #[command(flatten)]
+    source: SourceArgs,
 
     /// Give the samples to this Python or Perl script; `lang` lists the languages
     #[arg(short, long, value_name = "[LANGUAGE:]FILE", conflicts_with_all = ["json", "per_event_dump", "dump_raw_trace", "fields"])]
@@ -237,7 +240,7 @@ impl Args {
 
     fn options(&self, context: &Context) -> anyhow::Result<Options> {
         Ok(Options {
-            search: self.symbols.search(context, self.input.force)?,
+            search: self.source.applied_to(self.symbols.search(context, self.input.force)?),
             forget_the_past: true,
             ..Options::default()
         })

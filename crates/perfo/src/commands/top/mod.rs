@@ -176,7 +176,7 @@ pub(super) fn run_within(context: &Context, guests: GuestArgs, words: &[OsString
     let (mut args, given): (Args, _) = options::parse_in_order(context, words)?;
     args.names.guests.inherit(guests);
     let uses_browser = browsing::is_wanted(context, args.stdio, args.tui)?;
-    let search = args.names.search(context, args.force)?;
+    let search = args.code.files.applied_to(args.names.search(context, args.force)?);
     let recorder = Recorder::open(args.settings(context, &given)?)?;
     if context.verbosity(args.verbose) > 1 {
         record::debug_attrs(&context.notes, &recorder);
