@@ -37,7 +37,7 @@ mod symbols;
 pub use binary::{Binary, Symbol};
 pub use cache::{BuildIdCache, CacheEntry, Cached, Thrifty};
 pub use debuginfod::{BadSetting, Debuginfod};
-pub use demangle::demangle;
+pub use demangle::{demangle, original_name};
 pub use dwarf::{SourceFrame, program};
 pub use elf::loaded::image_of_loaded;
 pub use elf::{Architecture, LoadedSection, build_id_of};

@@ -5,7 +5,7 @@ use std::fmt;
 
 use perfo_binary::Problem;
 use perfo_timeline::{ModuleId, ModuleKind, Place, Timeline};
-use perfo_unwind::End;
+use perfo_unwind::{End, Taken};
 
 /// The share, in percent, from which a fault is worth a note.
 const NOTABLE: usize = 5;
@@ -51,7 +51,7 @@ fn unnamed(timeline: &Timeline) -> Option<Shortfall> {
     let module = timeline.module(module);
     let explanation = match (module.binary().and_then(|binary| binary.problem()), &module.kind) {
         (Some(problem), _) => format!("{problem}; {}", problem.remedy()),
-        (None, ModuleKind::Nameless) => End::Unmapped.explanation(false).to_owned(),
+        (None, ModuleKind::Nameless) => End::Unmapped.explanation(Taken::Copy).to_owned(),
         (None, ModuleKind::Jit { .. }) => "the runtime does not list that code".to_owned(),
         (None, _) => "no symbol covers that code; use an unstripped build".to_owned(),
     };

@@ -107,18 +107,31 @@ pub enum End {
     Unsupported,
 }
 
+/// What a sample has of its stack, and so what a new recording could add.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Taken {
+    /// A copy alone.
+    Copy,
+    /// Also the kernel's chain of frame pointers, as with `-g`.
+    CopyAndChain,
+    /// Both, and the copy is about as large as the kernel allows.
+    LargestCopyAndChain,
+}
+
 impl End {
-    /// The cause and its remedy, to follow the name of the binary that the last frame is in. A recording `is_thorough` if
-    /// it has all that `-g` takes: the largest copies, and the kernel's chains.
-    pub fn explanation(self, is_thorough: bool) -> &'static str {
+    /// The cause and its remedy, to follow the name of the binary that the last frame is in.
+    pub fn explanation(self, taken: Taken) -> &'static str {
         match self {
             Self::Complete => "the thread starts there",
-            Self::StackCut if is_thorough => {
+            Self::StackCut if taken == Taken::CopyAndChain => {
+                "the stack is deeper than its copy; use --call-graph unwind,65528"
+            }
+            Self::StackCut if taken == Taken::LargestCopyAndChain => {
                 "the stack is deeper than the kernel can copy; build the code with frame pointers"
             }
-            Self::StackCut => "the stack is deeper than its copy; use -g, which copies the most",
+            Self::StackCut => "the stack is deeper than its copy; use -g, which copies more",
             Self::ChainCut => "the stack has more frames than the kernel follows; raise kernel.perf_event_max_stack",
-            Self::OtherStack if is_thorough => {
+            Self::OtherStack if taken != Taken::Copy => {
                 "only frame pointers lead to its callers on another stack; build the C or C++ code with them"
             }
             Self::OtherStack => "its callers are on another stack; use -g, which follows frame pointers there",

@@ -80,10 +80,13 @@ impl Hits {
         totals
     }
 
-    /// The function with the most samples among those called `name`, with or without its parameter list.
+    /// The function with the most samples among those called `name`, with or without its parameter list or the
+    /// suffix of a copy.
     pub fn function_named(&self, name: &str, binaries: &Binaries) -> Option<BinarySymbol> {
         let is_named = |hits: &FunctionHits| {
-            hits.function.name().strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('('))
+            let whole = hits.function.name();
+            whole.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('('))
+                || perfo_binary::original_name(whole) == Some(name)
         };
         let samples = |hits: &FunctionHits| hits.sites.iter().map(|site| site.2.samples).sum::<u64>();
         Some(self.by_function(binaries).into_iter().filter(is_named).max_by_key(samples)?.function)

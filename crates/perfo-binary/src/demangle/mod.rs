@@ -12,6 +12,15 @@ pub fn demangle(name: &str) -> Option<String> {
     Some(languages.iter().find_map(|demangle| demangle(name))? + suffix)
 }
 
+/// The name in the source of a function that the compiler copied, renamed or split.
+pub fn original_name(name: &str) -> Option<&str> {
+    const SUFFIXES: [&str; 9] =
+        ["cold", "constprop", "isra", "llvm", "localalias", "lto_priv", "part", "specialized", "__uniq"];
+    let mut cuts = name.match_indices('.').map(|(at, _)| (&name[..at], &name[at + 1..]));
+    cuts.find(|(_, rest)| rest.split('.').next().is_some_and(|word| SUFFIXES.contains(&word)))
+        .map(|(original, _)| original)
+}
+
 /// Rust's older names are valid C++ names too, but end in a hash.
 fn rust(name: &str) -> Option<String> {
     let ends_in_hash = || name.match_indices("17h").any(|(at, _)| name.as_bytes().get(at + 19) == Some(&b'E'));

@@ -4,10 +4,14 @@ use std::cell::Cell;
 
 use perfo_data::{Attr, CpuMode, Sample, context, misc};
 use perfo_timeline::{Frame, Mapping, Maps, ModuleId, Task, Timeline};
-use perfo_unwind::{AddressSpace, Architecture, Code, End, FrameAddress, Precision, Registers, Snapshot, Unwinder};
+use perfo_unwind::{
+    AddressSpace, Architecture, Code, End, FrameAddress, Precision, Registers, Snapshot, Taken, Unwinder,
+};
 
 const PROT_EXEC: u32 = 4;
 const ABI_32_BIT: u64 = 1;
+/// A record has 64 KiB for everything.
+const LARGE_COPY: u32 = 60 << 10;
 /// The top of a stack, where frames lie close together.
 const PREFETCHED: usize = 1024;
 
@@ -29,8 +33,7 @@ pub struct Unwound<'u, 't> {
     pub stack_in_use: Option<u64>,
     /// If the copy ended inside a frame of known size, the address at which that ends.
     pub cut_frame_end: Option<u64>,
-    /// The sample has all that `-g` takes.
-    is_thorough: bool,
+    taken: Taken,
     space: Space<'t>,
 }
 
@@ -87,7 +90,11 @@ impl StackUnwinder {
             end,
             stack_in_use: self.unwinder.stack_in_use(),
             cut_frame_end: self.unwinder.cut_frame_end(),
-            is_thorough: !self.callchain.is_empty(),
+            taken: match attr.sample_stack_user {
+                _ if self.callchain.is_empty() => Taken::Copy,
+                ..LARGE_COPY => Taken::CopyAndChain,
+                _ => Taken::LargestCopyAndChain,
+            },
             space,
         })
     }
@@ -131,7 +138,7 @@ impl Unwound<'_, '_> {
     pub fn note_end(&self, key: u64) {
         self.space.timeline.stack_ends.offer(key, || {
             let mapping = self.frames.last().and_then(|frame| self.space.find(frame.lookup_address()));
-            let why = (self.end != End::Complete).then(|| self.end.explanation(self.is_thorough));
+            let why = (self.end != End::Complete).then(|| self.end.explanation(self.taken));
             (mapping.map_or(ModuleId::UNKNOWN, |mapping| mapping.module), why)
         });
     }

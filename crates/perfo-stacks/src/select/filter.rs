@@ -1,6 +1,7 @@
 //! Every option that chooses samples.
 
 use foldhash::HashSet;
+use perfo_binary::original_name;
 use perfo_data::{CpuMode, SampleId};
 use perfo_timeline::{Module, Thread, Timeline};
 
@@ -96,13 +97,4 @@ impl SampleFilter {
 #[inline]
 pub(super) fn admits<T: std::hash::Hash + Eq>(chosen: &HashSet<T>, value: &T) -> bool {
     chosen.is_empty() || chosen.contains(value)
-}
-
-/// The name in the source of a function that the compiler copied, renamed or split.
-fn original_name(name: &str) -> Option<&str> {
-    const SUFFIXES: [&str; 9] =
-        ["cold", "constprop", "isra", "llvm", "localalias", "lto_priv", "part", "specialized", "__uniq"];
-    let mut cuts = name.match_indices('.').map(|(at, _)| (&name[..at], &name[at + 1..]));
-    cuts.find(|(_, rest)| rest.split('.').next().is_some_and(|word| SUFFIXES.contains(&word)))
-        .map(|(original, _)| original)
 }

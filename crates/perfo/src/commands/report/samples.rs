@@ -54,7 +54,8 @@ impl Sampler {
         let pipeline = Pipeline { filter: self.filter.clone(), ..Pipeline::default() };
         pipeline.for_each(&mut self.session(context)?, |step| {
             if let Step::Sample(view, Choice::Kept, _) = step
-                && let Some(symbol) = view.timeline.symbol(view.leaf().place)
+                && let place = view.leaf().place
+                && let (Some(symbol), _) = view.timeline.module(place.module).function_around(place)
                 && (function.is_generated || symbol.start == function.start)
                 && *symbol.name() == *function.name
             {
