@@ -56,7 +56,7 @@ pub enum Error {
     #[error("cannot read the source file {0}; name its folder with -s")]
     NoSource(String),
     /// Its lines are not those that were compiled.
-    #[error("the source file {0} was edited after the build; build again, or name the folder of the right one with -s")]
+    #[error("the source file {0} was edited after the build; build again, or add --edited-source")]
     EditedSource(String),
 }
 

@@ -52,6 +52,8 @@ impl Binary {
         let text = SourceText::read(path)?;
         let is_edited = match self.named_sources.checksum_of(named).flatten() {
             Some(checksum) => checksum != text.checksum,
+            // A copy elsewhere has the time at which it was copied.
+            None if path.canonicalize().ok() != Path::new(named).canonicalize().ok() => false,
             None => text.modified.zip(self.built_by()).is_some_and(|(modified, built)| modified > built),
         };
         if is_edited && !self.context.search.shows_edited_source {

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::time::{Duration, SystemTime};
 
 use crate::flamegraph::weight;
-use crate::support::{Sandbox, installed, program_source, run, skip};
+use crate::support::{PERFO, Sandbox, installed, program_source, run, skip};
 
 const RECORD: &str = "record -o perf.data -g -e cpu-clock:u -F 1999";
 const LOOPS: &str = "#define WORK(n) for (long i = 0; i < n; i++) { x = x * x + 1; x ^= x >> 7; } return x
@@ -184,15 +184,19 @@ fn source_that_was_edited_after_the_build_is_named_and_left_out() {
         whole_stacks(&sandbox, "./prog");
         assert!(sandbox.ok("annotate --stdio larger").contains("WORK(90000000)"), "{compiler}");
         write(&LOOPS.replace("WORK", "LATE"), edited);
-        for command in ["annotate --stdio larger", "script -F ip,sym,srccode", "flamegraph --format html -o -"] {
-            let outcome = sandbox.perfo(&command.split(' ').collect::<Vec<_>>()).success();
+        let page = "flamegraph --format html -o - {} | grep -o 'H4sI[[:alnum:]+/=]*' | base64 -d | gunzip | tr -cd '[:print:]'";
+        for command in ["annotate --stdio larger {}", "script -F ip,sym,srccode {}", "probe -x prog -L larger {}", page]
+        {
+            let with =
+                |option| run(sandbox.command("sh").args(["-c", &format!("{PERFO} {}", command.replace("{}", option))]));
+            let usual = with("");
             assert!(
-                !outcome.stdout.contains("LATE(") && outcome.stderr.contains("prog.c"),
+                !usual.stdout.contains("LATE(") && usual.stderr.contains("prog.c"),
                 "{compiler} {command}: {}",
-                outcome.stderr
+                usual.stderr
             );
+            assert!(with("--edited-source").stdout.contains("LATE(90000000)"), "{compiler} {command}");
         }
-        assert!(sandbox.ok("annotate --stdio --edited-source larger").contains("LATE(90000000)"));
     }
 }
 

@@ -33,7 +33,13 @@ impl Peer {
     #[track_caller]
     fn agree<T: PartialEq + std::fmt::Debug + Default>(&self, line: &str, digest: impl Fn(Vec<String>) -> T) {
         let lines = |text: String| {
-            text.lines().filter(|it| !it.starts_with('#')).map(plain).filter(|it| !it.is_empty()).collect()
+            // Older perfs stretch `_init` over the linker's stubs.
+            let is_stub = |line: &str| line.ends_with("] _init") || line.ends_with("@plt");
+            text.lines()
+                .filter(|it| !it.starts_with('#'))
+                .map(plain)
+                .filter(|it| !it.is_empty() && !is_stub(it))
+                .collect()
         };
         let theirs = digest(lines(self.perf(line)));
         assert_ne!(theirs, T::default(), "{line}");

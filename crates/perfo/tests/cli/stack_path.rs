@@ -175,6 +175,8 @@ fn stacks_that_overflow_the_branch_records_are_stitched_everywhere() {
     stage.save(&recording);
     assert_everywhere(&stage, "--symbols copy", &[(1, "copy solve parse")]);
     assert_everywhere(&stage, "--symbols copy --stitch-lbr", &[(1, "copy solve parse start")]);
+    // These are branches too, so nobody is told to record with -b.
+    assert!(stage.sandbox.ok("report --stdio -b").contains("Target Symbol"));
 }
 
 #[test]

@@ -17,7 +17,7 @@ use perfo_kernel::tracefs::Tracefs;
 use perfo_probe::{self as probe, Filter, LineRange, Point, Spec};
 pub(super) use subject::Subject;
 
-use crate::reading::SymbolArgs;
+use crate::reading::{SourceArgs, SymbolArgs};
 use crate::terminal::Notes;
 use crate::{Context, options};
 
@@ -62,6 +62,8 @@ pub(super) struct Args {
     /// Where source files are now
     #[arg(short, long, value_name = "DIR")]
     source: Option<PathBuf>,
+    #[command(flatten)]
+    files: SourceArgs,
     #[command(flatten)]
     symbols: SymbolArgs,
 
@@ -116,7 +118,8 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
     let mut args: Args = options::parse(context, words)?;
     args.take_words()?;
     let options = probe::Options { skip_inlined: args.no_inlines, source_root: args.source.clone() };
-    let (search, notes) = (args.symbols.search(context, false)?, context.notes.quiet(args.quiet));
+    let (search, notes) =
+        (args.files.applied_to(args.symbols.search(context, false)?), context.notes.quiet(args.quiet));
     let job = Job { args: &args, search, options, notes };
 
     let mut out = context.paged_stdout()?;
