@@ -45,6 +45,12 @@ pub(crate) fn rule(machine: &Machine, binary: &Binary, address: u64, is_return: 
     }
 }
 
+/// Whether it is the address that the runtime plants for a goroutine's first function to return to.
+pub(crate) fn is_goroutine_end(code: Code<'_>) -> bool {
+    let frame = code.binary.and_then(|binary| binary.go_frame(binary.address_of(code.offset)?));
+    frame.is_some_and(|frame| frame.name == b"runtime.goexit")
+}
+
 impl<S: AddressSpace + ?Sized> Walk<'_, S> {
     /// Whether the frame pointer points just below the return address. The table does not say when it does.
     pub(crate) fn has_go_record(&self, rule: &OffsetRule) -> bool {
@@ -61,18 +67,26 @@ impl<S: AddressSpace + ?Sized> Walk<'_, S> {
             return Err(End::StackCut);
         }
         let (outer, return_address) = self.stack.frame_record(record).ok_or(End::StackCut)?;
-        self.caller(return_address).filter(|(_, code)| self.may_return_to(*code)).ok_or(End::OtherStack)?;
+        self.caller(return_address)
+            .filter(|(_, code)| self.may_return_to(*code) || is_goroutine_end(*code))
+            .ok_or(End::OtherStack)?;
         self.registers.set(machine.frame_pointer, Some(outer));
         self.registers.set(machine.stack_pointer, record.checked_add(16));
         Ok(return_address)
     }
 
     /// Before Go 1.21 the functions that switch had no record, so the next one is their caller's, and its return address
-    /// is beyond that. The call before it says which function was passed over. Gives an address in that function.
-    pub(crate) fn passed_over(&self, (address, code): (u64, Code<'_>)) -> Option<u64> {
-        let Preceding::CallTo(target) = instructions::preceding(self.machine, code.binary?, code.offset) else {
-            return None;
+    /// is beyond that. The call before it says which function was passed over. A goroutine's first function has no such
+    /// call, but the closure that it runs on the other stack, `callee`, bears its name. Gives an address in that function.
+    pub(crate) fn passed_over(&self, (address, code): (u64, Code<'_>), callee: Option<Code<'_>>) -> Option<u64> {
+        let binary = code.binary?;
+        let start = match instructions::preceding(self.machine, binary, code.offset) {
+            Preceding::CallTo(target) => target,
+            _ => {
+                let closure = callee.filter(|it| it.binary.is_some_and(|other| other.id() == binary.id()))?;
+                binary.symbol_named(binary.symbol(closure.offset)?.name().rsplit_once(".func")?.0)?.start
+            }
         };
-        Some(address.wrapping_sub(code.offset).wrapping_add(target).wrapping_add(1))
+        Some(address.wrapping_sub(code.offset).wrapping_add(start).wrapping_add(1))
     }
 }

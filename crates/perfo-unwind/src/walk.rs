@@ -7,7 +7,7 @@ use crate::machine::{Machine, Registers};
 use crate::rule::Rule;
 use crate::rules::{Rules, Sources, is_compiled};
 use crate::stack::Stack;
-use crate::{AddressSpace, Code, End, FrameAddress, Precision, Snapshot};
+use crate::{AddressSpace, Code, End, FrameAddress, Precision, Snapshot, go};
 
 /// More than the largest copy of a stack can hold. Only forged signal frames get this far.
 const MOST_FRAMES: usize = 20_000;
@@ -122,7 +122,10 @@ impl Unwinder {
                         return if snapshot.callchain.len() >= LONG_CHAIN { End::ChainCut } else { cut };
                     };
                     beyond = Some(rest);
-                    match walk.caller(address).filter(|&(_, code)| is_known || walk.may_return_to(code)) {
+                    match walk
+                        .caller(address)
+                        .filter(|&(_, code)| is_known || walk.may_return_to(code) || go::is_goroutine_end(code))
+                    {
                         Some(caller) => caller,
                         None => return cut,
                     }
@@ -137,7 +140,7 @@ impl Unwinder {
                 },
             };
             if let Rule::Switch { has_record: false } = rule {
-                let Some(address) = walk.passed_over(caller) else { return End::OtherStack };
+                let Some(address) = walk.passed_over(caller, callee) else { return End::OtherStack };
                 frames.push(FrameAddress::ReturnAddress(address));
             }
             has_switched |= is_trampoline && walk.has_left_its_stack();

@@ -114,7 +114,10 @@ impl GoTable {
     pub(crate) fn symbols(&self, text: usize) -> impl Iterator<Item = Entry> {
         (0..self.count).map_while(|index| self.function(index)).filter_map(move |function| {
             let Range { start, end } = function.addresses;
-            Some(Entry::new(start, end.checked_sub(start)?, text, self.name_of(&function)?))
+            let mut entry = Entry::new(start, end.checked_sub(start)?, text, self.name_of(&function)?);
+            // The table counts padding in, so it would claim the signal trampoline's return address for the function before.
+            entry.open_ended = true;
+            Some(entry)
         })
     }
 

@@ -86,7 +86,7 @@ impl<V: Copy> Symbolizer<V> {
             return value;
         }
         let is_alone = has_source || if symbol.is_some() { detail.offset } else { detail.unnamed == Unnamed::ByOffset };
-        let may_inline = || detail.inlined && symbol.and(module.binary()).is_some_and(|it| it.debug_file().is_some());
+        let may_inline = || detail.inlined && symbol.and(module.binary()).is_some_and(|it| it.has_source_lines());
         let function = (frame.place.module, frame.mode, symbol.map(|symbol| symbol.index));
         let (value, around) = if is_alone || may_inline() {
             let value = self.places.entry(key).or_insert_with(|| match code() {

@@ -1,5 +1,6 @@
 //! Names, stacks and source of code that does not offer them in the usual way.
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::time::{Duration, SystemTime};
 
@@ -89,7 +90,7 @@ fn stacks_lead_through_musl_which_has_no_tables() {
 
 #[test]
 fn stripped_go_has_the_names_lines_and_stacks_of_its_own_table() {
-    let Some(sandbox) = with_tools(&["go"]) else { return };
+    let Some(sandbox) = with_tools(&["go", "strip"]) else { return };
     let source = program_source("goroutines.go");
     shell(&sandbox, &format!("CGO_ENABLED=0 go build -ldflags '-s -w' -o prog {}", source.display()));
     let folded = whole_stacks(&sandbox, "./prog");
@@ -106,6 +107,15 @@ fn stripped_go_has_the_names_lines_and_stacks_of_its_own_table() {
     let line = fs::read_to_string(source).unwrap().lines().position(|line| line.starts_with("func mix")).unwrap() + 1;
     let lines = sandbox.ok("report --stdio -q --no-children -g none -s srcline --symbols main.compute");
     assert!(lines.contains(&format!("goroutines.go:{line}")), "{lines}");
+
+    // One recording has the same calls by DWARF and by the table, which spells the linker's wrappers otherwise.
+    shell(&sandbox, &format!("CGO_ENABLED=0 go build -o prog {}", program_source("goroutines.go").display()));
+    let by_dwarf = whole_stacks(&sandbox, "./prog").replace(".abi0", "");
+    shell(&sandbox, "strip prog; rm -r .debug");
+    let by_table = sandbox.ok("flamegraph --symfs / -o -");
+    let stack = |line: &str| line.rsplit_once(' ').unwrap().0.to_owned();
+    let known: HashSet<_> = by_dwarf.lines().map(stack).collect();
+    assert!(percent(&by_table, |line| known.contains(&stack(line))) >= 95, "{by_table}\n{by_dwarf}");
 }
 
 #[test]

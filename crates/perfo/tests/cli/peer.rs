@@ -65,7 +65,7 @@ fn report_has_the_rows_of_perf() {
         peer.agree(&format!("report -i {file} {own} --no-children -g none"), unordered);
     }
     peer.agree(
-        &format!("report -i 1 {own} --no-children -s comm -g folded,0,callee,count --max-stack 2 -S burn"),
+        &format!("report -i 1 {own} --no-children -s comm,sym -g folded,0,callee,count --max-stack 2 -S burn"),
         unordered,
     );
 }

@@ -5,7 +5,7 @@ import "time"
 
 var kept [1024][]byte
 
-func mix(x, i uint64) uint64 { return (x*x + i) ^ x>>7 }
+func mix(x, i uint64) uint64 { return ((x*x+i)*x+i)*(x^i)*(x+i) ^ x>>7 }
 
 //go:noinline
 func compute(x uint64) uint64 {
