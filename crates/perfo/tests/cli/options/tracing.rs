@@ -46,8 +46,8 @@ fn guest_trace_shows_what_is_asked_for() {
     let switched =
         "perfo trace -e dup2,sched:sched_process_fork --switch-on sched:sched_process_fork {} ./system_calls";
     sandbox.effects(switched, &[("--show-on-off-events", "sched_process_fork(")]);
-    let others = "rm -f go; (until [ -e go ]; do sleep 0.1; done; exec ./system_calls) &
-        perfo trace -a -e dup2 {} sh -c 'touch go; sleep 3'";
+    let others = "rm -rf go; (until [ -e go ]; do sleep 0.1; done; exec ./system_calls) &
+        perfo trace -a -e dup2 {} sh -c 'mkdir go; sleep 3'";
     sandbox.effects(others, &[("--filter-pids $!", "!dup2(oldfd: 3")]);
     sandbox.effects("perfo trace -a {} -e dup2 ./system_calls", &[("--cgroup absent", "cannot open the cgroup")]);
 }
