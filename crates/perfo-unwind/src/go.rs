@@ -9,7 +9,7 @@ use crate::walk::Walk;
 use crate::{AddressSpace, Code, End};
 
 /// After these the goroutine may run on elsewhere, so what they call has no callers beyond them.
-const LEAVE_GOROUTINE: [&[u8]; 3] = [b"runtime.mcall", b"runtime.morestack", b"runtime.gogo"];
+const LEAVE_GOROUTINE: [&[u8]; 4] = [b"runtime.mcall", b"runtime.morestack", b"runtime.gogo", b"gogo"];
 
 pub(crate) fn rule(machine: &Machine, binary: &Binary, address: u64, is_return: bool) -> Option<Rule> {
     let frame = binary.go_frame(address)?;
@@ -18,7 +18,7 @@ pub(crate) fn rule(machine: &Machine, binary: &Binary, address: u64, is_return: 
     if frame.is_outermost && frame.name != b"runtime.sigtramp" {
         return Some(Rule::Outermost);
     }
-    if LEAVE_GOROUTINE.contains(&frame.name) || frame.name == b"gogo" {
+    if LEAVE_GOROUTINE.contains(&frame.name) {
         return Some(Rule::Outermost);
     }
     match machine.architecture {

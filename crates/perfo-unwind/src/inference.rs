@@ -59,9 +59,9 @@ enum Route {
 }
 
 impl Inference {
-    /// For the instruction at an ELF address, which is a return address if it `is_return`.
-    pub(crate) fn infer(&mut self, binary: &Binary, address: u64, is_return: bool) -> Option<Inferred> {
-        let within = address.checked_sub(is_return.into())?;
+    /// For the instruction at an ELF address, with what precedes it if it is a return address.
+    pub(crate) fn infer(&mut self, binary: &Binary, address: u64, preceding: Option<Preceding>) -> Option<Inferred> {
+        let within = address.checked_sub(preceding.is_some().into())?;
         let symbol = binary.offset_of(within).and_then(|offset| binary.symbol(offset));
         let start = symbol.filter(|symbol| !symbol.is_open_ended).and_then(|symbol| binary.address_of(symbol.start));
         // A part that was split off a function is entered with the frame of that.
@@ -71,7 +71,7 @@ impl Inference {
         }
 
         let mut rules = Vec::new();
-        let call = instructions::call_before(binary, address).filter(|_| is_return);
+        let call = if let Some(Preceding::CallTo(offset)) = preceding { binary.address_of(offset) } else { None };
         if call.is_none_or(|target| self.returns(binary, target, 0)) {
             let may_return = |call: &Instruction| self.may_return(binary, call, 0);
             rules.extend(explore(binary, address, may_return, |stop| match stop {

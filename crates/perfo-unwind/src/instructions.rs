@@ -33,13 +33,6 @@ pub(crate) fn is_thread_start(binary: &Binary, address: u64) -> bool {
     before.is_some_and(|code| after(code, [0x0f, 0x05]).and_then(|rest| after(&code[rest..], [0x31, 0xed])).is_some())
 }
 
-/// The target of the direct x86-64 call that ends at an ELF address.
-pub(crate) fn call_before(binary: &Binary, address: u64) -> Option<u64> {
-    let &[0xe8, a, b, c, d, ..] = binary.loaded_from(address.checked_sub(5)?)? else { return None };
-    Some(address.wrapping_add_signed(i32::from_le_bytes([a, b, c, d]).into()))
-        .filter(|&it| binary.loaded_from(it).is_some())
-}
-
 /// The rule for an interrupted instruction that is certain without a table: in a linker's stub, or at the very edge
 /// of a function.
 pub(crate) fn evident_rule(machine: &Machine, binary: &Binary, address: u64) -> Option<Rule> {

@@ -32,7 +32,8 @@ impl Rules {
     pub(crate) fn at(&mut self, machine: &Machine, code: Code<'_>, frame: FrameAddress) -> (&Rule, &mut Sources) {
         let Some(binary) = code.binary else { return (&Rule::Unknown, &mut self.sources) };
         if self.known.len() >= MOST_RULES {
-            *self = Self::default();
+            self.known.clear();
+            self.sources.inference = Inference::default();
         }
         let is_return = matches!(frame, FrameAddress::ReturnAddress(_));
         let look_up = || self.sources.look_up(machine, binary, code.offset, is_return).unwrap_or(Rule::Unknown);
@@ -60,10 +61,9 @@ impl Sources {
         }
         let stated = self.tables.rule(machine, binary, within);
         let can_follow_code = machine.architecture == Architecture::X86_64 && is_compiled(binary);
+        let preceding = (can_follow_code && is_return).then(|| instructions::preceding(machine, binary, offset));
         // No call leads to such an address, and its code only ends the coroutine.
-        if can_follow_code
-            && is_return
-            && instructions::preceding(machine, binary, offset) == Preceding::NoCall
+        if preceding == Some(Preceding::NoCall)
             && !matches!(&stated, Some(Rule::Dwarf(rule)) if rule.is_signal)
             && !instructions::is_entry_code(binary, address)
             && self.inference.is_dead_end(binary, address)
@@ -75,7 +75,7 @@ impl Sources {
             .or_else(|| (instructions::is_entry_code(binary, within) || starts_thread()).then_some(Rule::Outermost))
             .or_else(|| instructions::evident_rule(machine, binary, within).filter(|_| !is_return))
             .or_else(|| {
-                let inferred = can_follow_code.then(|| self.inference.infer(binary, address, is_return))??;
+                let inferred = can_follow_code.then(|| self.inference.infer(binary, address, preceding))??;
                 Some(Rule::Inferred(Box::new(inferred)))
             })
     }

@@ -5,7 +5,7 @@ use gimli::{
     BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, EhFrameHdr, EndianSlice, FrameDescriptionEntry,
     LittleEndian, UnwindContext, UnwindExpression, UnwindSection, Vendor,
 };
-use perfo_binary::{Architecture, Binary, LoadedSection};
+use perfo_binary::{Architecture, Binary};
 
 use crate::machine::{Machine, REGISTER_COUNT};
 use crate::rule::{DwarfRule, RegisterRule, Rule};
@@ -35,10 +35,7 @@ impl Tables {
             bases = bases.clone().set_eh_frame_hdr(header.address);
             EhFrameHdr::new(header.bytes, LittleEndian).parse(&bases, machine.word).ok()
         });
-        let loaded = binary.section(".eh_frame").or_else(|| {
-            let address = header.as_ref()?.eh_frame_ptr().direct().ok()?;
-            Some(LoadedSection { address, bytes: binary.loaded_from(address)? })
-        })?;
+        let loaded = binary.section(".eh_frame")?;
         let bases = bases.set_eh_frame(loaded.address);
         let mut section = EhFrame::new(loaded.bytes, LittleEndian);
         section.set_address_size(machine.word);

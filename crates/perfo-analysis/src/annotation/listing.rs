@@ -106,15 +106,15 @@ impl Listing {
     /// What lies at the address to which `instruction` refers, if that is known.
     pub fn target(&self, instruction: &Instruction) -> Option<Target> {
         let address = instruction.reference.as_ref()?.address;
-        let in_slot = self.function.owner.slot(address).and_then(|slot| match slot {
+        let in_slot = || match self.function.owner.slot(address)? {
             Slot::Named(name) => Some(Target { name: format!("{name}@got"), symbol: None }),
             Slot::Address(address) => self.symbol_at(*address, "@got"),
-        });
+        };
         // A variable that holds a pointer has a slot too, but `_GLOBAL_OFFSET_TABLE_` is only a label for many.
         let own = self.symbol_at(address, "");
         let is_label =
             own.as_ref().and_then(|it| it.symbol.as_ref()?.symbol()).is_none_or(|symbol| symbol.is_open_ended);
-        if is_label { in_slot.or(own) } else { own }
+        if is_label { in_slot().or(own) } else { own }
     }
 
     fn symbol_at(&self, address: u64, suffix: &str) -> Option<Target> {

@@ -8,6 +8,7 @@ use std::fmt;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, OnceLock};
+use std::time::SystemTime;
 
 pub use names::Symbol;
 use names::Symbols;
@@ -39,6 +40,7 @@ pub struct Binary {
     debug_frame: OnceLock<Option<Vec<u8>>>,
     dwarf: OnceLock<Option<Dwarf>>,
     pub(crate) named_sources: Arc<NamedSources>,
+    built_by: OnceLock<Option<SystemTime>>,
     was_asked_for_names: AtomicBool,
 }
 
@@ -73,6 +75,7 @@ impl Binary {
             debug_frame: OnceLock::new(),
             dwarf: OnceLock::new(),
             named_sources: Arc::default(),
+            built_by: OnceLock::new(),
             was_asked_for_names: AtomicBool::new(false),
         }
     }

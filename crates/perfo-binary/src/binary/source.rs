@@ -54,7 +54,10 @@ impl Binary {
             Some(checksum) => checksum != text.checksum,
             // A copy elsewhere has the time at which it was copied.
             None if path.canonicalize().ok() != Path::new(named).canonicalize().ok() => false,
-            None => text.modified.zip(self.built_by()).is_some_and(|(modified, built)| modified > built),
+            None => {
+                let built = *self.built_by.get_or_init(|| self.find_build_time());
+                text.modified.zip(built).is_some_and(|(modified, built)| modified > built)
+            }
         };
         if is_edited && !self.context.search.shows_edited_source {
             lock(&self.context.edited_sources).insert(path.to_owned());
@@ -64,7 +67,7 @@ impl Binary {
     }
 
     /// The latest time at which it can have been built.
-    fn built_by(&self) -> Option<SystemTime> {
+    fn find_build_time(&self) -> Option<SystemTime> {
         // Reproducible builds date their files back to 1970, or to 1980 in a zip.
         let is_real = |time: &SystemTime| *time > UNIX_EPOCH + Duration::from_secs(11 * 366 * 86_400);
         let image = self.image().filter(|_| self.origin.kind.is_file()).map(|image| &*image.elf);
