@@ -9,7 +9,7 @@ use perfo_data::BuildId;
 
 use crate::bytes::Bytes;
 use crate::kallsyms::KallsymsFiles;
-use crate::{BuildIdCache, JitDump, Origin, Problem, Provenance, Search};
+use crate::{BuildIdCache, Catalog, JitDump, Origin, Problem, Provenance, Search};
 
 #[derive(Default)]
 pub(crate) struct Context {
@@ -19,6 +19,7 @@ pub(crate) struct Context {
     pub(crate) kallsyms: KallsymsFiles,
     /// The parts of jitdumps that have been read, by the origin of their binaries.
     pub(crate) jit_dumps: Mutex<HashMap<Origin, Arc<JitDump>>>,
+    pub(crate) catalogs: Mutex<HashMap<u64, Arc<Catalog>>>,
     /// What is wrong with each perf map and jitdump, as it was last read.
     pub(crate) jit_faults: Mutex<HashMap<PathBuf, Problem>>,
     /// The source files that were left out for having changed.
@@ -29,6 +30,10 @@ pub(crate) struct Context {
 impl Context {
     pub(crate) fn offered(&self, build_id: &BuildId) -> Option<Bytes> {
         lock(&self.offered).get(build_id).cloned()
+    }
+
+    pub(crate) fn catalog(&self, id: u64) -> Arc<Catalog> {
+        Arc::clone(lock(&self.catalogs).entry(id).or_default())
     }
 
     /// `path` below the directory that stands in for `/`.

@@ -11,7 +11,7 @@ use perfo_data::BuildId;
 use crate::bytes::Bytes;
 use crate::context::{Context, lock};
 use crate::{
-    Binary, BuildIdCache, DumpReader, Guests, JitDump, Kind, Origin, Problem, Provenance, Search, SourceFault,
+    Binary, BuildIdCache, Catalog, DumpReader, Guests, JitDump, Kind, Origin, Problem, Provenance, Search, SourceFault,
     SourceText, perf_map_path,
 };
 
@@ -64,6 +64,11 @@ impl Library {
     /// The part of a jitdump that a [`DumpReader`] has given this origin.
     pub fn jit_dump(&self, origin: &Origin) -> Option<Arc<JitDump>> {
         lock(&self.context.jit_dumps).get(origin).cloned()
+    }
+
+    /// The catalog with this id, which is empty at first.
+    pub fn catalog(&self, id: u64) -> Arc<Catalog> {
+        self.context.catalog(id)
     }
 
     /// Whether process `pid` has a perf map that can be used.

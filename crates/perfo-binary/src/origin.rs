@@ -37,10 +37,10 @@ impl Origin {
         self.build_id.or_else(|| self.stamp()?.key())
     }
 
-    /// False for the image of a jitdump, read directly or injected, in which distances between functions mean nothing.
+    /// False for a catalog and the image of a jitdump, in which distances between functions mean nothing.
     pub fn is_laid_out_as_run(&self) -> bool {
         let is_injected = self.path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"jitted-"));
-        !is_injected && !matches!(self.kind, Kind::JitDump { .. })
+        !is_injected && !matches!(self.kind, Kind::JitDump { .. } | Kind::Catalog { .. })
     }
 }
 
@@ -62,6 +62,11 @@ pub enum Kind {
         pid: u32,
         /// Which part of it, as a [`DumpReader`](crate::DumpReader) counts them.
         part: u32,
+    },
+    /// Code of runtimes, which the recording itself describes. Offsets are those of a [`Catalog`](crate::Catalog).
+    Catalog {
+        /// Which one.
+        id: u64,
     },
     /// The kernel without its modules.
     Kernel {

@@ -3,7 +3,7 @@
 use crate::descriptor::parameter_types;
 
 /// `com.example.Shop.find(int, String[])`, from `Lcom/example/Shop;`, `find` and `(I[Ljava/lang/String;)V`.
-pub(crate) fn method(class: &str, name: &str, descriptor: &str) -> String {
+pub fn method(class: &str, name: &str, descriptor: &str) -> String {
     let descriptors = descriptor.trim_start_matches('(').split(')').next().unwrap_or_default();
     let types = parameter_types(descriptors).unwrap_or_default();
     let parameters: Vec<_> = types.iter().filter_map(|path| path.rsplit('/').next()).collect();
@@ -11,7 +11,7 @@ pub(crate) fn method(class: &str, name: &str, descriptor: &str) -> String {
 }
 
 /// `com/example/Shop.java`: the file's place below the root of its sources.
-pub(crate) fn source_path(class: &str, file: &str) -> String {
+pub fn source_path(class: &str, file: &str) -> String {
     match class_path(class).rsplit_once('/') {
         Some((package, _)) if !file.is_empty() => format!("{package}/{file}"),
         _ => file.to_owned(),

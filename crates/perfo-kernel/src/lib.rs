@@ -1,5 +1,6 @@
 //! The running kernel. Every system call that needs `unsafe` is made here, behind a safe interface.
 
+pub mod alarm;
 pub mod bpf;
 pub mod cgroup;
 pub mod clock;

@@ -45,6 +45,21 @@ pub fn read_existing(tid: u32, address: u64, length: usize) -> io::Result<Vec<u8
     Ok(bytes)
 }
 
+/// Fills `out` with one range of a thread's memory after another, in one system call. Gives the number of bytes
+/// that were read before the first that could not be.
+#[expect(unsafe_code, reason = "process_vm_readv has no safe wrapper")]
+pub fn read_ranges(tid: u32, ranges: &[Range<u64>], out: &mut [u8]) -> io::Result<usize> {
+    let vector = |start: u64, length| libc::iovec { iov_base: start as *mut _, iov_len: length };
+    let remote = ranges.iter().take(libc::UIO_MAXIOV as usize);
+    let remote: Vec<_> = remote.map(|it| vector(it.start, it.end.saturating_sub(it.start) as usize)).collect();
+    let local = libc::iovec { iov_base: out.as_mut_ptr().cast(), iov_len: out.len() };
+    // SAFETY: the call writes only within `out`. The other addresses are not this process's.
+    let read = unsafe {
+        libc::process_vm_readv(tid.cast_signed(), &raw const local, 1, remote.as_ptr(), remote.len() as _, 0)
+    };
+    usize::try_from(read).map_err(|_| io::Error::last_os_error())
+}
+
 /// The stack that `task` began on, as far as that can be told from outside.
 pub fn own_stack(task: Task) -> Option<Range<u64>> {
     let first = task.first_stack_pointer().filter(|_| task.pid == task.tid);

@@ -70,6 +70,11 @@ impl Watcher {
         Ok(epoll::add(&self.0, fd, epoll::EventData::new_u64(token), flags)?)
     }
 
+    /// Reports `fd` no longer.
+    pub fn remove(&self, fd: impl AsFd) -> io::Result<()> {
+        Ok(epoll::delete(&self.0, fd)?)
+    }
+
     /// Waits for wake-ups, and gives their tokens.
     pub fn wait(&self) -> io::Result<Vec<u64>> {
         let mut events = Vec::with_capacity(64);

@@ -5,6 +5,7 @@ use std::fmt::Display;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader};
 use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 
 /// Fields of a `stat` file, as proc(5) numbers them.
 const STATE: usize = 3;
@@ -51,9 +52,19 @@ impl Task {
         self.describe().is_some_and(|task| !task.ended)
     }
 
+    /// The id by which it knows itself, which differs in a container.
+    pub fn own_id(self) -> Option<u32> {
+        status_field(self.tid, "NSpid")?.split_whitespace().next_back()?.parse().ok()
+    }
+
+    /// When it was created, in clock ticks since the machine started.
+    pub fn start_ticks(self) -> Option<u64> {
+        stat_numbers(&self.stat_path(), START_TIME).map(|[ticks]| ticks)
+    }
+
     /// How long ago it was created.
     pub fn age(self) -> Option<std::time::Duration> {
-        let [ticks] = stat_numbers(&self.stat_path(), START_TIME)?;
+        let ticks = self.start_ticks()?;
         let born = std::time::Duration::from_millis(ticks.checked_mul(1000)? / rustix::param::clock_ticks_per_second());
         Some(crate::clock::now(libc::CLOCK_BOOTTIME)?.saturating_sub(born))
     }
@@ -116,6 +127,11 @@ pub fn status_field(task: impl Display, name: &str) -> Option<String> {
 fn numbered_entries(directory: &str) -> Vec<u32> {
     let entries = fs::read_dir(directory).into_iter().flatten().flatten();
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+}
+
+/// `path` as process `pid` sees it.
+pub fn as_seen_by(pid: impl Display, path: &Path) -> PathBuf {
+    Path::new(&format!("/proc/{pid}/root")).join(path.strip_prefix("/").unwrap_or(path))
 }
 
 /// The id of every process that we can see.

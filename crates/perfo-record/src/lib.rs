@@ -2,7 +2,7 @@
 //! ([`Supervisor`]).
 //!
 //! A [`Recorder`] puts these together for sampling. It plans the events (`sampling`), gets their records out of the
-//! kernel (`drain`), unwinds stacks and keeps binaries (`process`), and says what was there before (`describe`). Its
+//! kernel (`drain`), unwinds stacks, reads runtimes and keeps binaries (`process`), and says what was there before (`describe`). Its
 //! rounds go to files through an [`Output`], or to a live session.
 
 mod count;
@@ -15,7 +15,6 @@ mod open;
 mod output;
 mod process;
 mod recorder;
-mod runtimes;
 mod sampling;
 mod schedstat;
 mod supervise;
@@ -31,7 +30,6 @@ pub use open::{Counter, EventSet, OnUnsupported, OpenEvent, Refusal, Request, St
 pub use output::{Output, Rotation, Staged, Written, copy_running_kernel};
 pub use process::Keeping;
 pub use recorder::{Live, Recorder, Settings, Step, Summary};
-pub use runtimes::turn_on_symbols;
 pub use sampling::{CallGraph, FieldFilter, Rate, Sampling, SelectedEvent, Waiting, parse_branch_filter};
 pub use schedstat::record_scheduler_counters;
 pub use supervise::{BadDelay, Control, Delay, Ending, EventListing, Order, Outcome, Supervisor, Wake};

@@ -50,6 +50,19 @@ pub enum Notice {
     Throttled,
     WaitsHidden,
     StacksCut(String),
+    RuntimeUnread {
+        runtime: &'static str,
+        why: String,
+    },
+    RuntimeHidden {
+        runtime: &'static str,
+        pid: u32,
+    },
+    RuntimeLate {
+        runtime: &'static str,
+        percent: u64,
+    },
+    RuntimeCaveat(&'static str),
     Switched {
         enabled: bool,
         name: Option<String>,
@@ -128,6 +141,18 @@ impl fmt::Display for Notice {
                  the recorder, or: sudo sysctl kernel.perf_event_paranoid=1"
             ),
             Self::StacksCut(why) => write!(out, "{why}"),
+            Self::RuntimeUnread { runtime, why } => write!(out, "{runtime} shows only its native frames: {why}"),
+            Self::RuntimeHidden { runtime, pid } => write!(
+                out,
+                "{runtime} shows only its native frames: the memory of process {pid} may not be read. Run as root, or as \
+                 its user with kernel.yama.ptrace_scope=0"
+            ),
+            Self::RuntimeLate { runtime, percent } => write!(
+                out,
+                "{percent}% of the stacks lack their innermost {runtime} frames, which had changed before they could be \
+                 read. Sample less often, or run as root"
+            ),
+            Self::RuntimeCaveat(caveat) => write!(out, "{caveat}"),
             Self::Switched { enabled, name } => {
                 let state = if *enabled { "enabled" } else { "disabled" };
                 match name {

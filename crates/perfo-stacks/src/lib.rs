@@ -46,7 +46,7 @@ mod select;
 mod shortfall;
 mod symbolize;
 
-pub use build::{Leaf, StackBuilder, StackOptions, StackUnwinder, Unwound, can_stitch};
+pub use build::{Guide, Leaf, StackBuilder, StackOptions, StackUnwinder, Unwound, can_stitch, is_unwound};
 pub use interner::{Interner, RecentIds};
 pub use pipeline::{Part, Pass, Pipeline, Sink, Step};
 pub use preload::Lookups;

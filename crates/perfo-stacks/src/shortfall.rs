@@ -53,6 +53,7 @@ fn unnamed(timeline: &Timeline) -> Option<Shortfall> {
         (Some(problem), _) => format!("{problem}; {}", problem.remedy()),
         (None, ModuleKind::Nameless) => End::Unmapped.explanation(Taken::Copy).to_owned(),
         (None, ModuleKind::Jit { .. }) => "the runtime does not list that code".to_owned(),
+        (None, ModuleKind::Catalog { .. }) => "the runtime had freed that code before it could be read".to_owned(),
         (None, _) => "no symbol covers that code; use an unstripped build".to_owned(),
     };
     Some(Shortfall { percent, what: "samples have no name", module: module.long_name.clone(), explanation })

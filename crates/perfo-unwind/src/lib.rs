@@ -5,6 +5,7 @@
 
 mod flow;
 mod go;
+mod guide;
 mod inference;
 mod instructions;
 mod link_register;
@@ -17,9 +18,11 @@ mod stack;
 mod tables;
 mod walk;
 
+pub use guide::{Caller, Exit, GeneratedFrame};
 pub use machine::Registers;
 pub use perfo_binary::Architecture;
 pub use skid::Precision;
+pub use stack::Stack;
 pub use walk::Unwinder;
 
 use perfo_binary::Binary;
@@ -42,6 +45,16 @@ pub struct Snapshot<'a> {
 pub trait AddressSpace {
     /// The code at `address`. `None` unless the address is in an executable mapping.
     fn code_at(&self, address: u64) -> Option<Code<'_>>;
+
+    /// Whether a runtime is read in it. The registers of each frame are then kept for that.
+    fn has_runtime(&self) -> bool {
+        false
+    }
+
+    /// The way out of `frame`, if that runtime knows it.
+    fn exit_of(&self, _frame: &GeneratedFrame<'_>) -> Option<Exit> {
+        None
+    }
 }
 
 /// A place in executable memory.
@@ -95,6 +108,8 @@ pub enum End {
     NoTable,
     /// It is generated code, and no frame pointer could be followed.
     NoFramePointer,
+    /// It is generated code, and its runtime had not finished building or leaving the frame.
+    InTransit,
     /// Its unwind table leads to something that is not a caller.
     BadTable,
     /// The event was precise, so its address is of an earlier moment than its registers or its stack.
@@ -140,8 +155,9 @@ impl End {
                 "the code has no unwind table, and its instructions do not show its frame; build it with one"
             }
             Self::NoFramePointer => {
-                "the generated code keeps no frame pointer; tell its runtime to, as -XX:+PreserveFramePointer does"
+                "the generated code keeps no frame pointer; record with -g, or tell its runtime to keep one"
             }
+            Self::InTransit => "the runtime was between two frames, or keeps the callers on its heap",
             Self::BadTable => "its unwind table is wrong there, or it switches stacks",
             Self::Skid => {
                 "the event is precise, so its address is older than the copy of the stack; record it without :p or :P"

@@ -118,8 +118,29 @@ impl Registers {
         self.get(self.machine?.instruction_pointer)
     }
 
+    /// The top of the stack.
+    pub fn stack_pointer(&self) -> Option<u64> {
+        self.get(self.machine?.stack_pointer)
+    }
+
+    /// What the register of the frame pointer holds.
+    pub fn frame_pointer(&self) -> Option<u64> {
+        self.get(self.machine?.frame_pointer)
+    }
+
+    /// The link register, if the architecture has one.
+    pub fn link(&self) -> Option<u64> {
+        self.get(self.machine?.link_register?)
+    }
+
+    /// Every value that is known.
+    pub fn values(&self) -> impl Iterator<Item = u64> {
+        (0..REGISTER_COUNT as u8).filter_map(|register| self.get(register))
+    }
+
+    /// The register with this number of DWARF's.
     #[inline]
-    pub(crate) fn get(&self, register: u8) -> Option<u64> {
+    pub fn get(&self, register: u8) -> Option<u64> {
         self.values.get(usize::from(register)).copied().filter(|_| self.known >> register & 1 == 1)
     }
 

@@ -60,7 +60,7 @@ impl Unwinder {
             readings.reverse();
         }
         let start = frames.len();
-        let mut best = (End::Skid, vec![FrameAddress::InstructionPointer(noted)]);
+        let mut best = (End::Skid, vec![FrameAddress::InstructionPointer(noted)], Vec::new());
         for (attempt, (reading, vote)) in readings.into_iter().enumerate() {
             let Some(Reading { registers, stack, address }) = reading else { continue };
             let end = self.walk(&Snapshot { registers: &registers, stack, ..*snapshot }, space, frames);
@@ -76,10 +76,11 @@ impl Unwinder {
             }
             let found = frames.split_off(start);
             if end != End::BadTable && (best.0 == End::Skid || found.len() > best.1.len()) {
-                best = (end, found);
+                best = (end, found, std::mem::take(&mut self.frame_registers));
             }
         }
         frames.append(&mut best.1);
+        self.frame_registers = best.2;
         best.0
     }
 }

@@ -7,7 +7,7 @@ use crate::machine::{Machine, Registers};
 use crate::rule::Rule;
 use crate::rules::{Rules, Sources, is_compiled};
 use crate::stack::Stack;
-use crate::{AddressSpace, Code, End, FrameAddress, Precision, Snapshot, go};
+use crate::{AddressSpace, Caller, Code, End, Exit, FrameAddress, GeneratedFrame, Precision, Snapshot, go};
 
 /// More than the largest copy of a stack can hold. Only forged signal frames get this far.
 const MOST_FRAMES: usize = 20_000;
@@ -21,6 +21,7 @@ pub struct Unwinder {
     pub(crate) rules: Rules,
     pub(crate) stack_in_use: Option<u64>,
     pub(crate) cut_frame_end: Option<u64>,
+    pub(crate) frame_registers: Vec<Registers>,
     /// By how many precise samples the registers have been those of the interrupt more often than not.
     pub(crate) evidence_for_interrupt: i64,
 }
@@ -58,6 +59,8 @@ impl Unwinder {
     ) -> End {
         self.stack_in_use = None;
         self.cut_frame_end = None;
+        self.frame_registers.clear();
+        let first = frames.len();
         let registers = *snapshot.registers;
         let Some(machine) = registers.machine else { return End::Unsupported };
         let (Some(address), Some(start)) =
@@ -83,7 +86,16 @@ impl Unwinder {
                 matches!(rule, Rule::SignalReturn) || matches!(rule, Rule::Dwarf(rule) if rule.is_signal);
             let is_exact = is_trampoline || matches!(rule, Rule::Planted);
             frames.push(if is_exact { FrameAddress::InstructionPointer(frame.address()) } else { frame });
+            let is_guided = space.has_runtime() && beyond.is_none() && !has_switched;
+            if is_guided && self.frame_registers.len() + 1 == frames.len() - first {
+                self.frame_registers.push(walk.registers);
+            }
+            let generated = GeneratedFrame { address: frame, registers: &walk.registers, stack };
+            let exit =
+                (is_guided && matches!(rule, Rule::Unknown | Rule::Inferred(_))).then(|| space.exit_of(&generated));
+            let exit = exit.flatten();
             let (keeps_record, is_known) = match rule {
+                _ if exit.is_some() => (exit == Some(Exit::ByFramePointer), false),
                 Rule::Outermost | Rule::Planted => {
                     let top = walk.registers.get(machine.stack_pointer).filter(|_| beyond.is_none() && !has_switched);
                     self.stack_in_use = top.and_then(|top| top.checked_sub(start));
@@ -104,11 +116,12 @@ impl Unwinder {
                 Rule::Inferred(inferred) => inferred.likeliest().cfa(&walk.registers),
                 _ => None,
             };
-            let step = match rule {
+            let step = match (rule, exit) {
                 _ if beyond.is_some() || (has_switched && walk.needs_stack(rule)) => Err(End::StackCut),
-                Rule::Unknown if walk.is_in_python_trampoline(code, callee) => walk.leave_python_trampoline(),
-                Rule::Unknown | Rule::Inferred(_) => walk.step_without_table(rule, sources, code, frame),
-                rule => walk.step(rule, frame),
+                (_, Some(exit)) => walk.take_exit(exit),
+                (Rule::Unknown, _) if walk.is_in_python_trampoline(code, callee) => walk.leave_python_trampoline(),
+                (Rule::Unknown | Rule::Inferred(_), _) => walk.step_without_table(rule, sources, code, frame),
+                (rule, _) => walk.step(rule, frame),
             };
             if step == Err(End::StackCut) && beyond.is_none() {
                 self.cut_frame_end = frame_end.filter(|_| callee.is_none() || walk.may_return_to(code));
@@ -136,6 +149,7 @@ impl Unwinder {
                 Ok(0) => return End::Complete,
                 Ok(address) => match walk.caller(address) {
                     Some(caller) => caller,
+                    None if exit.is_some() => return End::InTransit,
                     None => return End::BadTable,
                 },
             };
@@ -160,6 +174,11 @@ impl Unwinder {
         self.stack_in_use
     }
 
+    /// If its process has a runtime, the registers of the last stack's frames, as far as the copy showed them.
+    pub fn frame_registers(&self) -> &[Registers] {
+        &self.frame_registers
+    }
+
     /// If the last copy ended inside a frame whose size its table gives, the address at which that frame ends.
     pub fn cut_frame_end(&self) -> Option<u64> {
         self.cut_frame_end
@@ -167,6 +186,25 @@ impl Unwinder {
 }
 
 impl<S: AddressSpace + ?Sized> Walk<'_, S> {
+    fn take_exit(&mut self, exit: Exit) -> Result<u64, End> {
+        let (machine, top) = (self.machine, self.registers.stack_pointer());
+        let caller = match exit {
+            Exit::To(caller) => caller,
+            Exit::ByFramePointer => {
+                let record = self.registers.frame_pointer().ok_or(End::NoRegisters)?;
+                Caller::by_record(&self.stack, record).ok_or(End::StackCut)?
+            }
+            Exit::End(end) => return Err(end),
+        };
+        if Some(caller.stack_pointer) < top || caller.return_address == 0 {
+            return Err(End::InTransit);
+        }
+        self.registers.set(machine.frame_pointer, caller.frame_pointer);
+        self.registers.set(machine.stack_pointer, Some(caller.stack_pointer));
+        self.stack_pointer_is_exact = machine.link_register.is_none();
+        Ok(caller.return_address)
+    }
+
     fn step_without_table(
         &mut self,
         rule: &Rule,

@@ -97,7 +97,7 @@ impl Speller<'_> {
             Value::Module(id) if self.query.merge_generated => self.timeline.module(id).frame_kind == FrameKind::Jit,
             Value::Module(id) if !self.query.full_module_path => match self.timeline.module(id).kind {
                 ModuleKind::Jit { pid } => self.timeline.library().has_perf_map(pid.cast_unsigned()),
-                ref kind => matches!(kind, ModuleKind::JitDump { .. }),
+                _ => self.timeline.module(id).is_described_code(),
             },
             other => other == Value::Generated,
         };

@@ -20,7 +20,7 @@ use crate::elf::{self, Elf};
 use crate::go::GoTable;
 use crate::source::NamedSources;
 use crate::symbols::Table;
-use crate::{Architecture, Cached, GoFrame, Kind, LoadedSection, Origin, Problem, kernel};
+use crate::{Architecture, Cached, Catalog, GoFrame, Kind, LoadedSection, Origin, Problem, kernel};
 
 const MOST_MODULE_CODE: u64 = 16 << 20;
 
@@ -29,6 +29,8 @@ pub struct Binary {
     id: u32,
     origin: Origin,
     pub(crate) context: Arc<Context>,
+    /// It stands for the files and tables below.
+    catalog: Option<Arc<Catalog>>,
     image: OnceLock<Result<Image, Problem>>,
     /// For kernel code without a file, a copy of its memory.
     memory: OnceLock<Option<Image>>,
@@ -63,6 +65,7 @@ impl Binary {
         static NEXT_ID: AtomicU32 = AtomicU32::new(0);
         Self {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
+            catalog: if let Kind::Catalog { id } = origin.kind { Some(context.catalog(id)) } else { None },
             origin,
             context,
             image: OnceLock::new(),
@@ -97,12 +100,12 @@ impl Binary {
 
     /// The address that the ELF file, and so a disassembler, gives to `offset`.
     pub fn address_of(&self, offset: u64) -> Option<u64> {
-        self.to_address(self.code_image()?.placement, offset)
+        self.to_address(self.code_placement()?, offset)
     }
 
     /// The inverse of [`Self::address_of`].
     pub fn offset_of(&self, address: u64) -> Option<u64> {
-        self.to_offset(self.code_image()?.placement, address)
+        self.to_offset(self.code_placement()?, address)
     }
 
     /// The bytes from `offset` to the end of its segment.
@@ -112,7 +115,10 @@ impl Binary {
 
     /// The bytes from an ELF address to the end of its segment.
     pub fn loaded_from(&self, address: u64) -> Option<&[u8]> {
-        self.code_image()?.elf.loaded_from(address)
+        match &self.catalog {
+            Some(catalog) => catalog.code(address),
+            None => self.code_image()?.elf.loaded_from(address),
+        }
     }
 
     /// The first ELF address and the bytes of the segment that holds an address.
@@ -149,7 +155,10 @@ impl Binary {
 
     /// The instruction set of its ELF file.
     pub fn architecture(&self) -> Option<Architecture> {
-        Some(self.code_image()?.elf.architecture)
+        match self.catalog {
+            Some(_) => Some(self.context.provenance.architecture()),
+            None => Some(self.code_image()?.elf.architecture),
+        }
     }
 
     /// The ELF address at which a process that runs this file starts.
@@ -180,6 +189,10 @@ impl Binary {
         (self.origin.kind == Kind::File).then(|| self.go.get_or_init(find).as_ref())?
     }
 
+    fn code_placement(&self) -> Option<Placement> {
+        if self.catalog.is_some() { Some(Placement::Shifted(0)) } else { Some(self.code_image()?.placement) }
+    }
+
     fn to_address(&self, placement: Placement, offset: u64) -> Option<u64> {
         match placement {
             Placement::Segments => self.image()?.elf.address_of(offset),
@@ -196,7 +209,9 @@ impl Binary {
 
     pub(crate) fn demangles(&self) -> bool {
         match self.origin.kind {
-            Kind::File | Kind::Vdso | Kind::Jit { .. } | Kind::JitDump { .. } => self.context.search.demangle,
+            Kind::File | Kind::Vdso | Kind::Jit { .. } | Kind::JitDump { .. } | Kind::Catalog { .. } => {
+                self.context.search.demangle
+            }
             Kind::Kernel { .. } | Kind::Module { .. } | Kind::Generated { .. } => self.context.search.demangle_kernel,
         }
     }
@@ -256,7 +271,7 @@ impl Binary {
                     let dump = lock(&context.jit_dumps).get(origin).cloned().ok_or(Problem::Missing)?;
                     (Elf::parse(&origin.path, dump.image().into())?, Placement::Segments)
                 }
-                Kind::Jit { .. } | Kind::Generated { .. } => return Err(Problem::Missing),
+                Kind::Jit { .. } | Kind::Catalog { .. } | Kind::Generated { .. } => return Err(Problem::Missing),
             };
             Ok(Image { elf: Arc::new(elf), placement })
         })

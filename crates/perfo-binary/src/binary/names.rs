@@ -2,10 +2,12 @@
 
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use super::{Binary, Image, Placement};
 use crate::elf::{self, Elf, Section, plt};
+use crate::jit::catalog;
 use crate::locate::without_deleted_mark;
 use crate::symbols::{Entry, Table, Text};
 use crate::{Binding, Kind, Problem, kernel};
@@ -33,19 +35,36 @@ pub struct Symbol<'a> {
     pub is_open_ended: bool,
     /// How widely it is visible.
     pub binding: Binding,
-    table: &'a Table,
-    index_in_table: u32,
+    name: Name<'a>,
+}
+
+#[derive(Clone, Copy)]
+enum Name<'a> {
+    Listed(&'a Table, u32),
+    Plain(&'a Arc<str>),
 }
 
 impl<'a> Symbol<'a> {
+    fn of_catalog((index, function): (u32, &'a catalog::Function)) -> Self {
+        let Range { start, end } = function.offsets;
+        let name = Name::Plain(&function.name);
+        Self { index, start, size: end - start, is_open_ended: false, binding: Binding::Global, name }
+    }
+
     /// The name as it is shown: demangled at the first call, unless the settings say not to.
     pub fn name(&self) -> &'a str {
-        self.table.name(self.index_in_table)
+        match self.name {
+            Name::Listed(table, index) => table.name(index),
+            Name::Plain(name) => name,
+        }
     }
 
     /// The name as the linker knew it.
     pub fn raw_name(&self) -> &'a [u8] {
-        self.table.raw_name(self.index_in_table)
+        match self.name {
+            Name::Listed(table, index) => table.raw_name(index),
+            Name::Plain(name) => name.as_bytes(),
+        }
     }
 }
 
@@ -78,6 +97,10 @@ impl Binary {
         if !self.was_asked_for_names() {
             self.was_asked_for_names.store(true, Ordering::Relaxed);
         }
+        if let Some(catalog) = &self.catalog {
+            let symbol = catalog.function_at(offset).map(Symbol::of_catalog);
+            return (symbol, symbol.map_or(offset..offset, |it| it.start..it.start + it.size));
+        }
         let Some(Symbols { table, placement, .. }) = self.loaded_symbols() else { return (None, 0..u64::MAX) };
         let Some(address) = self.to_address(*placement, offset) else { return (None, offset..offset) };
         let (mut around, mut stub) = (0..u64::MAX, None);
@@ -109,6 +132,9 @@ impl Binary {
 
     /// The symbol with this [`Symbol::index`].
     pub fn symbol_at_index(&self, index: u32) -> Option<Symbol<'_>> {
+        if let Some(catalog) = &self.catalog {
+            return Some(Symbol::of_catalog((index, catalog.function(index)?)));
+        }
         let symbols = self.loaded_symbols()?;
         let (table, index_in_table) = match index.checked_sub(symbols.table.len()) {
             _ if index >= FIRST_BY_BOUNDS => (self.bounds()?, index - FIRST_BY_BOUNDS),
@@ -118,7 +144,7 @@ impl Binary {
         let entry = table.entry(index_in_table)?;
         let start = self.to_offset(symbols.placement, entry.start)?;
         let (size, is_open_ended, binding) = (entry.size.into(), entry.open_ended, entry.binding);
-        Some(Symbol { index, start, size, is_open_ended, binding, table, index_in_table })
+        Some(Symbol { index, start, size, is_open_ended, binding, name: Name::Listed(table, index_in_table) })
     }
 
     /// The first symbol with this linker name, even one that [`Self::symbol`] passes over for an alias.
@@ -137,7 +163,7 @@ impl Binary {
         let indexes = self.loaded_symbols().into_iter().flat_map(|Symbols { table, .. }| {
             table.chosen().chain(self.stubs().into_iter().flat_map(Table::chosen).map(|stub| stub + table.len()))
         });
-        indexes.filter_map(|index| self.symbol_at_index(index))
+        indexes.chain(0..self.catalog.as_ref().map_or(0, |it| it.len())).filter_map(|index| self.symbol_at_index(index))
     }
 
     /// Why offsets in this binary may have no symbol.
@@ -159,6 +185,7 @@ impl Binary {
         match &origin.kind {
             Kind::File | Kind::Vdso | Kind::JitDump { .. } => self.symbols_of_image(),
             Kind::Jit { pid } => Ok(listed(context.perf_map(*pid)?, 0)),
+            Kind::Catalog { .. } => Ok(listed(Table::nested(Vec::new(), Vec::new(), false), 0)),
             Kind::Generated { start, size } => {
                 let name = Text::nul_terminated(origin.path.as_os_str().as_bytes().to_vec().into());
                 Ok(listed(Table::nested(vec![Entry::new(*start, *size, 0, 0)], vec![name], false), 0))

@@ -21,14 +21,14 @@ impl Binary {
     /// function that holds them. Empty without debug information.
     pub fn source_frames(&self, offset: u64) -> Vec<SourceFrame> {
         let frames = self.dwarf().and_then(|dwarf| Some(dwarf.frames(self.address_of(offset)?)));
-        frames.unwrap_or_else(|| self.go_source_frames(offset))
+        frames.unwrap_or_else(|| self.frames_without_dwarf(offset))
     }
 
     /// The first of [`Self::source_frames`] without its function. Cheaper, because it reads only a line table.
     pub fn source_line(&self, offset: u64) -> Option<SourceFrame> {
         match self.dwarf() {
             Some(dwarf) => dwarf.line(self.address_of(offset)?),
-            None => self.go_source_frames(offset).into_iter().next(),
+            None => self.frames_without_dwarf(offset).into_iter().next(),
         }
     }
 
@@ -36,7 +36,7 @@ impl Binary {
     /// [`Self::source_frames`], because it reads no line table.
     pub fn inlined(&self, offset: u64) -> Vec<Arc<str>> {
         self.dwarf().and_then(|dwarf| Some(dwarf.inlined(self.address_of(offset)?))).unwrap_or_else(|| {
-            let mut frames = self.go_source_frames(offset);
+            let mut frames = self.frames_without_dwarf(offset);
             frames.pop();
             frames.into_iter().map(|frame| frame.function.unwrap_or_default()).collect()
         })
@@ -44,7 +44,7 @@ impl Binary {
 
     /// Whether anything says which source its code came from.
     pub fn has_source_lines(&self) -> bool {
-        self.file_with_dwarf().is_some() || self.go().is_some()
+        self.file_with_dwarf().is_some() || self.go().is_some() || self.catalog.is_some()
     }
 
     /// The text of the source file that it calls `named`, from `path`, unless that is another version.
@@ -79,8 +79,11 @@ impl Binary {
         times.filter(is_real).chain(self.context.provenance.recorded_at).min()
     }
 
-    fn go_source_frames(&self, offset: u64) -> Vec<SourceFrame> {
-        let frames = self.go().and_then(|go| Some(go.source_frames(self.address_of(offset)?))).unwrap_or_default();
+    fn frames_without_dwarf(&self, offset: u64) -> Vec<SourceFrame> {
+        let frames = match &self.catalog {
+            Some(catalog) => catalog.source_frames(offset),
+            None => self.go().and_then(|go| Some(go.source_frames(self.address_of(offset)?))).unwrap_or_default(),
+        };
         frames.iter().flat_map(|frame| &frame.file).for_each(|file| self.named_sources.note(file, None));
         frames
     }

@@ -34,6 +34,9 @@ pub enum Error {
     /// A perf map has names but no code.
     #[error("generated code was not kept; have the runtime write a jitdump file")]
     Generated,
+    /// A recording keeps the code of a runtime only where samples fall.
+    #[error("the function was interpreted or only a caller, so the recording holds no code of it")]
+    NotSampled,
     /// The file has only debug information, or the symbol lies outside it.
     #[error("its file holds no code for the function")]
     NoCode,
@@ -101,12 +104,14 @@ impl Disassembler {
         let kind = &binary.origin().kind;
         let found = match kind {
             Kind::File | Kind::Vdso | Kind::Jit { .. } | Kind::JitDump { .. } => from_file(),
+            Kind::Catalog { .. } => binary.code(start).zip(binary.architecture()).map(|it| (start, it.0, it.1, false)),
             Kind::Kernel { .. } => from_file().or_else(from_memory),
             // In a module's file, calls are not yet relocated.
             Kind::Module { .. } | Kind::Generated { .. } => from_memory().or_else(from_file),
         };
         let (address, code, architecture, from_memory) = found.ok_or_else(|| match (kind, binary.file_problem()) {
             (Kind::Jit { .. }, _) => Error::Generated,
+            (Kind::Catalog { .. }, _) => Error::NotSampled,
             (_, None) => Error::NoCode,
             (Kind::File | Kind::Vdso, Some(problem))
             | (_, Some(problem @ (Problem::Unreadable { .. } | Problem::Mismatch { .. }))) => {

@@ -3,6 +3,7 @@
 pub(crate) mod bounds;
 mod dynamic;
 pub(crate) mod essentials;
+pub(crate) mod exports;
 pub(crate) mod loaded;
 pub(crate) mod plt;
 pub(crate) mod symbols;

@@ -1,25 +1,28 @@
-//! A jitdump's lines and inlined calls as DWARF, with a unit for each function that has any.
+//! The lines and inlined calls of generated code as DWARF, with a unit for each function that has any.
 
 use gimli::write::{
     Address, AttributeValue, Dwarf, EndianVec, FileId, LineProgram, LineString, Sections, Unit, UnitEntryId,
 };
 use gimli::{Encoding, Format, LineEncoding, LittleEndian};
 
-use super::dump::{CompiledCode, JitDump, Position, Row};
+use super::image::{ImageFunction, Position, Row};
 
 const ENCODING: Encoding = Encoding { format: Format::Dwarf32, version: 4, address_size: 8 };
 /// Deeper than any compiler inlines. The writer recurses.
 const DEEPEST: usize = 200;
 
 /// The name and contents of each section that is not empty.
-pub(super) fn sections(dump: &JitDump) -> gimli::write::Result<Vec<(&'static str, Vec<u8>)>> {
+pub(super) fn sections<'a>(
+    functions: &[ImageFunction<'_>],
+    rows: impl Fn(usize) -> Vec<Row<'a>>,
+) -> gimli::write::Result<Vec<(&'static str, Vec<u8>)>> {
     let mut sections = Sections::new(EndianVec::new(LittleEndian));
-    for function in &dump.functions {
-        let rows = dump.rows(function);
+    for (index, function) in functions.iter().enumerate() {
+        let rows = rows(index);
         if !rows.is_empty() {
             // Each is written at once, so that only one is held.
             let mut dwarf = Dwarf::new();
-            dwarf.units.add(unit(function, &dump.bytes[function.name.clone()], &rows));
+            dwarf.units.add(unit(function, &rows));
             dwarf.write(&mut sections)?;
         }
     }
@@ -31,8 +34,8 @@ pub(super) fn sections(dump: &JitDump) -> gimli::write::Result<Vec<(&'static str
     Ok(written)
 }
 
-fn unit(function: &CompiledCode, name: &[u8], rows: &[Row<'_>]) -> Unit {
-    let (start, size) = (function.offset, function.code.len() as u64);
+fn unit(function: &ImageFunction<'_>, rows: &[Row<'_>]) -> Unit {
+    let ImageFunction { offset: start, size, name, .. } = *function;
     let first_file = LineString::String(file_name(rows[0].position));
     let mut lines =
         LineProgram::new(ENCODING, LineEncoding::default(), LineString::String(".".into()), None, first_file, None);
@@ -85,8 +88,8 @@ fn file_id(lines: &mut LineProgram, position: Position<'_>) -> FileId {
     lines.add_file(LineString::String(file_name(position)), lines.default_directory(), None)
 }
 
-/// DWARF allows no empty name, and V8 names a module by its URL.
+/// DWARF allows no empty name, nor a NUL in one. V8 names a module by its URL.
 fn file_name(position: Position<'_>) -> Vec<u8> {
-    let name = position.file.strip_prefix(b"file://").unwrap_or(position.file);
+    let name = perfo_data::until_nul(position.file.strip_prefix(b"file://").unwrap_or(position.file));
     if name.is_empty() { b"??".into() } else { name.into() }
 }

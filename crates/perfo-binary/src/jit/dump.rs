@@ -3,10 +3,10 @@
 use std::ops::Range;
 
 use foldhash::HashMap;
-use object::elf;
-use perfo_data::{Cursor, Endian, TooShort, until_nul};
+use perfo_data::{BuildId, Cursor, Endian, TooShort, until_nul};
 
 use super::elf_writer::BUILD_ID;
+use super::image::{self, ImageFunction, Position, Row};
 use super::v8::{self, string};
 use crate::Architecture;
 use crate::bytes::Bytes;
@@ -49,36 +49,21 @@ pub struct CodeLoad {
 
 /// One function. Its parts are ranges of the dump's bytes.
 #[derive(Clone)]
-pub(super) struct CompiledCode {
-    pub(super) offset: u64,
-    pub(super) name: Range<usize>,
-    pub(super) code: Range<usize>,
-    pub(super) eh_frame: Range<usize>,
+struct CompiledCode {
+    offset: u64,
+    name: Range<usize>,
+    code: Range<usize>,
+    eh_frame: Range<usize>,
     address: u64,
     lines: Range<usize>,
 }
 
-/// A position in source.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) struct Position<'a> {
-    pub(super) file: &'a [u8],
-    pub(super) line: u32,
-}
-
-/// The source of the code from one offset in a function up to the next row's.
-pub(super) struct Row<'a> {
-    pub(super) offset: u64,
-    pub(super) position: Position<'a>,
-    /// The functions that are inlined there and where each is called, outermost first.
-    pub(super) inlined: Vec<(&'a [u8], Position<'a>)>,
-}
-
 /// What one process has said about its code: all of it, or a part if it is still running.
 pub struct JitDump {
-    pub(super) bytes: Bytes,
-    pub(super) endian: Endian,
-    pub(super) machine: u16,
-    pub(super) functions: Vec<CompiledCode>,
+    bytes: Bytes,
+    endian: Endian,
+    machine: u16,
+    functions: Vec<CompiledCode>,
     loads: Vec<CodeLoad>,
     is_v8: bool,
     is_cut: bool,
@@ -118,11 +103,7 @@ impl JitDump {
             bytes: whole.clone(),
             endian,
             // Python 3.13.0 names none.
-            machine: match (machine, recorded_on) {
-                (0, Architecture::X86_64) => elf::EM_X86_64.0,
-                (0, Architecture::Aarch64) => elf::EM_AARCH64.0,
-                _ => machine as u16,
-            },
+            machine: if machine == 0 { image::machine(recorded_on) } else { machine as u16 },
             functions: Vec::new(),
             loads: Vec::new(),
             is_v8: padding == v8::PADDING,
@@ -202,6 +183,28 @@ impl JitDump {
         self.loads.push(code);
     }
 
+    /// As an ELF file, in which every function that was ever loaded has its own place.
+    pub fn image(&self) -> Vec<u8> {
+        let function = |it: &CompiledCode| {
+            let [name, code, eh_frame] = [&it.name, &it.code, &it.eh_frame].map(|part| &self.bytes[part.clone()]);
+            ImageFunction { offset: it.offset, size: code.len() as u64, name, code, eh_frame }
+        };
+        let functions: Vec<_> = self.functions.iter().map(function).collect();
+        image::write(self.machine, &functions, |index| self.rows(&self.functions[index]))
+    }
+
+    /// Likewise with a build-id, which follows from its contents.
+    pub fn identified_image(&self) -> (Vec<u8>, Option<BuildId>) {
+        let mut bytes = self.image();
+        let build_id = image::identify(&mut bytes);
+        (bytes, build_id)
+    }
+
+    /// The first address, the size and the name of each function, as it was loaded.
+    pub(super) fn functions(&self) -> impl Iterator<Item = (u64, u64, &[u8])> {
+        self.functions.iter().map(|it| (it.address, it.code.len() as u64, &self.bytes[it.name.clone()]))
+    }
+
     /// Where code was put, in the order in which that was written.
     pub fn loads(&self) -> &[CodeLoad] {
         &self.loads
@@ -213,7 +216,7 @@ impl JitDump {
     }
 
     /// The rows that lie inside `function`, by offset.
-    pub(super) fn rows(&self, function: &CompiledCode) -> Vec<Row<'_>> {
+    fn rows(&self, function: &CompiledCode) -> Vec<Row<'_>> {
         let mut rows = Vec::new();
         // What comes before a fault is kept.
         _ = self.read_rows(function, &mut rows);

@@ -15,8 +15,9 @@ pub(crate) fn parse(text: Bytes) -> (Table, bool) {
     let mut is_whole = text.ends_with(b"\n");
     let mut entries = Vec::new();
     for (at, line) in whole_lines(&text) {
-        match parse_line(at, line) {
-            Some(entry) => entries.extend(Some(entry).filter(|entry| entry.size > 0)),
+        match parse_line(line) {
+            Some((_, 0, _)) => {}
+            Some((start, size, name)) => entries.push(Entry::new(start, size, 0, at + line.len() - name.len())),
             None => is_whole &= line.trim_ascii().is_empty(),
         }
     }
@@ -24,14 +25,14 @@ pub(crate) fn parse(text: Bytes) -> (Table, bool) {
     (Table::spanned(entries, vec![Text { bytes: text, terminators: *b"\n\r" }], spans, false), is_whole)
 }
 
-fn parse_line(at: usize, line: &[u8]) -> Option<Entry> {
+pub(super) fn parse_line(line: &[u8]) -> Option<(u64, u64, &[u8])> {
     fn field(text: &[u8]) -> Option<(u64, &[u8])> {
         let (value, rest) = leading_hex(text.strip_prefix(b"0x").unwrap_or(text))?;
         rest.first()?.is_ascii_whitespace().then(|| (value, rest.trim_ascii_start()))
     }
     let (start, rest) = field(line.trim_ascii_start())?;
     let (size, name) = field(rest)?;
-    (!name.is_empty()).then(|| Entry::new(start, size, 0, at + line.len() - name.len()))
+    (!name.is_empty()).then_some((start, size, name))
 }
 
 /// Runtimes reuse addresses, so each entry takes its addresses from those before it.

@@ -1,6 +1,7 @@
 //! Records: their framing here, their contents in the modules below.
 
 mod branch;
+pub(crate) mod catalog;
 mod counts;
 mod data_source;
 mod kind;
@@ -8,6 +9,7 @@ mod sample;
 mod side_band;
 
 pub use branch::{Branch, BranchStack};
+pub use catalog::{CATALOG_ADDRESSES, CatalogMap, Definition, Definitions, SourceLine};
 pub use counts::{Count, Counts};
 pub use data_source::{DataSource, MemoryLevel, Operation, Snoop, Translation};
 pub use kind::RecordKind;

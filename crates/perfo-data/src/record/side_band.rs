@@ -1,6 +1,6 @@
 //! Every record that is not a sample.
 
-use crate::{Attr, BuildId, BuildIdEntry, Cursor, RawRecord, RecordKind, TooShort, Words, misc, until_nul};
+use crate::{Attr, BuildId, BuildIdEntry, CatalogMap, Cursor, RawRecord, RecordKind, TooShort, Words, misc, until_nul};
 
 /// What a mapping says of its file, besides the path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -62,12 +62,12 @@ impl<'a> Mmap<'a> {
             || (self.path.starts_with(b"/memfd:") && !matches!(self.identity, FileIdentity::BuildId(Some(_))))
     }
 
-    fn parse(record: &RawRecord<'a>) -> Result<Self, TooShort> {
-        let mut fields = record.fields();
+    /// Leaves `fields` at the path.
+    fn parse(record: &RawRecord<'a>, fields: &mut Cursor<'a>) -> Result<Self, TooShort> {
         let (pid, tid) = (fields.i32()?, fields.i32()?);
         let (start, length, offset) = (fields.u64()?, fields.u64()?, fields.u64()?);
         let (identity, protection, flags) = if record.kind == RecordKind::MMAP2 {
-            (Self::identity(&mut fields, record.misc)?, fields.u32()?, fields.u32()?)
+            (Self::identity(fields, record.misc)?, fields.u32()?, fields.u32()?)
         } else if record.misc & misc::MMAP_DATA != 0 {
             (FileIdentity::Unknown, Self::READ, 0)
         } else {
@@ -146,6 +146,8 @@ pub struct Ksymbol<'a> {
 pub enum Record<'a> {
     /// `MMAP` and `MMAP2`.
     Mmap(Mmap<'a>),
+    /// An `MMAP2` in which perfo names the code of a runtime.
+    CatalogMap(CatalogMap<'a>),
     /// The ring of counter `id` was full.
     Lost { id: u64, count: u64 },
     /// Samples were lost before they reached the ring, or are counted again per event at the end.
@@ -207,7 +209,10 @@ impl<'a> Record<'a> {
         let fields = &mut record.fields();
         let has = |bit| record.misc & bit != 0;
         Ok(match record.kind {
-            K::MMAP | K::MMAP2 => Self::Mmap(Mmap::parse(record)?),
+            K::MMAP | K::MMAP2 => {
+                let map = Mmap::parse(record, fields)?;
+                CatalogMap::of(map, *fields).map_or(Self::Mmap(map), Self::CatalogMap)
+            }
             K::LOST => Self::Lost { id: fields.u64()?, count: fields.u64()? },
             K::LOST_SAMPLES => Self::LostSamples { count: fields.u64()? },
             K::COMM => Self::Comm(Comm {

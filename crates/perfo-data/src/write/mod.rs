@@ -1,6 +1,7 @@
 //! Writes recordings that can be read at any moment, and the records that go in them.
 
 mod builder;
+mod catalog;
 mod deflate;
 mod encode;
 mod file;
@@ -14,7 +15,9 @@ pub use builder::Builder;
 use deflate::Deflater;
 pub use encode::{Encoder, push_record, set_build_id, set_generation};
 use file::DataFile;
-pub use sample::{NewSample, drop_user_frames, replace_stack_with_callers, set_period, trim_stack};
+pub use sample::{
+    CodeField, NewSample, code_fields, drop_user_frames, replace_stack_with_callers, set_period, trim_stack,
+};
 
 use crate::{Event, Features};
 

@@ -4,7 +4,10 @@ use std::ops::Range;
 
 use super::Encoder;
 use super::encode::{LARGEST_BODY, begin_record, end_record};
-use crate::{Attr, Branch, BranchSampleType, Count, RawRecord, ReadFormat, RecordKind, Sample, SampleType, context};
+use crate::{
+    Attr, Branch, BranchSampleType, Count, CpuMode, RawRecord, ReadFormat, RecordKind, Sample, SampleType, Words,
+    context,
+};
 
 /// The contents of a sample to encode. Its event's `sample_type` says which are written.
 #[derive(Clone, Debug, Default)]
@@ -163,15 +166,16 @@ pub fn trim_stack(out: &mut Vec<u8>, record: &RawRecord<'_>, sample: &Sample<'_>
 }
 
 /// Appends `record`, a sample with a callchain, user registers and a stack dump that decodes to `sample`. The
-/// user frames of its callchain become `callers`, the dump goes, and of the registers only those in the mask
-/// `kept` stay: with an empty mask, not even their field. None if the record is not such a sample.
+/// user frames of its callchain become `callers`, and the dump goes. Of the registers and the dump, it keeps the
+/// fields that samples of `stored` have. None if the record is not such a sample.
 pub fn replace_stack_with_callers(
     out: &mut Vec<u8>,
     record: &RawRecord<'_>,
     sample: &Sample<'_>,
     callers: &[u64],
-    kept: u64,
+    stored: &Attr,
 ) -> Option<()> {
+    let kept = stored.sample_regs_user;
     let (bytes, registers) = (record.as_bytes(), &sample.user_registers);
     let (chain, stack) = (span(record, sample.callchain.as_bytes())?, stack_span(record, sample)?);
     let between = bytes.get(chain.end..span(record, registers.values.as_bytes())?.start - 8)?;
@@ -187,6 +191,9 @@ pub fn replace_stack_with_callers(
     if kept != 0 {
         let values = registers.iter().filter(|(number, _)| kept >> number & 1 != 0).map(|(_, value)| value);
         put(out, [registers.abi].into_iter().chain(values));
+    }
+    if stored.sample_type.contains(SampleType::STACK_USER) {
+        put_stack(out, &[]);
     }
     out.extend_from_slice(&bytes[stack.end..]);
     end_record(out, start);
@@ -215,6 +222,43 @@ pub fn drop_user_frames(
     }
     end_record(out, start);
     Some(())
+}
+
+/// A field of a sample that holds an address of a program's code.
+#[derive(Clone, Copy, Debug)]
+pub struct CodeField {
+    /// Where it lies in the record.
+    pub position: usize,
+    /// Its value.
+    pub address: u64,
+    /// Whether that is a return address.
+    pub is_return: bool,
+}
+
+impl CodeField {
+    /// Changes it in the record at the start of `bytes`.
+    pub fn set(self, bytes: &mut [u8], address: u64) {
+        bytes[self.position..][..8].copy_from_slice(&address.to_ne_bytes());
+    }
+}
+
+/// Those of `record`, which decodes to `sample`: its callchain's user frames, its own address and its branches.
+pub fn code_fields<'a>(
+    record: &RawRecord<'a>,
+    sample: &Sample<'a>,
+    attr: &Attr,
+) -> impl Iterator<Item = CodeField> + use<'a> {
+    let placed = |words: Words<'a>| {
+        let start = span(record, words.as_bytes()).map(|span| span.start);
+        start.into_iter().flat_map(move |start| (start..).step_by(8).zip(words.iter()))
+    };
+    let exact = |(position, address)| CodeField { position, address, is_return: false };
+    let user = placed(sample.callchain).skip_while(|&(_, entry)| entry != context::USER).skip(1);
+    let callers = user.enumerate().map(move |(depth, field)| CodeField { is_return: depth > 0, ..exact(field) });
+    let own = RawRecord::HEADER_SIZE + 8 * usize::from(attr.sample_type.contains(SampleType::IDENTIFIER));
+    let has_own = attr.sample_type.contains(SampleType::IP) && sample.cpu_mode() == CpuMode::User;
+    let branches = placed(sample.branches.words()).enumerate().filter(|(index, _)| index % 3 < 2);
+    callers.chain(has_own.then_some((own, sample.ip)).into_iter().chain(branches.map(|(_, it)| it)).map(exact))
 }
 
 /// Replaces the period of the sample of `attr` at the start of `bytes`, if it has one.

@@ -76,7 +76,14 @@ fn trimming_a_stack_leaves_the_fields_around_it() {
 fn callers_replace_the_user_frames_the_dump_and_unwanted_registers() {
     let ((mut attr, bytes), mut out) = (sample_with_every_field(), Vec::new());
     let (record, sample) = decode(&bytes, &attr);
-    replace_stack_with_callers(&mut out, &record, &sample, &[0x11, 0x22], 0b100).unwrap();
+    replace_stack_with_callers(
+        &mut out,
+        &record,
+        &sample,
+        &[0x11, 0x22],
+        &Attr { sample_regs_user: 0b100, ..Attr::default() },
+    )
+    .unwrap();
     (attr.sample_type, attr.sample_regs_user) = (attr.sample_type - SampleType::STACK_USER, 0b100);
     let unwound = decode(&out, &attr).1;
     let chain: Vec<u64> = unwound.callchain.iter().collect();

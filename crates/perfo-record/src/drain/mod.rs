@@ -5,6 +5,8 @@
 //! and takes that memory, which makes a round.
 
 mod lanes;
+mod sentry;
+mod tap;
 
 use std::collections::BTreeMap;
 use std::io;
@@ -14,13 +16,16 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 pub use lanes::{Lane, parse_lanes};
-use perfo_data::write::trim_stack;
-use perfo_data::{AttrFlags, Endian, Layout, RawRecord, RecordKind, Sample};
+use perfo_data::{Attr, AttrFlags, Layout};
 use perfo_kernel::poll::{Bell, Watcher};
 use perfo_kernel::ring::{Ring, WhenFull};
 use perfo_kernel::scheduling;
+pub(crate) use sentry::Observer;
+use sentry::{Post, Sentry};
+use tap::Tap;
 
 use crate::error::During;
+use crate::sampling::is_hardware;
 use crate::{Counter, Error, EventSet};
 
 /// A lane that holds this much asks to be collected.
@@ -40,14 +45,14 @@ pub(crate) struct Urgency {
     pub(crate) unbuffered: bool,
     /// They have inherited a real-time priority, and need ask for nothing.
     pub(crate) real_time: bool,
+    /// They are recorded themselves, so a sentry that woke at a switch or a tracepoint would wake itself.
+    pub(crate) is_system_wide: bool,
 }
 
 /// The rings of one lane, and the records taken from them.
 struct Basin {
-    rings: Vec<(Ring, WhenFull)>,
+    rings: Vec<(Arc<Mutex<Tap>>, WhenFull)>,
     records: Vec<u8>,
-    /// Present if samples copy the stack, most of whose room is usually empty.
-    stacks: Option<Arc<Layout>>,
     /// Its share of [`BACKLOG_BYTES`].
     room: usize,
     latest_backlog: Option<Instant>,
@@ -55,26 +60,15 @@ struct Basin {
 
 impl Basin {
     fn drain(&mut self, index: usize) -> io::Result<()> {
-        let Self { rings, records, stacks, latest_backlog, .. } = self;
-        if records.len() >= BACKLOG_BEGINS {
-            *latest_backlog = Some(Instant::now());
+        if self.records.len() >= BACKLOG_BEGINS {
+            self.latest_backlog = Some(Instant::now());
         }
-        let Some((ring, _)) = rings.get_mut(index) else { return Ok(()) };
-        ring.drain(|bytes| {
-            let trimmed = stacks.as_deref().and_then(|layout| {
-                let record = RawRecord::frame(bytes, Endian::NATIVE).ok().filter(|it| it.kind == RecordKind::SAMPLE)?;
-                let (_, attr) = layout.event_of(&record).filter(|(_, attr)| attr.sample_stack_user > 0)?;
-                Sample::parse(&record, attr).ok().map(|sample| trim_stack(records, &record, &sample, usize::MAX))
-            });
-            if trimmed.is_none() {
-                records.extend_from_slice(bytes);
-            }
-        })
+        self.rings.get(index).map_or(Ok(()), |(tap, _)| lock(tap).drain(&mut self.records))
     }
 }
 
-fn lock(basin: &Mutex<Basin>) -> MutexGuard<'_, Basin> {
-    basin.lock().unwrap_or_else(PoisonError::into_inner)
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Every ring of a recording, and the threads that watch them.
@@ -83,6 +77,9 @@ pub(crate) struct Drain {
     filled: Arc<Bell>,
     stop: Bell,
     threads: Vec<JoinHandle<()>>,
+    posts: Vec<Arc<Post>>,
+    sentries: Option<Vec<Sentry>>,
+    urgency: Urgency,
 }
 
 impl Drain {
@@ -94,13 +91,13 @@ impl Drain {
         lanes: &[Lane],
         urgency: Urgency,
     ) -> Result<Self, Error> {
-        let mut sharers: BTreeMap<_, Vec<&Counter>> = BTreeMap::new();
+        let mut sharers: BTreeMap<_, Vec<(&Counter, &Attr)>> = BTreeMap::new();
         for event in &set.events {
             let backward = event.request.spec.attr.flags.contains(AttrFlags::WRITE_BACKWARD);
             let when_full = if backward { WhenFull::Overwrite } else { WhenFull::Drop };
             for counter in &event.counters {
                 let thread = counter.task.filter(|_| counter.cpu.is_none());
-                sharers.entry((counter.cpu, thread, when_full)).or_default().push(counter);
+                sharers.entry((counter.cpu, thread, when_full)).or_default().push((counter, &event.request.spec.attr));
             }
         }
 
@@ -109,25 +106,39 @@ impl Drain {
         let stacks = layout.attrs().iter().any(|attr| attr.sample_stack_user > 0).then(|| Arc::clone(layout));
         let mut parts = Vec::new();
         for _ in lanes {
-            let watcher = Watcher::new().during(setup)?;
+            let watcher = Arc::new(Watcher::new().during(setup)?);
             watcher.add(&stop, STOP).during(setup)?;
-            let (stacks, room) = (stacks.clone(), BACKLOG_BYTES / lanes.len());
-            parts.push((Basin { rings: Vec::new(), records: Vec::new(), stacks, room, latest_backlog: None }, watcher));
+            let room = BACKLOG_BYTES / lanes.len();
+            parts.push((Basin { rings: Vec::new(), records: Vec::new(), room, latest_backlog: None }, watcher));
         }
+        let (mut posts, room) = (Vec::new(), BACKLOG_BYTES / sharers.len().max(1));
         for ((cpu, _, when_full), counters) in sharers {
             let lane = lanes.iter().position(|lane| cpu.is_some_and(|cpu| lane.cpus.contains(cpu))).unwrap_or(0);
-            let (Some((basin, watcher)), [owner, others @ ..]) = (parts.get_mut(lane), &counters[..]) else { continue };
+            let (Some((basin, watcher)), [(owner, _), others @ ..]) = (parts.get_mut(lane), &counters[..]) else {
+                continue;
+            };
             let ring =
                 Ring::map(Arc::clone(&owner.fd), size, when_full).map_err(|cause| Error::Ring { size, cause })?;
-            others.iter().try_for_each(|other| other.fd.redirect(&owner.fd)).during("share a ring among events")?;
+            others
+                .iter()
+                .try_for_each(|(other, _)| other.fd.redirect(&owner.fd))
+                .during("share a ring among events")?;
+            let (tap, token) = (Arc::new(Mutex::new(Tap::new(ring, stacks.clone()))), basin.rings.len() as u64);
+            basin.rings.push((Arc::clone(&tap), when_full));
             if when_full == WhenFull::Drop {
                 // The kernel wakes every counter of a ring, on the program's time, and each that is watched costs more.
-                watcher.add(&*owner.fd, basin.rings.len() as u64).during(setup)?;
+                watcher.add(&*owner.fd, token).during(setup)?;
+                let wakes = |attr: &Attr| {
+                    attr.sample_stack_user > 0 && (!urgency.is_system_wide || attr.is_clock() || is_hardware(attr))
+                };
+                let events: Vec<_> = counters.iter().filter(|it| wakes(it.1)).map(|it| Arc::clone(&it.0.fd)).collect();
+                let (owner, watcher, filled) = (Arc::clone(&owner.fd), Arc::clone(watcher), Arc::clone(&filled));
+                let post = Post { tap, cpu, events, owner, watcher, token, room, filled };
+                posts.extend((!post.events.is_empty()).then(|| Arc::new(post)));
             }
-            basin.rings.push((ring, when_full));
         }
 
-        let mut drain = Self { basins: Vec::new(), filled, stop, threads: Vec::new() };
+        let mut drain = Self { basins: Vec::new(), filled, stop, threads: Vec::new(), posts, sentries: None, urgency };
         for ((basin, watcher), lane) in parts.into_iter().zip(lanes) {
             let basin = Arc::new(Mutex::new(basin));
             drain.basins.push(Arc::clone(&basin));
@@ -141,6 +152,18 @@ impl Drain {
             drain.threads.push(thread::Builder::new().name("drain".into()).spawn(watch).during("start a thread")?);
         }
         Ok(drain)
+    }
+
+    /// Has sentries show each sample with a copy of the stack to an observer as it is taken or, with none, no longer.
+    pub(crate) fn post_sentries(&mut self, observer: Option<&Observer>) {
+        let start = |observer: &Observer| {
+            let start =
+                |post: &Arc<Post>| Sentry::start(Arc::clone(post), Arc::clone(observer), self.urgency.real_time).ok();
+            self.posts.iter().filter_map(start).collect()
+        };
+        if observer.is_some() != self.sentries.is_some() {
+            self.sentries = observer.map(start);
+        }
     }
 
     /// Readable when a lane asks to be collected.
@@ -191,6 +214,7 @@ fn watch(basin: &Mutex<Basin>, watcher: &Watcher, filled: &Bell, urgency: Urgenc
 
 impl Drop for Drain {
     fn drop(&mut self) {
+        self.sentries = None;
         self.stop.ring();
         for thread in self.threads.drain(..) {
             let _ = thread.join();

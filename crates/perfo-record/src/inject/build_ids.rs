@@ -41,7 +41,7 @@ impl<'a> Identifier<'a> {
     fn build_id(&self, timeline: &Timeline, module: ModuleId) -> Option<BuildId> {
         let module = timeline.module(module);
         let known = self.known.get(module.path().as_bytes());
-        known.copied().or_else(|| module.binary().filter(|_| !module.is_jitdump())?.build_id())
+        known.copied().or_else(|| module.binary().filter(|_| !module.is_described_code())?.build_id())
     }
 
     fn list(&mut self, timeline: &Timeline, module: ModuleId, mode: CpuMode, out: &mut Vec<u8>) {
@@ -71,6 +71,10 @@ impl<'a> Identifier<'a> {
         }
         let by_inode = FileIdentity::Inode { major: 0, minor: 0, inode: map.inode, generation: 0 };
         let module = sample.timeline.module(map.module);
+        // The records of a catalog stay.
+        if matches!(module.kind, ModuleKind::Catalog { .. }) {
+            return;
+        }
         let is_generated = matches!(module.kind, ModuleKind::Jit { .. } | ModuleKind::JitDump { .. });
         let record = Mmap {
             pid: id.pid,

@@ -104,7 +104,7 @@ impl Injection {
                     }
                     match callers {
                         Some(callers) => {
-                            replace_stack_with_callers(&mut records, record, sample.sample, callers, 0);
+                            replace_stack_with_callers(&mut records, record, sample.sample, callers, &Attr::default());
                         }
                         None => records.extend_from_slice(record.as_bytes()),
                     }

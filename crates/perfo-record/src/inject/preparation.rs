@@ -1,6 +1,7 @@
 //! What is worked out for the samples of a slice on every thread, before they are written in order.
 
-use perfo_stacks::{StackBuilder, StackUnwinder};
+use perfo_data::context;
+use perfo_stacks::{StackBuilder, StackUnwinder, is_unwound};
 use perfo_timeline::{Frame, Item, SampleView, Slice};
 
 use super::has_dump;
@@ -66,9 +67,14 @@ impl Preparation {
     }
 
     fn unwind(&mut self, view: &SampleView<'_>) -> usize {
+        if is_unwound(view.sample) {
+            let before = self.callers.len();
+            self.callers.extend(view.sample.callchain.iter().skip_while(|&entry| entry != context::USER).skip(1));
+            return self.callers.len() - before;
+        }
         let frames = self
             .unwinder
-            .unwind(view.timeline, view.task, view.sample, view.attr)
+            .unwind(view.timeline, view.task, view.sample, view.attr, None)
             .map_or(&[][..], |found| found.frames);
         self.callers.extend(frames.iter().map(|frame| frame.address()));
         frames.len()

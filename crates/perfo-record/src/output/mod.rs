@@ -113,6 +113,7 @@ impl Run<'_> {
         let has_rounds = self.recorder.is_in_order() && !self.recorder.describes_at_end();
         let volume = Volume::create(self.output, self.recorder.header(), has_rounds);
         let mut volume = volume.during(self.action())?;
+        self.recorder.begin_file();
         let description = self.recorder.describe();
         if !self.recorder.describes_at_end() {
             volume.describe(&description).during(self.action())?;

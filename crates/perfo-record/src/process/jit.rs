@@ -1,4 +1,4 @@
-//! Keeps the perf maps and jitdumps of recorded processes, so that generated code has names after they are gone.
+//! Keeps the perf maps and jitdumps that users turn on, so that generated code has names after they are gone.
 //!
 //! The way to them is opened while the process lives, because it may have its own /tmp and its own idea of its id.
 
@@ -14,7 +14,7 @@ use std::time::{Duration, SystemTime};
 use perfo_binary::{is_jitdump_path, open_regular, perf_map_path};
 use perfo_data::FileIdentity;
 use perfo_data::features::JitFile;
-use perfo_kernel::process::{Task, status_field};
+use perfo_kernel::process::Task;
 use rustix::fs::{Mode, OFlags};
 
 use super::mapped::Mapped;
@@ -40,22 +40,21 @@ struct Generator {
 pub(super) struct JitKeeper {
     generators: BTreeMap<u32, Generator>,
     began: SystemTime,
-    tidies: bool,
-    /// The files that could not be kept the last time, and why. None if there has been no attempt.
-    failures: Option<Vec<(PathBuf, io::Error)>>,
+    /// A file that could not be kept the last time, and why.
+    failure: Option<(PathBuf, io::Error)>,
 }
 
 impl JitKeeper {
-    pub(super) fn new(tidies: bool) -> Self {
-        Self { generators: BTreeMap::new(), began: SystemTime::now(), tidies, failures: None }
+    pub(super) fn new() -> Self {
+        Self { generators: BTreeMap::new(), began: SystemTime::now(), failure: None }
     }
 
-    /// Takes note of a mapping in a process.
-    pub(super) fn see(&mut self, mapped: &Mapped<'_>) {
+    /// Takes note of a mapping in a process. True if it announces a jitdump that can be kept.
+    pub(super) fn see(&mut self, mapped: &Mapped<'_>) -> bool {
         let map = mapped.map;
         let (pid, is_dump) = (map.pid.cast_unsigned(), is_jitdump_path(map.path));
         if !map.is_executable() || !(is_dump || map.is_anonymous()) {
-            return;
+            return false;
         }
         let generator = self.generators.entry(pid).or_insert_with(|| Generator::new(pid, self.began));
         if is_dump {
@@ -66,15 +65,16 @@ impl JitKeeper {
             let file = mapped.paths().iter().flat_map(|path| open_file(rustix::fs::CWD, path)).find(is_it);
             generator.dumps.extend(file.map(|file| (mapped.path().to_owned(), file)));
         }
+        is_dump && generator.dumps.contains_key(mapped.path())
     }
 
     /// Their files as they are now, for a file of the recording that is being finished.
     pub(super) fn files(&mut self) -> Vec<JitFile> {
         // The last samples of a process can be in the file after the one that it ended in, but in no later one.
-        let retired: Vec<_> = self.generators.extract_if(.., |_, generator| generator.files_since_end >= 2).collect();
-        retired.iter().filter(|_| self.may_remove_dumps()).for_each(|(_, generator)| generator.remove_dumps());
+        self.generators.retain(|_, generator| generator.files_since_end < 2);
 
-        let (mut kept, mut failures) = (Vec::new(), Vec::new());
+        let mut kept = Vec::new();
+        self.failure = None;
         for (&pid, generator) in &mut self.generators {
             generator.files_since_end = if is_running(pid) { 0 } else { generator.files_since_end + 1 };
             let (map_path, map) = (PathBuf::from(perf_map_path(pid)), generator.perf_map());
@@ -83,24 +83,16 @@ impl JitKeeper {
                     Ok(packed) => {
                         kept.push(JitFile { pid, path: path.to_string_lossy().into(), packed: packed.into() })
                     }
-                    Err(error) => failures.push((path.clone(), error)),
+                    Err(error) => _ = self.failure.get_or_insert((path.clone(), error)),
                 }
             }
         }
-        self.failures = Some(failures);
         kept
     }
 
-    /// Says what could not be kept. If it tidies, deletes the jitdumps that were kept and whose writers have ended.
+    /// Says what could not be kept.
     pub(super) fn finish(&mut self) -> Option<Notice> {
-        let ended = self.generators.iter().filter(|&(&pid, _)| self.may_remove_dumps() && !is_running(pid));
-        ended.for_each(|(_, generator)| generator.remove_dumps());
-        let (path, cause) = self.failures.take()?.into_iter().next()?;
-        Some(Notice::JitNotKept { path, cause: cause.to_string() })
-    }
-
-    fn may_remove_dumps(&self) -> bool {
-        self.tidies && self.failures.as_ref().is_some_and(Vec::is_empty)
+        self.failure.take().map(|(path, cause)| Notice::JitNotKept { path, cause: cause.to_string() })
     }
 }
 
@@ -111,23 +103,13 @@ impl Generator {
 
         let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
         let tmp = rustix::fs::open(format!("/proc/{pid}/root/tmp"), flags, Mode::empty()).ok().map(File::from);
-        let own_pid = status_field(pid, "NSpid").and_then(|ids| ids.split_whitespace().next_back()?.parse().ok());
         Self {
             own_tmp: tmp.filter(|tmp| identity(tmp.metadata()) != identity(fs::metadata("/tmp"))),
-            own_pid: own_pid.unwrap_or(pid),
+            own_pid: task.own_id().unwrap_or(pid),
             user: task.owner(),
             born: task.age().and_then(|age| SystemTime::now().checked_sub(age)).unwrap_or(began) - CLOCK_SLACK,
             dumps: BTreeMap::new(),
             files_since_end: 0,
-        }
-    }
-
-    /// Deletes its jitdumps, if the files at their paths still are those.
-    fn remove_dumps(&self) {
-        for (path, file) in &self.dumps {
-            if identity(path.symlink_metadata()) == identity(file.metadata()) && fs::remove_file(path).is_ok() {
-                remove_v8_logs(path, self.own_pid);
-            }
         }
     }
 
@@ -166,16 +148,6 @@ fn open_file(folder: impl std::os::fd::AsFd, path: &Path) -> io::Result<File> {
     open_regular(Path::new(&format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&found))))
 }
 
-/// The options that make V8 write a jitdump also make it leave a log for each isolate beside it.
-fn remove_v8_logs(dump: &Path, pid: u32) {
-    let is_log = |name: &str| name.starts_with("isolate-0x") && name.ends_with(&format!("-{pid}-v8.log"));
-    for entry in dump.parent().into_iter().flat_map(fs::read_dir).flatten().flatten() {
-        if entry.file_name().to_str().is_some_and(is_log) {
-            _ = fs::remove_file(entry.path());
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use std::os::unix::ffi::OsStrExt;
@@ -189,7 +161,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("jit-1.dump");
         fs::write(&path, "code").unwrap();
-        let mut keeper = JitKeeper::new(true);
+        let mut keeper = JitKeeper::new();
         let map = &Mmap {
             pid: i32::MAX,
             tid: i32::MAX,
@@ -203,6 +175,6 @@ mod tests {
         };
         keeper.see(&Mapped { map, mode: CpuMode::User, parent: None, time: None });
         assert_eq!([(); 3].map(|()| keeper.files().len()), [1, 1, 0]);
-        assert!(!path.exists());
+        assert!(path.exists());
     }
 }

@@ -33,8 +33,6 @@ pub struct Keeping {
     pub cache: Option<BuildIdCache>,
     /// Takes every binary that is mapped, whether or not a sample falls in it.
     pub all: bool,
-    /// Deletes jitdumps once the recording holds them, for they were written only because we asked.
-    pub tidies_jitdumps: bool,
     /// Where to ask for the debug files of the binaries that are kept, to keep those too.
     pub debuginfod: Option<Debuginfod>,
 }

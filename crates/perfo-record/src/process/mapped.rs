@@ -1,7 +1,6 @@
 //! Finds the very file that a process has mapped, wherever that process sees it.
 
 use std::ffi::OsStr;
-use std::fmt::Display;
 use std::fs::{self, File, Metadata};
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
@@ -12,7 +11,7 @@ use std::time::SystemTime;
 
 use perfo_binary::{Stamp, build_id_of, image_of_loaded, open_regular};
 use perfo_data::{CpuMode, FileIdentity, Mmap};
-use perfo_kernel::process::{self, Task};
+use perfo_kernel::process::{self, Task, as_seen_by};
 use rustix::fs::{MemfdFlags, memfd_create};
 
 /// A mapping, with what else the recorder knows of it.
@@ -33,10 +32,6 @@ pub(super) struct Witness {
     addresses: Range<u64>,
     identity: FileIdentity,
     path: Arc<Path>,
-}
-
-fn as_seen_by(pid: impl Display, path: &Path) -> PathBuf {
-    Path::new(&format!("/proc/{pid}/root")).join(path.strip_prefix("/").unwrap_or(path))
 }
 
 /// overlayfs may number its layers in the upper bits.

@@ -6,6 +6,7 @@ mod holes;
 mod jit;
 mod keeper;
 mod mapped;
+mod runtimes;
 mod sorter;
 mod stacks;
 mod throttles;
@@ -27,6 +28,7 @@ use perfo_data::{
 };
 use perfo_kernel::clock;
 use perfo_kernel::process::Task;
+use runtimes::{CatalogWriter, Watch};
 use stacks::Stacks;
 use throttles::Throttles;
 use waits::Waits;
@@ -56,6 +58,8 @@ pub(crate) struct Processor {
     events: Vec<Planned>,
     keeper: Keeper,
     jit: JitKeeper,
+    pub(crate) runtimes: Watch,
+    catalog: CatalogWriter,
     /// Mappings are to name their files by build-id, even where the kernel could not.
     names_by_build_id: bool,
     /// The clock of timestamps.
@@ -97,7 +101,9 @@ impl Processor {
             waits: settings.sampling.waiting.and_then(|waiting| Waits::new(waiting, &events, opened)),
             layout,
             events,
-            jit: JitKeeper::new(keeping.tidies_jitdumps),
+            jit: JitKeeper::new(),
+            runtimes: Watch::new(!settings.leaves_runtimes_alone),
+            catalog: CatalogWriter::new(),
             keeper: Keeper::new(keeping),
             throttles: Throttles::new(clock::tick().as_nanos() as u64),
             window: Window::new(window),
@@ -120,8 +126,16 @@ impl Processor {
         if let Some((waits, part)) = self.waits.as_mut().zip(round.first_mut()) {
             waits.add_looks(part);
         }
+        self.runtimes.catch_up();
+        let (runtimes, layout) = (&*self.runtimes.runtimes, &*self.layout);
+        if runtimes.are_any() {
+            crate::in_parallel(round.iter_mut().filter(|part| !part.is_empty()).collect(), |part: &mut Vec<u8>| {
+                runtimes.glimpse(part, layout);
+                runtimes.name_code_without_stacks(part, layout);
+            });
+        }
         if let Some(stacks) = &mut self.stacks {
-            stacks.exchange(round, horizon, &self.layout, &self.events);
+            stacks.exchange(round, horizon, &self.layout, &self.events, runtimes);
         }
         round.iter_mut().for_each(|part| self.retain(part, Self::admits));
         if let Some((waits, part)) = self.waits.as_mut().zip(round.first_mut()) {
@@ -132,6 +146,13 @@ impl Processor {
             part.append(&mut settled);
         }
         self.keeper.let_go(self.stacks.as_mut());
+        round.iter_mut().for_each(|part| self.catalog.complete(part, &mut self.runtimes, &self.layout, &self.events));
+        self.runtimes.end_round();
+    }
+
+    /// The rounds that follow go to a file that must stand alone.
+    pub(crate) fn begin_file(&mut self) {
+        self.catalog.begin_file();
     }
 
     /// Whether rounds must come as often as is bearable.
@@ -194,24 +215,30 @@ impl Processor {
     fn learn(&mut self, record: &RawRecord<'_>, time: u64) -> Option<Version> {
         match Record::parse(record).ok()? {
             Record::Mmap(map) => {
-                let (parent, time) = (self.parents.get(&map.pid).copied(), self.time_of_day(time));
+                let (parent, made) = (self.parents.get(&map.pid).copied(), self.time_of_day(time));
                 // The vDSO is the last thing that the kernel maps for a new program.
-                if map.path == VDSO && time.is_some() && self.stacks.is_some() {
+                if map.path == VDSO && made.is_some() && self.stacks.is_some() {
                     holes::fill_new_stack(map.pid.cast_unsigned());
                 }
-                let mapped = Mapped { map: &map, mode: record.cpu_mode(), parent, time };
-                self.jit.see(&mapped);
+                let mapped = Mapped { map: &map, mode: record.cpu_mode(), parent, time: made };
+                let is_jitdump = self.jit.see(&mapped);
+                self.runtimes.see(&mapped, time, is_jitdump);
                 return self.keeper.see(&mapped, self.stacks.as_ref().map(Stacks::library));
             }
             Record::Fork { task, .. } if task.pid == task.tid => {
                 self.parents.insert(task.pid, task.parent_pid);
+                self.runtimes.forked(task.parent_pid, task.pid, time);
                 self.keeper.holds.forked(task.parent_pid.cast_unsigned(), task.pid.cast_unsigned());
             }
-            Record::Comm(comm) if comm.exec => self.keeper.holds.suspect(comm.pid.cast_unsigned()),
+            Record::Comm(comm) if comm.exec => {
+                self.keeper.holds.suspect(comm.pid.cast_unsigned());
+                self.runtimes.replaced(comm.pid, time);
+            }
             Record::Exit(task) => {
                 self.throttles.forget(task.tid);
                 if task.pid == task.tid {
                     self.parents.remove(&task.pid);
+                    self.runtimes.ended(task.pid, time);
                     self.keeper.holds.suspect(task.pid.cast_unsigned());
                 }
             }
@@ -302,14 +329,16 @@ impl Processor {
         true
     }
 
-    /// Appends the samples that a flight recorder holds.
-    pub(crate) fn empty_window(&mut self, out: &mut Vec<u8>) {
-        let start = out.len();
-        self.window.empty_into(out);
-        for record in Records::new(&out[start..], Endian::NATIVE) {
+    /// Takes the samples that a flight recorder holds.
+    pub(crate) fn empty_window(&mut self) -> Vec<u8> {
+        let mut records = Vec::new();
+        self.window.empty_into(&mut records);
+        for record in Records::new(&records, Endian::NATIVE) {
             let index = self.layout.event_of(&record).map_or(0, |(index, _)| index);
             self.tally.count(index, self.layout.time_of(&record));
         }
+        self.catalog.complete(&mut records, &mut self.runtimes, &self.layout, &self.events);
+        records
     }
 
     /// The processes whose birth was seen, and whose end was not.
@@ -337,7 +366,7 @@ impl Processor {
     /// Says what else was amiss.
     pub(crate) fn finish(&mut self) -> Vec<Notice> {
         let refused = self.waits.as_ref().filter(|waits| waits.was_refused).map(|_| Notice::WaitsHidden);
-        refused.into_iter().chain(self.jit.finish()).collect()
+        refused.into_iter().chain(self.jit.finish()).chain(self.runtimes.finish()).collect()
     }
 }
 

@@ -18,6 +18,7 @@ pub use settings::Settings;
 use setup::Opened;
 
 use crate::describe::{self, TaskDescriber};
+use crate::drain::Observer;
 use crate::error::During;
 use crate::process::Processor;
 use crate::{Control, Error, Notice, Order, Outcome, Supervisor, Synthesis, Target, Wake};
@@ -27,6 +28,8 @@ use crate::{Control, Error, Notice, Order, Outcome, Supervisor, Synthesis, Targe
 const PAUSES: (Duration, Duration) = (Duration::from_millis(4), Duration::from_millis(64));
 /// The pause while waits are found by looking.
 const URGENT_PAUSE: Duration = Duration::from_millis(2);
+/// The longest pause while a runtime may free or move what its samples refer to.
+const RUNTIME_PAUSE: Duration = Duration::from_millis(8);
 /// How many bytes of samples a flight recorder that unwinds keeps for each processor, unless told.
 const WINDOW_BYTES: usize = 512 << 10;
 
@@ -74,6 +77,8 @@ pub struct Recorder {
     target: Target,
     header: Header,
     processor: Processor,
+    /// Reads what a runtime has on the heap at a sample.
+    glimpse: Observer,
     synthesis: Synthesis,
     starts_disabled: bool,
     has_started: bool,
@@ -106,14 +111,12 @@ impl Recorder {
         let features = describe::features(&events, &opened.set, &opened.planned)?;
         let window =
             settings.ring_bytes.unwrap_or(WINDOW_BYTES) * opened.set.cpus.as_ref().map_or(1, |cpus| cpus.len());
+        let layout = Arc::clone(&opened.layout);
+        let processor = Processor::new(Arc::clone(&layout), opened.planned.clone(), &opened.events, &settings, window);
+        let runtimes = Arc::clone(&processor.runtimes.runtimes);
         Ok(Self {
-            processor: Processor::new(
-                Arc::clone(&opened.layout),
-                opened.planned.clone(),
-                &opened.events,
-                &settings,
-                window,
-            ),
+            processor,
+            glimpse: Arc::new(move |records| runtimes.glimpse(records, &layout)),
             header: Header::new(events, features),
             opened,
             supervisor,
@@ -188,8 +191,21 @@ impl Recorder {
         records
     }
 
+    /// The rounds that follow go to a file that must stand alone.
+    pub(crate) fn begin_file(&mut self) {
+        self.processor.begin_file();
+    }
+
+    fn post_sentries(&mut self) {
+        let are_needed = !self.has_ended && self.processor.runtimes.needs_glimpses(self.target.is_system_wide());
+        self.opened.drain.post_sentries(are_needed.then_some(&self.glimpse));
+    }
+
     /// Switches the events on, and lets the workload run.
     pub fn start(&mut self) -> Result<(), Error> {
+        self.processor.runtimes.catch_up();
+        self.processor.runtimes.end_round();
+        self.post_sentries();
         if self.starts_disabled {
             self.due.push_back(Due::Notice(Notice::Switched { enabled: false, name: None }));
         } else if !self.target.is_workload() {
@@ -215,14 +231,14 @@ impl Recorder {
             Due::Round(snapshot) => {
                 self.opened.drain.collect(&mut self.round, snapshot)?;
                 self.processor.process(&mut self.round);
+                self.post_sentries();
                 if self.due.is_empty() && std::mem::take(&mut self.processor.tally.is_triggered) {
                     self.take_snapshot();
                 }
             }
             Due::Remainder => {
                 self.round.iter_mut().for_each(Vec::clear);
-                let mut records = Vec::new();
-                self.processor.empty_window(&mut records);
+                let mut records = self.processor.empty_window();
                 if self.has_ended && self.due.is_empty() {
                     self.count_losses(&mut records);
                 }
@@ -274,7 +290,6 @@ impl Recorder {
     pub fn finish(mut self) -> Result<Summary, Error> {
         let outcome = self.supervisor.finish();
         let mut notices = self.processor.close_binaries(&mut self.supervisor.urgency());
-        // Only now, because the jitdump of a runtime that has not ended is not deleted.
         notices.extend(self.processor.finish());
         let mut outcome = outcome?;
         outcome.ending = self.supervisor.signal().unwrap_or(outcome.ending);
@@ -314,7 +329,8 @@ impl Recorder {
     fn wait(&mut self) -> Result<(), Error> {
         let notice = match self.supervisor.wait(Some(self.next_round), Some(self.opened.drain.bell()))? {
             Wake::Tick => {
-                self.pause = if self.processor.is_urgent() { URGENT_PAUSE } else { (self.pause * 2).min(PAUSES.1) };
+                let longest = if self.processor.runtimes.needs_short_rounds() { RUNTIME_PAUSE } else { PAUSES.1 };
+                self.pause = if self.processor.is_urgent() { URGENT_PAUSE } else { (self.pause * 2).min(longest) };
                 self.next_round = Instant::now() + self.pause;
                 self.due.push_back(Due::Round(false));
                 None

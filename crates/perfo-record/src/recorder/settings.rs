@@ -32,6 +32,8 @@ pub struct Settings {
     pub control: Option<String>,
     /// What to describe of the tasks that are running already.
     pub synthesis: Synthesis,
+    /// No runtime is asked to change anything, as .NET must be to name its code.
+    pub leaves_runtimes_alone: bool,
     /// What becomes of binaries.
     pub keeping: Keeping,
 }

@@ -131,7 +131,8 @@ fn attempt(
     }
     let layout = Arc::new(Layout::new(&events));
     let unbuffered = settings.sampling.unbuffered || !settings.triggers.is_empty();
-    let urgency = Urgency { unbuffered, real_time: settings.real_time.is_some() };
+    let urgency =
+        Urgency { unbuffered, real_time: settings.real_time.is_some(), is_system_wide: target.is_system_wide() };
     let drain = Drain::start(&set, &layout, ring.0, lanes, urgency)?;
     let is_limited = rings.allowance.is_some_and(|allowance| allowance < (4 * ring.0 * rings.count) as u64);
     Ok(Opened { drain, set, planned, events, layout, ring_bytes: ring.0, is_limited })

@@ -9,7 +9,7 @@ use perfo_data::{AttrFlags, BranchSampleType, CpuMode, Record, SampleType};
 use perfo_timeline::{Frame, RecordView, SampleView};
 pub(crate) use stitch::Stitcher;
 pub use stitch::can_stitch;
-pub use unwind::{StackUnwinder, Unwound};
+pub use unwind::{Guide, StackUnwinder, Unwound, is_unwound};
 
 use crate::{Detail, Symbolizer};
 
@@ -80,7 +80,9 @@ impl StackBuilder {
         if view.attr.branch_sample_type.contains(BranchSampleType::CALL_STACK) && !view.sample.branches.is_empty() {
             self.replace_user_frames_with_branches(view);
         } else if view.attr.sample_type.contains(SampleType::STACK_USER) {
-            self.replace_user_frames_by_unwinding(view);
+            if !is_unwound(view.sample) {
+                self.replace_user_frames_by_unwinding(view);
+            }
         } else if view.attr.sample_regs_user != 0 {
             self.add_skipped_caller(view);
         }
@@ -124,7 +126,9 @@ impl StackBuilder {
     }
 
     fn replace_user_frames_by_unwinding(&mut self, view: &SampleView<'_>) {
-        let Some(unwound) = self.unwinder.unwind(view.timeline, view.task, view.sample, view.attr) else { return };
+        let Some(unwound) = self.unwinder.unwind(view.timeline, view.task, view.sample, view.attr, None) else {
+            return;
+        };
         unwound.note_end(view.moment.position);
         if !unwound.frames.is_empty() {
             self.frames.retain(|frame| frame.mode != CpuMode::User);

@@ -5,7 +5,8 @@ use std::cell::Cell;
 use perfo_data::{Attr, CpuMode, Sample, context, misc};
 use perfo_timeline::{Frame, Mapping, Maps, ModuleId, Task, Timeline};
 use perfo_unwind::{
-    AddressSpace, Architecture, Code, End, FrameAddress, Precision, Registers, Snapshot, Taken, Unwinder,
+    AddressSpace, Architecture, Code, End, Exit, FrameAddress, GeneratedFrame, Precision, Registers, Snapshot, Taken,
+    Unwinder,
 };
 
 const PROT_EXEC: u32 = 4;
@@ -14,6 +15,9 @@ const ABI_32_BIT: u64 = 1;
 const LARGE_COPY: u32 = 60 << 10;
 /// The top of a stack, where frames lie close together.
 const PREFETCHED: usize = 1024;
+
+/// Knows the way out of the frames of a runtime.
+pub type Guide<'a> = dyn Fn(&GeneratedFrame<'_>) -> Option<Exit> + 'a;
 
 /// Unwinds samples. It remembers rules, so keep one for each thread.
 #[derive(Default)]
@@ -27,6 +31,8 @@ pub struct StackUnwinder {
 pub struct Unwound<'u, 't> {
     /// Innermost first.
     pub frames: &'u [FrameAddress],
+    /// With a [`Guide`], the registers of those that lie in the copy.
+    pub registers: &'u [Registers],
     /// Why there are no more.
     pub end: End,
     /// If the chain is complete, how many bytes of the copy its frames take up.
@@ -62,6 +68,23 @@ impl AddressSpace for Space<'_> {
     }
 }
 
+/// A process whose runtime helps.
+struct Guided<'a, 't>(&'a Space<'t>, &'a Guide<'a>);
+
+impl AddressSpace for Guided<'_, '_> {
+    fn code_at(&self, address: u64) -> Option<Code<'_>> {
+        self.0.code_at(address)
+    }
+
+    fn has_runtime(&self) -> bool {
+        true
+    }
+
+    fn exit_of(&self, frame: &GeneratedFrame<'_>) -> Option<Exit> {
+        self.1(frame)
+    }
+}
+
 impl StackUnwinder {
     /// The chain of `sample`, which `task` ran. `None` if it has no user registers, as a kernel thread has not.
     pub fn unwind<'t>(
@@ -70,6 +93,7 @@ impl StackUnwinder {
         task: &Task<'t>,
         sample: &Sample<'_>,
         attr: &Attr,
+        guide: Option<&Guide<'_>>,
     ) -> Option<Unwound<'_, 't>> {
         let (architecture, registers) = user_registers(timeline, sample)?;
         let maps = registers.instruction_pointer().map_or(task.maps, |address| task.maps_holding(sample, address));
@@ -84,9 +108,13 @@ impl StackUnwinder {
             callchain: &self.callchain,
             precision: precision(architecture, sample, attr),
         };
-        let end = self.unwinder.unwind(&snapshot, &space, &mut self.frames);
+        let end = match guide {
+            Some(guide) => self.unwinder.unwind(&snapshot, &Guided(&space, guide), &mut self.frames),
+            None => self.unwinder.unwind(&snapshot, &space, &mut self.frames),
+        };
         Some(Unwound {
             frames: &self.frames,
+            registers: self.unwinder.frame_registers(),
             end,
             stack_in_use: self.unwinder.stack_in_use(),
             cut_frame_end: self.unwinder.cut_frame_end(),
@@ -117,6 +145,11 @@ fn user_registers(timeline: &Timeline, sample: &Sample<'_>) -> Option<(Architect
         (architecture, _) => architecture,
     };
     Some((architecture, Registers::from_sample(architecture, sampled.mask, sampled.values.iter())))
+}
+
+/// Whether the recorder has put callers in the place of the sample's dump, as it does where only it can name them.
+pub fn is_unwound(sample: &Sample<'_>) -> bool {
+    sample.user_stack.is_empty() && user_callchain(sample).next().is_some()
 }
 
 fn user_callchain<'a>(sample: &Sample<'a>) -> impl Iterator<Item = u64> + use<'a> {

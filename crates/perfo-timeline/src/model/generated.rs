@@ -1,14 +1,14 @@
-//! Lays the functions of a jitdump over a process's memory, and keeps up with runtimes that are still running.
+//! Lays the functions of jitdumps and catalogs over a process's memory, and keeps up with runtimes that are still running.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use perfo_data::Mmap;
+use perfo_data::{CatalogMap, FileIdentity, Mmap};
 
 use super::history::History;
 use super::schedule::Dump;
-use super::{ModuleKind, Moment, Timeline};
+use super::{Mapping, ModuleKind, Moment, Timeline};
 
 impl Timeline {
     /// Reads the jitdump that a process has announced by mapping it.
@@ -19,10 +19,24 @@ impl Timeline {
         let path = Path::new(OsStr::from_bytes(mmap.path));
         let Some(reader) = self.library().open_jit_dump(mmap.pid.cast_unsigned(), path) else { return };
         let history = self.spaces.entry(mmap.pid).or_default();
-        history.push(moment, history.latest().cloned().unwrap_or_default().with_jitdump());
+        history.push(moment, history.latest().cloned().unwrap_or_default().with_described_code());
         let mut dump = Dump::new(mmap.pid, mmap.path.into(), reader, moment.time);
         dump.read_on(moment, &mut self.modules, &mut self.schedule.changes);
         self.schedule.dumps.extend(self.modules.library().provenance().is_live.then_some(dump));
+    }
+
+    pub(super) fn map_catalog(&mut self, moment: Moment, &CatalogMap { map, catalog, definitions }: &CatalogMap<'_>) {
+        self.library().catalog(catalog).define(definitions);
+        let (kind, name) = (ModuleKind::Catalog { pid: map.pid, id: catalog }, format!("[JIT] tid {}", map.pid));
+        let module = self.modules.intern(kind, name.as_bytes(), FileIdentity::Unknown, 0);
+        let mapping = Mapping::new(&map, module, map.offset);
+        let history = self.spaces.entry(map.pid).or_default();
+        let space = history.latest().cloned().unwrap_or_default();
+        if space.maps.find(mapping.start) != Some(&mapping)
+            && let Some(space) = space.with_described_code().with_code(&[Some(mapping)], &self.shuffle)
+        {
+            history.push(moment, space);
+        }
     }
 
     /// Takes in what runtimes have written since the last call. It holds from `now` on, or from its own time.

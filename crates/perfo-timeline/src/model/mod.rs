@@ -114,6 +114,7 @@ impl Timeline {
         self.advance(moment);
         match record {
             Record::Mmap(mmap) => self.map(moment, mode, mmap),
+            Record::CatalogMap(map) => self.map_catalog(moment, map),
             Record::Comm(comm) => self.rename(moment, comm),
             // perf did not mark the forks that it made up until 4.20, but it never gave them a time.
             Record::Fork { task, synthesized } => self.fork(moment, task, *synthesized || task.time == 0),

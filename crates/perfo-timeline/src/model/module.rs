@@ -55,6 +55,13 @@ pub enum ModuleKind {
         /// Which part of a dump that was read as it grew.
         part: u32,
     },
+    /// Code of a runtime that the recording itself describes.
+    Catalog {
+        /// The process.
+        pid: i32,
+        /// The catalog, which all processes of a recording share.
+        id: u64,
+    },
     /// The kernel's own text.
     Kernel {
         /// A symbol and its address in the recording, from which relocation follows.
@@ -126,9 +133,9 @@ impl Module {
         OsStr::from_bytes(&self.path)
     }
 
-    /// Whether it is the code of a jitdump.
-    pub fn is_jitdump(&self) -> bool {
-        matches!(self.kind, ModuleKind::JitDump { .. })
+    /// Whether it is generated code that is laid over memory function by function.
+    pub fn is_described_code(&self) -> bool {
+        matches!(self.kind, ModuleKind::JitDump { .. } | ModuleKind::Catalog { .. })
     }
 
     /// Whether it belongs to a kernel.
@@ -180,6 +187,7 @@ impl Module {
             ModuleKind::File | ModuleKind::Member { .. } => Kind::File,
             ModuleKind::Vdso => Kind::Vdso,
             ModuleKind::JitDump { pid, part } => Kind::JitDump { pid: pid.cast_unsigned(), part },
+            ModuleKind::Catalog { id, .. } => return Some(Origin::new(Kind::Catalog { id }, "[JIT]")),
             ModuleKind::Jit { pid } => Kind::Jit { pid: pid.cast_unsigned() },
             ModuleKind::Kernel { reference } => Kind::Kernel { reference },
             ModuleKind::KernelModule { start } => Kind::Module { start },
@@ -346,7 +354,7 @@ fn frame_kind(id: ModuleId, kind: &ModuleKind, name: &str) -> FrameKind {
         _ if id == ModuleId::UNKNOWN => FrameKind::Unknown,
         K::KernelFunction { start, .. } if Marker::ALL.iter().any(|it| it.address == start) => FrameKind::Waiting,
         K::Kernel { .. } | K::KernelModule { .. } | K::KernelFunction { .. } => FrameKind::Kernel,
-        K::Jit { .. } | K::JitDump { .. } => FrameKind::Jit,
+        K::Jit { .. } | K::JitDump { .. } | K::Catalog { .. } => FrameKind::Jit,
         // What `inject --jit` makes of a jitdump.
         K::File if name.starts_with("jitted-") => FrameKind::Jit,
         K::File | K::Member { .. } | K::Vdso | K::Nameless => FrameKind::Library,
@@ -356,7 +364,9 @@ fn frame_kind(id: ModuleId, kind: &ModuleKind, name: &str) -> FrameKind {
 fn short_name(kind: &ModuleKind, path: &str) -> String {
     let file_name = path.rsplit('/').next().filter(|name| !name.is_empty()).unwrap_or(path);
     match kind {
-        ModuleKind::Jit { pid } | ModuleKind::JitDump { pid, .. } => format!("[JIT] tid {pid}"),
+        ModuleKind::Jit { pid } | ModuleKind::JitDump { pid, .. } | ModuleKind::Catalog { pid, .. } => {
+            format!("[JIT] tid {pid}")
+        }
         ModuleKind::KernelModule { .. } => match file_name.rsplit_once(".ko") {
             Some((name, _compression)) if !path.starts_with('[') => format!("[{}]", name.replace('-', "_")),
             _ => file_name.to_owned(),

@@ -15,7 +15,7 @@ pub(super) struct Space {
     pub(super) before_exec: Maps,
     /// The first file to be mapped as code. Unlike a library, it is never unloaded.
     program: Option<ModuleId>,
-    /// For a process with a jitdump, the maps without its functions.
+    /// For a process with a jitdump or a catalog, the maps without their functions.
     plain: Option<Maps>,
 }
 
@@ -61,10 +61,10 @@ impl Space {
         Some(Self { maps, before_exec: self.before_exec.clone(), program, plain })
     }
 
-    /// The maps with `new` laid between the functions of a jitdump. The kernel reports a whole region again each time
-    /// that it grows or changes its protection, and the code in it stays.
+    /// The maps with `new` laid between described functions. The kernel reports a whole region again each time that it
+    /// grows or changes its protection, and the code in it stays.
     fn around_code(&self, new: Mapping, plain: &Maps, modules: &Modules, shuffle: &impl BuildHasher) -> Maps {
-        let is_function = |old: &Mapping| modules.all()[old.module.0 as usize].is_jitdump();
+        let is_function = |old: &Mapping| modules.all()[old.module.0 as usize].is_described_code();
         let (mut maps, mut start) = (self.maps.clone(), new.start);
         while start < new.end {
             let unchanged = plain.find(start).filter(|old| old.module == new.module);
@@ -82,7 +82,7 @@ impl Space {
         maps
     }
 
-    pub(super) fn with_jitdump(self) -> Self {
+    pub(super) fn with_described_code(self) -> Self {
         Self { plain: self.plain.or_else(|| Some(self.maps.clone())), ..self }
     }
 

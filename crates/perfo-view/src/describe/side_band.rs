@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use perfo_data::{Counts, Cursor, FileIdentity, Layout, Mmap, RawRecord, Record, RecordKind, Words};
+use perfo_data::{CatalogMap, Counts, Cursor, FileIdentity, Layout, Mmap, RawRecord, Record, RecordKind, Words};
 
 use crate::text::Append;
 
@@ -18,7 +18,7 @@ pub(crate) fn side_band(raw: &RawRecord<'_>, layout: &Layout, out: &mut Vec<u8>)
 
 fn contents(raw: &RawRecord<'_>, record: Record<'_>, layout: &Layout, out: &mut Vec<u8>) {
     match record {
-        Record::Mmap(mmap) => mapping(&mmap, out),
+        Record::Mmap(mmap) | Record::CatalogMap(CatalogMap { map: mmap, .. }) => mapping(&mmap, out),
         Record::Comm(comm) => {
             out.text(if comm.exec { " exec: " } else { ": " }).name(comm.name);
             out.text(":").decimal(comm.pid).text("/").decimal(comm.tid);

@@ -73,8 +73,8 @@ struct RecordingArgs {
     /// How to get stacks, as for `record`
     #[arg(long, value_name = "METHOD", requires = "target")]
     call_graph: Option<CallGraph>,
-    /// Leave the environment and options of node, java, python and dotnet alone
-    #[arg(long, requires = "command")]
+    /// Do not ask .NET to list its code, which then has no names
+    #[arg(long, requires = "target")]
     no_jit_setup: bool,
     /// Where to keep the recording [default: perf.data]
     #[arg(long, value_name = "FILE", requires = "target")]

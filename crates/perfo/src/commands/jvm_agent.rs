@@ -14,7 +14,7 @@ use crate::{Context, destination, options};
 
 /// Print the path of the agent that names a JVM's compiled code
 ///
-/// `record java ...` loads it by itself. For a JVM that a script starts, set
+/// `record` needs none. It is for recordings made by perf, and for lines between safepoints: set
 /// JAVA_TOOL_OPTIONS="-agentpath:$(perfo jvm-agent) -XX:+PreserveFramePointer".
 /// For one that is running, use `jcmd PID JVMTI.agent_load $(perfo jvm-agent)`.
 #[derive(Parser)]
@@ -35,7 +35,7 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
 }
 
 /// The agent's place in the user's cache, where it is put unless it is there.
-pub(super) fn installed() -> Result<PathBuf> {
+fn installed() -> Result<PathBuf> {
     let folder = cache_home().context("there is no home folder")?.join("perfo");
     let path = folder.join("libperfo-jvmti.so");
     if !fs::read(&path).is_ok_and(|present| present == LIBRARY) {

@@ -54,7 +54,7 @@ pub(super) struct Args {
     /// Show the events as they are recorded; twice, the attributes that the kernel was given
     #[arg(short, long, action = ArgAction::Count)]
     verbose: u8,
-    /// Leave the environment and options of node, java, python and dotnet alone, so their code may have no names
+    /// Do not ask .NET to list its code, which then has no names; other runtimes are only read
     #[arg(long)]
     pub(super) no_jit_setup: bool,
     /// Check the options, and stop
@@ -172,10 +172,6 @@ pub(super) fn record(context: &Context, mut job: Job) -> Result<Option<Outcome>>
         keep_kernel_image(path, &settings.keeping).with_context(|| format!("cannot keep {}", path.display()))?;
     }
 
-    if !args.no_jit_setup {
-        set_up_runtime(&mut settings, &notes);
-    }
-
     let recorder = Recorder::open(settings)?;
     programs.attach(recorder.events())?;
     let header = recorder.header().clone();
@@ -233,26 +229,10 @@ impl Args {
                 threads: tuning.num_thread_synthesize.min(256),
                 ..usual
             },
+            leaves_runtimes_alone: self.no_jit_setup,
             keeping: self.output.keeping(context)?,
             target,
         })
-    }
-}
-
-fn set_up_runtime(settings: &mut Settings, notes: &Notes) {
-    match settings
-        .command
-        .as_mut()
-        .map_or(Ok(None), |it| perfo_record::turn_on_symbols(it, super::jvm_agent::installed))
-    {
-        Ok(None) => {}
-        Ok(Some(added)) => {
-            notes.note(format_args!("turning on {added}, to name generated code; --no-jit-setup leaves that out"));
-            // With any other target, a jitdump may be one that somebody else asked for.
-            let target = &settings.target;
-            settings.keeping.tidies_jitdumps = !target.all_cpus && target.cpus.is_none() && !target.attaches();
-        }
-        Err(error) => notes.warn(format_args!("generated code will have no names: {error:#}")),
     }
 }
 
@@ -276,7 +256,10 @@ pub(crate) fn tell(notes: &Notes, notice: &Notice, header: &Header) {
         Notice::ListEvents(listing) => notes.line(list_events(header, *listing).trim_end()),
         Notice::Switched { .. } => notes.line(notice),
         Notice::Dumped(_) | Notice::SizeLimit(_) => notes.line(format_args!("[ perf record: {notice} ]")),
-        Notice::NoHardwareCounters | Notice::SlowInterrupts(_) | Notice::RateLimitFell { .. } => notes.note(notice),
+        Notice::NoHardwareCounters
+        | Notice::SlowInterrupts(_)
+        | Notice::RateLimitFell { .. }
+        | Notice::RuntimeCaveat(_) => notes.note(notice),
         _ => notes.warn(notice),
     }
 }

@@ -143,7 +143,6 @@ impl OutputOptions {
             Some(urls) => reading::debuginfod(context, (urls != "system").then(|| urls.to_owned()))?,
         };
         Ok(Keeping {
-            tidies_jitdumps: false,
             debuginfod,
             cache: context.buildid_dir()?.filter(|_| is_on).map(BuildIdCache::new),
             all: self.buildid_all,

@@ -1,0 +1,78 @@
+//! The debug information of a compiled method: which methods are active at which instructions.
+
+use std::ops::Range;
+
+use super::layout::Layout;
+use super::methods::Methods;
+use super::stream::Stream;
+use crate::code::{LARGEST_CODE, MOST_INLINED};
+use crate::{Line, Memory};
+
+/// Three numbers of up to five bytes.
+const SCOPE_HEADER: u64 = 15;
+
+pub(super) struct Scopes {
+    /// The `Method` that was compiled.
+    pub(super) method: u64,
+    /// For each `PcDesc`: the offset at which its instructions end, and where its scope is.
+    ends: Vec<(u32, u32)>,
+    scopes: u64,
+    metadata: u64,
+}
+
+impl Scopes {
+    pub(super) fn read(layout: &Layout, memory: &mut Memory, blob: u64, method: u64) -> Option<Self> {
+        let fields = &layout.nmethod;
+        let (start, end) = (fields.pcs_start.get(memory, blob)?, fields.pcs_end.get(memory, blob)?);
+        if end <= start {
+            return Some(Self { method, ends: Vec::new(), scopes: 0, metadata: 0 });
+        }
+        let base = fields.immutable_data.map_or(Some(blob), |field| field.get(memory, blob))?;
+        let pcs = memory.bytes(base + start, end - start, LARGEST_CODE)?;
+        let number =
+            |pc: &[u8], at: u64| u32::try_from(i32::from_le_bytes(*pc.get(at as usize..)?.first_chunk()?)).ok();
+        let ends = pcs.chunks_exact(fields.pc_size as usize);
+        let ends =
+            ends.filter_map(|pc| number(pc, fields.pc_offset).zip(number(pc, fields.pc_scope).filter(|&it| it > 0)));
+        let metadata_base = match (fields.mutable_data, fields.immutable_data) {
+            (Some(field), _) => field.get(memory, blob)?,
+            (None, Some(_)) => blob + layout.blob.data_offset.get(memory, blob)?,
+            (None, None) => blob,
+        };
+        Some(Self {
+            method,
+            ends: ends.collect(),
+            scopes: match fields.scopes {
+                Ok(address) => address.get(memory, blob)?,
+                Err(offset) => base + offset.get(memory, blob)?,
+            },
+            metadata: metadata_base + fields.metadata_offset.get(memory, blob)?,
+        })
+    }
+
+    /// The lines at an offset of the code, and the offsets around that share them.
+    pub(super) fn lines(
+        &self,
+        layout: &Layout,
+        memory: &mut Memory,
+        methods: &mut Methods,
+        offset: u32,
+    ) -> Option<(Range<u32>, Vec<Line>)> {
+        let next = self.ends.partition_point(|&(end, _)| end <= offset);
+        let (start, (end, mut scope)) = (self.ends[..next].last().map_or(0, |it| it.0), *self.ends.get(next)?);
+        let mut lines = Vec::new();
+        while lines.len() < MOST_INLINED {
+            let header = memory.bytes(self.scopes + u64::from(scope), SCOPE_HEADER, SCOPE_HEADER)?;
+            let mut stream = Stream::new(&header, layout.version);
+            // Both of these count from one, and an index of zero is the method's entry.
+            let (caller, number, index) = (stream.unsigned()?, stream.unsigned()?, stream.unsigned()?);
+            let method = memory.pointer(self.metadata + 8 * u64::from(number.checked_sub(1)?))?;
+            lines.push(methods.get(layout, memory, method)?.line(index.saturating_sub(1)).1);
+            if caller == 0 {
+                return (method == self.method).then_some((start..end, lines));
+            }
+            scope = caller;
+        }
+        None
+    }
+}
