@@ -63,7 +63,7 @@ impl Problem {
             Self::Stripped => "install its debug package, set DEBUGINFOD_URLS, or build it unstripped",
             Self::ForeignKernel => "run `perfo archive` where it was recorded, or give --kallsyms or --vmlinux",
             Self::Restricted => "run as root, or set kernel.kptr_restrict=0 and kernel.perf_event_paranoid=1",
-            Self::NoPerfMap => "turn on the runtime's perf map, as `node --perf-basic-prof` does",
+            Self::NoPerfMap => "record with `perfo record -g`, or turn on the runtime's perf map",
             Self::Damaged { .. } => "let the program exit by itself, so that it writes all",
             Self::Untrusted { .. } => "give --force if you trust it",
         }

@@ -30,6 +30,6 @@ pub use event::{Event, Layout};
 pub use features::Features;
 pub use header::Header;
 pub use marker::Marker;
-pub use read::{Block, Extent, Guess, Reader, Spill, Stripe, Verdict, prefetch, read_without_events};
+pub use read::{Block, Extent, Guess, Mismatch, Reader, Spill, Stripe, Verdict, prefetch, read_without_events};
 pub use record::*;
 pub use registers::register_names;

@@ -4,7 +4,7 @@
 pub mod descriptor;
 mod dump;
 mod ffi;
-mod names;
+pub mod names;
 
 use std::collections::HashMap;
 use std::io::{self, Write};

@@ -55,9 +55,9 @@ impl Alarm {
     pub fn follow(self, event: &EventFd, follows: bool) -> io::Result<()> {
         let (fd, owner) = (event.as_fd().as_raw_fd(), [F_OWNER_TID, self.tid]);
         // SAFETY: the first request reads an `f_owner_ex`, which is two ints. The second takes its argument by value.
-        if follows
-            && unsafe { libc::fcntl(fd, F_SETOWN_EX, &raw const owner) < 0 || libc::fcntl(fd, F_SETSIG, SIGNAL) < 0 }
-        {
+        let aim =
+            || unsafe { libc::fcntl(fd, F_SETOWN_EX, &raw const owner) >= 0 && libc::fcntl(fd, F_SETSIG, SIGNAL) >= 0 };
+        if follows && !aim() {
             return Err(io::Error::last_os_error());
         }
         Ok(fcntl_setfl(event, if follows { OFlags::ASYNC } else { OFlags::empty() })?)

@@ -7,6 +7,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
 use libc::{_IO, _IOR, _IOW, Ioctl, c_char, c_ulong};
 use perfo_data::{Attr, Count, Counts, Cursor, Endian, ReadFormat};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 const MAGIC: u32 = b'$' as u32;
 const ENABLE: Ioctl = _IO(MAGIC, 0);
@@ -104,6 +105,12 @@ impl EventFd {
         let filter = CString::new(filter)?;
         // SAFETY: this request reads a C string, which outlives the call.
         checked(unsafe { libc::ioctl(self.fd.as_raw_fd(), SET_FILTER, filter.as_ptr()) })
+    }
+
+    /// Whether its thread has ended, and every task that inherited it. Only an event with a ring can tell.
+    pub fn is_deserted(&self) -> bool {
+        let mut polled = [PollFd::new(&self.fd, PollFlags::empty())];
+        poll(&mut polled, Some(&Timespec::default())).is_ok() && polled[0].revents().contains(PollFlags::HUP)
     }
 
     /// The number by which its records name it.

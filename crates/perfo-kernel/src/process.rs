@@ -1,5 +1,6 @@
 //! Running tasks, as /proc describes them.
 
+use std::collections::BTreeSet;
 use std::ffi::CString;
 use std::fmt::Display;
 use std::fs::{self, File};
@@ -137,6 +138,22 @@ pub fn as_seen_by(pid: impl Display, path: &Path) -> PathBuf {
 /// The id of every process that we can see.
 pub fn processes() -> Vec<u32> {
     numbered_entries("/proc")
+}
+
+/// The processes that descend from any of `ancestors`, apart from this one and its own.
+pub fn descendants(ancestors: &[u32]) -> Vec<u32> {
+    let family = |pid| Some((Task { pid, tid: pid }.describe().filter(|it| !it.ended)?.parent, pid));
+    let mut others: BTreeSet<_> =
+        processes().into_iter().filter(|&pid| pid != std::process::id()).filter_map(family).collect();
+    let (mut found, mut parents) = (Vec::new(), ancestors.to_vec());
+    while let Some(parent) = parents.pop() {
+        let children = others.extract_if((parent, 0)..=(parent, u32::MAX), |_| true).map(|(_, child)| child);
+        for child in children.filter(|child| !ancestors.contains(child)) {
+            found.push(child);
+            parents.push(child);
+        }
+    }
+    found
 }
 
 /// The threads of a process, the first one first; none if it is gone.

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use crate::EventListing;
 
@@ -49,6 +50,10 @@ pub enum Notice {
     },
     Throttled,
     WaitsHidden,
+    BusyChildren {
+        own: Duration,
+        others: Duration,
+    },
     StacksCut(String),
     RuntimeUnread {
         runtime: &'static str,
@@ -139,6 +144,12 @@ impl fmt::Display for Notice {
                 out,
                 "some waits have no stack, since their threads may not be inspected. Start the program under \
                  the recorder, or: sudo sysctl kernel.perf_event_paranoid=1"
+            ),
+            Self::BusyChildren { own, others } => write!(
+                out,
+                "the process ran for {:.2} s, and its children, which were not recorded, for {:.2} s; add --subprocesses",
+                own.as_secs_f64(),
+                others.as_secs_f64()
             ),
             Self::StacksCut(why) => write!(out, "{why}"),
             Self::RuntimeUnread { runtime, why } => write!(out, "{runtime} shows only its native frames: {why}"),

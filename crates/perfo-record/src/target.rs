@@ -14,6 +14,8 @@ pub struct Target {
     pub cpus: Option<CpuSet>,
     /// `-p`: every thread of these processes.
     pub pids: Vec<u32>,
+    /// `--subprocesses`: also of those that descend from them.
+    pub subprocesses: bool,
     /// `-t`: these threads.
     pub tids: Vec<u32>,
     /// `-u`: every thread of this user.
@@ -49,6 +51,7 @@ impl Target {
         for &pid in &self.pids {
             tasks.extend(process::threads(find("process", pid)?.pid));
         }
+        tasks.extend(self.children().into_iter().flat_map(process::threads));
         for &tid in &self.tids {
             tasks.push(find("thread", tid)?);
         }
@@ -63,6 +66,15 @@ impl Target {
         tasks.sort_unstable();
         tasks.dedup();
         Ok(tasks)
+    }
+
+    fn children(&self) -> Vec<u32> {
+        if self.subprocesses && !self.pids.is_empty() { process::descendants(&self.pids) } else { Vec::new() }
+    }
+
+    /// The same, with its subprocesses named, since they may lose their parents.
+    pub(crate) fn settled(&self) -> Self {
+        Self { pids: [self.pids.clone(), self.children()].concat(), subprocesses: false, ..self.clone() }
     }
 
     /// The processors to open counters on, out of those `online`; none if counters follow their tasks.

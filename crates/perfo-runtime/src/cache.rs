@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use foldhash::HashSet;
+
 use crate::Memory;
 
 /// Everything is forgotten beyond this many objects.
@@ -39,25 +41,36 @@ struct Entry<T> {
 }
 
 /// Objects by their addresses.
-pub(crate) struct Cache<T>(BTreeMap<u64, Entry<T>>);
+pub(crate) struct Cache<T> {
+    entries: BTreeMap<u64, Entry<T>>,
+    /// Where one has taken the place of another. Equal ones may take turns there, so none is trusted.
+    reused: HashSet<u64>,
+}
 
 impl<T> Default for Cache<T> {
     fn default() -> Self {
-        Self(BTreeMap::new())
+        Self { entries: BTreeMap::new(), reused: HashSet::default() }
     }
 }
 
 impl<T> Cache<T> {
     /// The object that holds `address`, if it is known and still there.
     pub(crate) fn get(&mut self, memory: &mut Memory, address: u64) -> Option<Arc<T>> {
-        let (&start, entry) = self.0.range_mut(..=address).next_back().filter(|(_, entry)| address < entry.end)?;
+        let (&start, entry) =
+            self.entries.range_mut(..=address).next_back().filter(|(_, entry)| address < entry.end)?;
         if memory.now > entry.trusted_until {
             // The last samples of a process are named after its memory has gone.
             if entry.fingerprint.0.iter().any(|&(at, word)| memory.u64(at).is_some_and(|now| now != word)) {
-                self.0.remove(&start);
+                self.entries.remove(&start);
+                self.reused.insert(start);
                 return None;
             }
-            entry.trusted_until = memory.now + ((memory.now - entry.first_seen) / TRUSTED_FRACTION).min(LONGEST_TRUST);
+            let trust = if self.reused.contains(&start) {
+                Duration::ZERO
+            } else {
+                (memory.now - entry.first_seen) / TRUSTED_FRACTION
+            };
+            entry.trusted_until = memory.now + trust.min(LONGEST_TRUST);
         }
         Some(Arc::clone(&entry.value))
     }
@@ -70,16 +83,17 @@ impl<T> Cache<T> {
         fingerprint: Fingerprint,
         value: T,
     ) -> Arc<T> {
-        if self.0.len() >= MOST_OBJECTS {
-            self.0.clear();
+        if self.entries.len() + self.reused.len() >= MOST_OBJECTS {
+            *self = Self::default();
         }
-        while let Some((&old, _)) = self.0.range(..place.end).next_back().filter(|(_, old)| old.end > place.start) {
-            self.0.remove(&old);
+        while let Some((&old, _)) = self.entries.range(..place.end).next_back().filter(|(_, old)| old.end > place.start)
+        {
+            self.entries.remove(&old);
         }
         let (value, now) = (Arc::new(value), memory.now);
         let entry =
             Entry { value: Arc::clone(&value), fingerprint, end: place.end, first_seen: now, trusted_until: now };
-        self.0.insert(place.start, entry);
+        self.entries.insert(place.start, entry);
         value
     }
 
@@ -101,7 +115,7 @@ impl<T> Cache<T> {
     pub(crate) fn prefetch(&self, memory: &mut Memory, addresses: impl Iterator<Item = u64>, header_size: u64) {
         let mut ranges = Vec::new();
         for address in addresses {
-            match self.0.get(&address) {
+            match self.entries.get(&address) {
                 Some(entry) if memory.now <= entry.trusted_until => {}
                 Some(entry) => ranges.extend(entry.fingerprint.0.iter().map(|&(at, _)| at..at + 8)),
                 None => ranges.push(address..address.saturating_add(header_size)),

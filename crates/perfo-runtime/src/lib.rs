@@ -18,6 +18,7 @@ mod code;
 mod dotnet;
 mod glimpse;
 mod hotspot;
+mod instructions;
 mod memory;
 mod prologue;
 mod python;

@@ -3,15 +3,14 @@
 //! The instructions that come next tell: they lead to the building of a frame or to a return, or else there is one.
 
 use foldhash::HashMap;
-use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register};
 use perfo_binary::Architecture;
 use perfo_unwind::{Caller, Exit, FrameAddress, GeneratedFrame};
 
 use crate::Memory;
+use crate::instructions::{Effect, Step, decode};
 
 const MOST_STEPS: usize = 96;
 const MOST_KNOWN: usize = 100_000;
-const LONGEST_X86_INSTRUCTION: u64 = 15;
 
 /// Where the caller's state is, at an instruction that has no whole frame.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -35,18 +34,6 @@ impl Frameless {
             None => Caller { return_address: frame.stack.read(end)?, stack_pointer: end + 8, frame_pointer },
         })
     }
-}
-
-/// What one instruction means for the frame.
-enum Effect {
-    /// It takes this many bytes off the stack.
-    Pop(i64),
-    PopFramePointer,
-    /// The function has no frame here, and its return address is so far above the stack pointer.
-    Bare(i64),
-    /// It could not run without a frame.
-    Framed,
-    Jump(u64),
 }
 
 /// Follows instructions, and remembers what they showed.
@@ -83,6 +70,34 @@ impl Prologues {
         caller.filter(|caller| is_code(memory, caller.return_address)).map_or(Exit::ByFramePointer, Exit::To)
     }
 
+    /// For a function that starts at `start` and may do without a frame pointer: what it has pushed by `address`.
+    pub(crate) fn without_frame_pointer(
+        &mut self,
+        memory: &mut Memory,
+        start: u64,
+        address: u64,
+        function: u64,
+    ) -> Option<Frameless> {
+        let architecture = Some(self.architecture).filter(|&it| it == Architecture::X86_64)?;
+        *self.known.entry((address, !function)).or_insert_with(|| {
+            let (mut at, mut depth, mut frame_pointer) = (start, 0_u64, None);
+            for _ in 0..MOST_STEPS {
+                let Step { effect, popped, next } = decode(architecture, memory, at)?;
+                match effect {
+                    Effect::SetFramePointer(_) => return None,
+                    Effect::None | Effect::PushFramePointer if popped <= 0 => {}
+                    _ => break,
+                }
+                if at < address {
+                    depth += popped.unsigned_abs();
+                    frame_pointer = frame_pointer.or(matches!(effect, Effect::PushFramePointer).then_some(depth));
+                }
+                at = next;
+            }
+            Some(Frameless { depth, saved_frame_pointer: frame_pointer.map(|pushed| depth - pushed) })
+        })
+    }
+
     /// How many bytes the instructions in `code` put on the stack.
     pub(crate) fn pushed_by(&self, memory: &mut Memory, mut code: std::ops::Range<u64>) -> Option<u64> {
         let mut pushed = 0_i64;
@@ -90,9 +105,9 @@ impl Prologues {
             if code.is_empty() {
                 return pushed.try_into().ok();
             }
-            let (_, popped, length) = decode(self.architecture, memory, code.start)?;
-            pushed -= popped;
-            code.start += length;
+            let step = decode(self.architecture, memory, code.start)?;
+            pushed -= step.popped;
+            code.start = step.next;
         }
         None
     }
@@ -100,81 +115,19 @@ impl Prologues {
 
 fn follow(architecture: Architecture, memory: &mut Memory, mut address: u64) -> Option<Frameless> {
     let (mut depth, mut saved) = (0_i64, None);
+    let bare = |depth: i64, saved| Some(Frameless { depth: depth.try_into().ok()?, saved_frame_pointer: saved });
     for _ in 0..MOST_STEPS {
-        let (effect, _, length) = decode(architecture, memory, address)?;
-        address += length;
+        let Step { effect, popped, next } = decode(architecture, memory, address)?;
+        address = next;
         match effect {
-            Effect::Pop(bytes) => depth += bytes,
-            Effect::PopFramePointer => (saved, depth) = (Some(depth.try_into().ok()?), depth + 8),
-            Effect::Bare(above) => {
-                return Some(Frameless { depth: (depth + above).try_into().ok()?, saved_frame_pointer: saved });
-            }
-            Effect::Framed => return None,
+            Effect::Leave | Effect::PushFramePointer => return bare(depth, saved),
+            Effect::SetFramePointer(above) => return bare(depth + above + 8, saved),
+            Effect::Framed | Effect::Call => return None,
+            Effect::PopFramePointer => saved = Some(depth.try_into().ok()?),
             Effect::Jump(target) => address = target,
+            Effect::None | Effect::Branch(_) => {}
         }
+        depth += popped;
     }
     None
-}
-
-/// The effect of the instruction at `address`, the bytes that it takes off the stack, and its length.
-fn decode(architecture: Architecture, memory: &mut Memory, address: u64) -> Option<(Effect, i64, u64)> {
-    if architecture == Architecture::Aarch64 {
-        let (effect, popped) = arm64_effect(memory.u32(address)?, address);
-        return Some((effect, popped, 4));
-    }
-    let bytes = memory.bytes(address, LONGEST_X86_INSTRUCTION, LONGEST_X86_INSTRUCTION)?;
-    let instruction = Decoder::with_ip(64, &bytes, address, DecoderOptions::NONE).decode();
-    let popped = x86_popped(&instruction);
-    (!instruction.is_invalid())
-        .then(|| (x86_effect(&instruction, popped), popped.unwrap_or(0), instruction.len() as u64))
-}
-
-/// None if it sets the stack pointer anew.
-fn x86_popped(it: &Instruction) -> Option<i64> {
-    let is_constant = matches!(it.op1_kind(), OpKind::Immediate8to64 | OpKind::Immediate32to64);
-    match it.mnemonic() {
-        Mnemonic::Push | Mnemonic::Pop => Some(it.stack_pointer_increment().into()),
-        Mnemonic::Leave => None,
-        Mnemonic::Cmp | Mnemonic::Test => Some(0),
-        _ if it.op0_register() != Register::RSP => Some(0),
-        Mnemonic::Add if is_constant => Some(it.immediate(1).cast_signed()),
-        Mnemonic::Sub if is_constant => Some(-it.immediate(1).cast_signed()),
-        _ => None,
-    }
-}
-
-fn x86_effect(it: &Instruction, popped: Option<i64>) -> Effect {
-    match (it.flow_control(), it.mnemonic(), it.op0_register()) {
-        (FlowControl::Return | FlowControl::IndirectBranch, ..) | (_, Mnemonic::Push, Register::RBP) => Effect::Bare(0),
-        (FlowControl::UnconditionalBranch, ..) => Effect::Jump(it.near_branch_target()),
-        (_, Mnemonic::Mov, Register::RBP) if it.op1_register() == Register::RSP => Effect::Bare(8),
-        (_, Mnemonic::Lea, Register::RBP) if it.memory_base() == Register::RSP => {
-            Effect::Bare(i64::from(it.memory_displacement32().cast_signed()) + 8)
-        }
-        (_, Mnemonic::Pop, Register::RBP) => Effect::PopFramePointer,
-        (FlowControl::Next | FlowControl::ConditionalBranch, ..) => popped.map_or(Effect::Framed, Effect::Pop),
-        _ => Effect::Framed,
-    }
-}
-
-/// The return address is in the link register until the frame record is stored, and after it is loaded.
-fn arm64_effect(word: u32, address: u64) -> (Effect, i64) {
-    let signed = |low: u32, width: u32| i64::from((word << (32 - low - width)).cast_signed() >> (32 - width));
-    let immediate = i64::from(word >> 10 & 0xfff) << (12 * (word >> 22 & 1));
-    // The registers of `stp` and `ldp`: x29 and x30, at the stack pointer.
-    let is_record = word & 0x7fff == 30 << 10 | 31 << 5 | 29;
-    match word {
-        // `add sp, sp, #N` and `sub sp, sp, #N`
-        _ if word & 0xff80_03ff == 0x9100_03ff => (Effect::Pop(immediate), immediate),
-        _ if word & 0xff80_03ff == 0xd100_03ff => (Effect::Pop(-immediate), -immediate),
-        // `stp x29, x30, [sp, #N]!`, then without the `!`, then any `ldp` of them
-        _ if is_record && word & 0xffc0_0000 == 0xa980_0000 => (Effect::Bare(0), 8 * signed(15, 7)),
-        _ if is_record && word & 0xffc0_0000 == 0xa900_0000 => (Effect::Bare(8 * signed(15, 7) + 16), 0),
-        _ if is_record && word & 0xfe40_0000 == 0xa840_0000 => (Effect::Framed, 0),
-        // `ret` and `br`; `b`; `bl` and `blr`
-        _ if word & 0xffbf_fc1f == 0xd61f_0000 => (Effect::Bare(0), 0),
-        _ if word >> 26 == 0b00_0101 => (Effect::Jump(address.wrapping_add_signed(4 * signed(0, 26))), 0),
-        _ if word >> 26 == 0b10_0101 || word & 0xffff_fc1f == 0xd63f_0000 => (Effect::Framed, 0),
-        _ => (Effect::Pop(0), 0),
-    }
 }

@@ -8,10 +8,11 @@ use perfo_data::counting::StatRecord;
 use perfo_data::features::{CpuCounts, CpuPlace, CpuTopology, Group, NumaNode};
 use perfo_data::write::{Builder, Writer};
 use perfo_data::{
-    Attr, AttrFlags, Branch, Count, Ksymbol, ReadFormat, Reader, Record, RecordKind, SampleType, context,
+    Attr, AttrFlags, Branch, CATALOG_ADDRESSES, Count, Definition, Ksymbol, ReadFormat, Reader, Record, RecordKind,
+    SampleType, SourceLine, context,
 };
 use perfo_stacks::{Pipeline, Step};
-use perfo_timeline::{Error, Options, Session};
+use perfo_timeline::{Error, Options, Place, Session};
 use perfo_tracepoint::{Abi, Format, TracingData};
 
 use super::tracepoint;
@@ -62,7 +63,10 @@ fn fold(mut session: Session) -> usize {
             stacks.of(view).clone_into(frames);
             frames
                 .extend(view.sample.branches.iter().map(|branch| view.locate_anywhere(branch.to)).chain([view.leaf()]));
-            frames.iter().for_each(|frame| _ = view.timeline.symbol(frame.place));
+            for Place { module, offset, .. } in frames.iter().map(|frame| frame.place) {
+                let binary = view.timeline.module(module).binary();
+                _ = binary.map(|it| (it.symbol(offset), it.code(offset), it.source_frames(offset)));
+            }
             view.timeline.name(view.timeline.first_name(&view.task.thread));
             if let Some((data, format)) = formats.as_ref().and_then(|data| Some((data, data.format_of(view.attr)?))) {
                 tracepoint::print(data, format, view.sample.raw);
@@ -108,6 +112,15 @@ fn sound_recording() -> Builder {
     features.groups = vec![Group { name: "group".into(), leader: 0, members: 2 }];
 
     recording.mmap(KERNEL..KERNEL + 0x1000, KERNEL, "[kernel.kallsyms]_text");
+    let line = SourceLine { function: 1, file: 1, line: 3 };
+    let definitions = [
+        Definition::Text { id: 1, text: b"compiled" },
+        Definition::Function { start: 16, size: 4, name: 1 },
+        Definition::Code { start: 16, bytes: &[0x90; 4] },
+        Definition::Site { start: 16, size: 4, lines: vec![line; 2] },
+    ];
+    recording.task(9, 9).encode(|it| it.definitions(5, definitions)).encode(|it| it.catalog_map(5, 0x9000..0x9004, 16));
+    recording.sample(&[0x9001, CATALOG_ADDRESSES.start + 18]);
     recording
         .encode(|out| out.ksymbol(&Ksymbol { start: KERNEL + 0x2000, length: 8, kind: 1, flags: 0, name: b"bpf" }));
     recording.task(7, 7).exec("app").mmap(0x1000..0x3000, 0, "/bin/app").mmap(0x2000..0x4000, 0, "//anon").round();

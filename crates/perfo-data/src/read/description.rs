@@ -30,7 +30,9 @@ impl Description {
                 let event = Event { attr: *attr, ids: ids.iter().collect(), name: String::new() };
                 // A file may repeat in records what its header says, in case it is never finished.
                 let earlier = event.ids.first().and_then(|&id| self.event_of(id));
-                if earlier.is_none_or(|earlier| earlier.ids != event.ids) && self.header.events.len() <= MOST_EVENTS {
+                if earlier.is_none_or(|earlier| !earlier.ids.contains(event.ids.last().unwrap_or(&0)))
+                    && self.header.events.len() <= MOST_EVENTS
+                {
                     self.header.events.push(event);
                 }
             }
@@ -49,6 +51,11 @@ impl Description {
             _ => {}
         }
         Ok(())
+    }
+
+    /// Its events have got more of them.
+    pub(super) fn forget_ids(&mut self) {
+        self.indexed = 0;
     }
 
     fn event_of(&mut self, id: u64) -> Option<&mut Event> {

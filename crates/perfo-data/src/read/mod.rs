@@ -6,6 +6,7 @@ mod eventless;
 mod file_header;
 mod framer;
 mod inflate;
+mod series;
 mod source;
 mod spill;
 mod stored;
@@ -25,6 +26,7 @@ pub(crate) use description::MOST_EVENTS;
 pub use eventless::read_without_events;
 use file_header::{Sections, preamble};
 pub(crate) use inflate::MOST_EXPANSION;
+pub use series::Mismatch;
 use source::{Source, Step};
 pub use spill::Spill;
 use stored::StoredFile;
@@ -46,6 +48,8 @@ pub struct Reader {
     sources: VecDeque<Source>,
     /// Blocks that were read to learn the header.
     ahead: VecDeque<Block>,
+    /// The same two for each recording that is to follow.
+    later: VecDeque<(VecDeque<Block>, VecDeque<Source>)>,
     position: u64,
     size: Option<u64>,
     modified: Option<SystemTime>,
@@ -72,6 +76,15 @@ impl Reader {
             reader.has_rounds = false;
         }
         Ok(reader)
+    }
+
+    /// Whether `path` is a file that starts as a recording does.
+    pub fn is_recording(path: &Path) -> bool {
+        let mut start = [0; PREAMBLE_SIZE as usize];
+        let file = if path.is_dir() { path.join("data") } else { path.to_owned() };
+        file.is_file()
+            && File::open(file).and_then(|mut it| it.read_exact(&mut start)).is_ok()
+            && preamble(&start).is_ok()
     }
 
     /// Reads an open file or pipe, such as standard input.
@@ -115,6 +128,7 @@ impl Reader {
             description,
             sources,
             ahead: VecDeque::new(),
+            later: VecDeque::new(),
             position,
             size,
             modified: None,
@@ -184,6 +198,14 @@ impl Reader {
         match self.ahead.pop_front() {
             Some(next) => *block = next,
             None if self.read_from_sources(block)? => {}
+            None if !self.later.is_empty() => {
+                (self.ahead, self.sources) = self.later.pop_front().unwrap_or_default();
+                for next in &mut self.ahead {
+                    next.position = self.position;
+                    self.position += next.len as u64;
+                }
+                return self.read_block(block);
+            }
             None => {
                 let loss = self.damage.iter().find(|it| !matches!(it, Damage::Unfinished | Damage::BadFeatures));
                 loss.filter(|_| self.header().data.is_some()).map(|loss| self.verdict.0.get_or_init(|| loss.clone()));

@@ -25,12 +25,15 @@ pub struct JitImages {
     pub cache: Option<BuildIdCache>,
 }
 
+/// The path of an image, and an offset in it.
+type InImage = (Arc<[u8]>, u64);
+
 pub(super) struct JitInjector<'a> {
     settings: &'a JitImages,
     /// The path of the image of each module, or of the function at an offset of it.
     images: HashMap<(ModuleId, Option<u64>), Arc<[u8]>>,
     /// By catalog and index, the image of each function and its offset there.
-    cataloged: HashMap<u64, Vec<(Arc<[u8]>, u64)>>,
+    cataloged: HashMap<u64, Vec<InImage>>,
     image_count: usize,
     /// The start and offset of the functions that each process has been given since its maps last changed.
     written: HashMap<i32, HashSet<(u64, u64)>>,
@@ -82,7 +85,7 @@ impl<'a> JitInjector<'a> {
         map: &Mapping,
         owner: i32,
         out: &mut Vec<u8>,
-    ) -> Option<(Arc<[u8]>, u64)> {
+    ) -> Option<InImage> {
         let timeline = sample.timeline;
         let dump = timeline.library().jit_dump(timeline.module(map.module).binary()?.origin())?;
         // perf's unwinder places a file once, so it can use the tables of only one function in each.
@@ -105,7 +108,7 @@ impl<'a> JitInjector<'a> {
         index: u32,
         owner: i32,
         out: &mut Vec<u8>,
-    ) -> Option<(Arc<[u8]>, u64)> {
+    ) -> Option<InImage> {
         let mut places = self.cataloged.remove(&id).unwrap_or_default();
         while places.len() <= index as usize {
             let CatalogImage { bytes, build_id, offsets } =

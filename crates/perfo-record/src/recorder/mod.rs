@@ -1,5 +1,6 @@
 //! A running recording, as a sequence of rounds of records.
 
+mod family;
 mod live;
 mod settings;
 mod setup;
@@ -8,6 +9,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use family::Family;
 pub use live::Live;
 use perfo_data::write::{Encoder, push_record};
 use perfo_data::{AttrFlags, BuildIdEntry, Event, Header, RecordKind};
@@ -75,6 +77,7 @@ pub struct Recorder {
     opened: Opened,
     supervisor: Supervisor,
     target: Target,
+    family: Family,
     header: Header,
     processor: Processor,
     /// Reads what a runtime has on the heap at a sample.
@@ -121,6 +124,7 @@ impl Recorder {
             opened,
             supervisor,
             target,
+            family: Family::default(),
             synthesis: settings.synthesis,
             starts_disabled: settings.delay.starts_disabled(),
             has_started: false,
@@ -211,6 +215,10 @@ impl Recorder {
         } else if !self.target.is_workload() {
             self.switch(true, None)?;
         }
+        self.family = Family::of(&self.target);
+        if self.target.subprocesses {
+            self.supervisor.outlast_heirs_of(&self.opened.set);
+        }
         self.supervisor.start(&self.target)?;
         (self.has_started, self.next_round) = (true, Instant::now() + self.pause);
         Ok(())
@@ -290,7 +298,7 @@ impl Recorder {
     pub fn finish(mut self) -> Result<Summary, Error> {
         let outcome = self.supervisor.finish();
         let mut notices = self.processor.close_binaries(&mut self.supervisor.urgency());
-        notices.extend(self.processor.finish());
+        notices.extend(self.processor.finish().into_iter().chain(self.family.notice()));
         let mut outcome = outcome?;
         outcome.ending = self.supervisor.signal().unwrap_or(outcome.ending);
         let rates = self.rate_limit.zip(limits::max_sample_rate()).filter(|(before, now)| now < before);

@@ -6,16 +6,18 @@ mod delay;
 use std::collections::VecDeque;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::process::ExitStatusExt;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub use control::{Control, EventListing, Order};
 pub use delay::{BadDelay, Delay};
+use perfo_kernel::event::EventFd;
 use perfo_kernel::poll::wait_readable;
 use perfo_kernel::signals::{self, SIGCHLD, SIGHUP, SIGINT, SIGPIPE, SIGTERM, SIGUSR2, SIGXFSZ, Signals};
 use perfo_kernel::workload::{Command, Exit, Workload};
 
 use crate::error::During;
-use crate::{Error, Target};
+use crate::{Error, EventSet, Target};
 
 /// How often to look whether the tasks that we attached to are still there.
 const LIVENESS_INTERVAL: Duration = Duration::from_millis(100);
@@ -90,6 +92,8 @@ pub struct Supervisor {
     switches: VecDeque<(Duration, bool)>,
     /// The tasks that we attached to, and when to look at them next.
     attached: Option<(Target, Instant)>,
+    /// Events that their later children inherit.
+    heirlooms: Vec<Arc<EventFd>>,
     user_signals: usize,
     /// How many signals have told us to end.
     end_signals: usize,
@@ -132,6 +136,7 @@ impl Supervisor {
             origin: Instant::now(),
             switches: times.iter().copied().zip([true, false].into_iter().cycle()).collect(),
             attached: None,
+            heirlooms: Vec::new(),
             user_signals: 0,
             end_signals: 0,
             has_been_patient: false,
@@ -147,9 +152,14 @@ impl Supervisor {
     /// Executes the workload, starts the clock of `-D`, and from now on watches `target`.
     pub fn start(&mut self, target: &Target) -> Result<(), Error> {
         self.origin = Instant::now();
-        self.attached = target.attaches().then(|| (target.clone(), self.origin));
+        self.attached = target.attaches().then(|| (target.settled(), self.origin));
         let Some((workload, program)) = &mut self.workload else { return Ok(()) };
         workload.start().during(format_args!("run {program}"))
+    }
+
+    /// Takes the target to live while any task has inherited one of `events`, which have rings.
+    pub(crate) fn outlast_heirs_of(&mut self, events: &EventSet) {
+        self.heirlooms = events.events.iter().flat_map(|event| &event.counters).map(|it| Arc::clone(&it.fd)).collect();
     }
 
     /// Waits until there is something to do, at the latest until `deadline` or until `also` is readable.
@@ -279,7 +289,8 @@ impl Supervisor {
         let now = Instant::now();
         if let Some((target, due)) = self.attached.as_mut().filter(|(_, due)| now >= *due) {
             *due = now + LIVENESS_INTERVAL;
-            self.ending = self.ending.or(target.has_ended().then_some(Ending::Target));
+            let has_ended = target.has_ended() && self.heirlooms.iter().all(|event| event.is_deserted());
+            self.ending = self.ending.or(has_ended.then_some(Ending::Target));
         }
         if let Some(ending) = self.ending {
             return Some(Wake::End(ending));

@@ -9,12 +9,12 @@ use std::time::{Duration, Instant};
 
 use listing::Listing;
 use perfo_binary::Architecture;
-use perfo_unwind::{Exit, FrameAddress, GeneratedFrame};
+use perfo_unwind::{End, Exit, FrameAddress, GeneratedFrame};
 
 use crate::code::Sites;
 use crate::prologue::Prologues;
 use crate::recognise::{Kind, Opened};
-use crate::{Loaded, Location, Memory, Runtime, Unreadable};
+use crate::{Function, Loaded, Location, Memory, Runtime, Unreadable};
 
 /// The list is read on at most this often.
 const INTERVAL: Duration = Duration::from_millis(2);
@@ -78,7 +78,12 @@ impl Runtime for DotNet {
     fn exit_of(&mut self, memory: &mut Memory, frame: &GeneratedFrame<'_>) -> Option<Exit> {
         let method = method_at(&self.methods, memory, frame.address.lookup_address())?;
         let is_code = |memory: &mut Memory, address| method_at(&self.methods, memory, address).is_some();
-        Some(self.prologues.exit_of(memory, frame, method.function.key, is_code))
+        let Function { key, address: start, .. } = *method.function;
+        let exit = self.prologues.exit_of(memory, frame, key, is_code);
+        // Its compiler gives small methods no frame pointer, even if they call others.
+        let bare = (exit == Exit::ByFramePointer)
+            .then(|| self.prologues.without_frame_pointer(memory, start?, frame.address.address(), key));
+        Some(bare.flatten().map_or(exit, |bare| bare.caller(frame).map_or(Exit::End(End::StackCut), Exit::To)))
     }
 
     fn locate(&mut self, memory: &mut Memory, address: FrameAddress) -> Option<Location> {

@@ -55,8 +55,8 @@ impl CodeCache {
 
     pub(super) fn locate(&mut self, layout: &Layout, memory: &mut Memory, address: FrameAddress) -> Option<Location> {
         let blob = self.blob(layout, memory, address.lookup_address())?;
-        blob.sites.compiled(memory, address, |memory, offset| {
-            blob.compiled.as_ref()?.scopes.lines(layout, memory, &mut self.methods, offset)
+        blob.sites.compiled(memory, address, |memory, _| {
+            blob.compiled.as_ref()?.scopes.lines(layout, memory, &mut self.methods, blob.code.start, address)
         })
     }
 

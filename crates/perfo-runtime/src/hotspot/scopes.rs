@@ -2,14 +2,19 @@
 
 use std::ops::Range;
 
+use perfo_unwind::FrameAddress;
+
 use super::layout::Layout;
 use super::methods::Methods;
 use super::stream::Stream;
 use crate::code::{LARGEST_CODE, MOST_INLINED};
+use crate::instructions::{Effect, Step, decode};
 use crate::{Line, Memory};
 
 /// Three numbers of up to five bytes.
 const SCOPE_HEADER: u64 = 15;
+/// Enough for two turns of a loop that was unrolled.
+const MOST_STEPS: usize = 2000;
 
 pub(super) struct Scopes {
     /// The `Method` that was compiled.
@@ -50,16 +55,49 @@ impl Scopes {
         })
     }
 
-    /// The lines at an offset of the code, and the offsets around that share them.
+    /// Without `DebugNonSafepoints`, the safepoint that the instruction at `address` leads to, taking loops to go on.
+    fn next_safepoint(&self, layout: &Layout, memory: &mut Memory, code: u64, mut address: u64) -> Option<usize> {
+        let mut taken = Vec::new();
+        for _ in 0..MOST_STEPS {
+            let Step { effect, next, .. } = decode(layout.architecture, memory, address)?;
+            address = match effect {
+                Effect::Jump(target) => target,
+                Effect::Branch(target) if target < address && !taken.contains(&address) => {
+                    taken.push(address);
+                    target
+                }
+                Effect::Leave => return None,
+                _ => next,
+            };
+            let offset = u32::try_from(address.checked_sub(code)?).ok()?;
+            if let Ok(found) = self.ends.binary_search_by_key(&offset, |&(end, _)| end) {
+                return Some(found);
+            }
+        }
+        None
+    }
+
+    /// The lines at `address`, of code that starts at `code`, and the offsets around that share them.
     pub(super) fn lines(
         &self,
         layout: &Layout,
         memory: &mut Memory,
         methods: &mut Methods,
-        offset: u32,
+        code: u64,
+        address: FrameAddress,
     ) -> Option<(Range<u32>, Vec<Line>)> {
+        let offset = (address.lookup_address() - code) as u32;
         let next = self.ends.partition_point(|&(end, _)| end <= offset);
-        let (start, (end, mut scope)) = (self.ends[..next].last().map_or(0, |it| it.0), *self.ends.get(next)?);
+        let (offsets, next) = match address {
+            _ if layout.describes_every_instruction => {
+                (self.ends[..next].last().map_or(0, |it| it.0)..self.ends.get(next)?.0, next)
+            }
+            FrameAddress::InstructionPointer(address) => {
+                (offset..offset + 1, self.next_safepoint(layout, memory, code, address)?)
+            }
+            FrameAddress::ReturnAddress(_) => (offset..offset + 1, next),
+        };
+        let (_, mut scope) = *self.ends.get(next)?;
         let mut lines = Vec::new();
         while lines.len() < MOST_INLINED {
             let header = memory.bytes(self.scopes + u64::from(scope), SCOPE_HEADER, SCOPE_HEADER)?;
@@ -69,7 +107,7 @@ impl Scopes {
             let method = memory.pointer(self.metadata + 8 * u64::from(number.checked_sub(1)?))?;
             lines.push(methods.get(layout, memory, method)?.line(index.saturating_sub(1)).1);
             if caller == 0 {
-                return (method == self.method).then_some((start..end, lines));
+                return (method == self.method).then_some((offsets, lines));
             }
             scope = caller;
         }

@@ -24,13 +24,13 @@ pub(super) struct Bytecode {
 pub(super) struct Bytecodes(Cache<Bytecode>);
 
 impl Bytecodes {
-    /// The `BytecodeArray` at `address`. It does not say whose it is, so at first that takes the `closure` of a frame.
+    /// The `BytecodeArray` at `address`. It does not say whose it is, so at first that takes the `owner`.
     pub(super) fn get(
         &mut self,
         heap: &mut Heap<'_>,
         functions: &mut Functions,
         address: u64,
-        closure: Option<u64>,
+        owner: impl FnOnce(&mut Heap<'_>) -> Option<u64>,
     ) -> Option<Arc<Bytecode>> {
         let layout = heap.layout;
         self.0.get_or_read(heap.memory, address, |memory, fingerprint| {
@@ -38,9 +38,7 @@ impl Bytecodes {
             let (_map, _length, table) = (word(0)?, word(8)?, word(layout.bytecode_positions)?);
             let heap = &mut Heap::new(layout, memory);
             (heap.type_of(address)? == layout.types.bytecode).then_some(())?;
-            // A closure that has been moved since keeps its other fields until its old place is used again.
-            let shared = heap.object(closure? + layout.closure_function)?;
-            runs(heap, shared, address).then_some(())?;
+            let shared = owner(heap).filter(|&shared| bytecode_of(heap, shared) == Some(address))?;
             let function = functions.get(heap, shared)?;
             let table = object(table).and_then(|table| heap.byte_array(table)).unwrap_or_default();
             let sites = Sites::new(function.name.clone(), heap.length(address)?, None, &table)?;
@@ -49,20 +47,17 @@ impl Bytecodes {
     }
 }
 
-/// Whether a `SharedFunctionInfo` leads to this bytecode: directly, through baseline code, or through `InterpreterData`.
-pub(super) fn runs(heap: &mut Heap<'_>, shared: u64, bytecode: u64) -> bool {
-    let mut next = heap.object(shared + 8);
+/// That of a `SharedFunctionInfo`, which leads there directly, through baseline code, or through `InterpreterData`.
+pub(super) fn bytecode_of(heap: &mut Heap<'_>, shared: u64) -> Option<u64> {
+    let mut data = heap.object(shared + 8)?;
     for _ in 0..3 {
-        next = match next {
-            Some(data) if data == bytecode => return true,
-            Some(data) if heap.type_of(data) == Some(heap.layout.types.code) => {
-                heap.object(data + heap.layout.code.data)
-            }
-            Some(data) => heap.object(data + 8),
-            None => None,
+        data = match heap.type_of(data)? {
+            kind if kind == heap.layout.types.bytecode => return Some(data),
+            kind if kind == heap.layout.types.code => heap.object(data + heap.layout.code.data)?,
+            _ => heap.object(data + 8)?,
         };
     }
-    false
+    None
 }
 
 impl Bytecode {

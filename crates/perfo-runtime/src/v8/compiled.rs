@@ -9,12 +9,13 @@ use foldhash::HashMap;
 use perfo_unwind::FrameAddress;
 
 use super::bytecode::Bytecodes;
-use super::functions::{Functions, JsFunction};
+use super::functions::Functions;
 use super::heap::{Heap, object};
-use super::positions::{self, Position};
+use super::optimised::Optimised;
+use super::positions;
+use crate::Location;
 use crate::cache::{Cache, Fingerprint};
-use crate::code::{LARGEST_CODE, MOST_INLINED, Sites, row_at};
-use crate::{Line, Location};
+use crate::code::{LARGEST_CODE, Sites, row_at};
 
 /// Every object of code starts at a multiple of this.
 const ALIGNMENT: u64 = 16;
@@ -25,8 +26,6 @@ const FURTHEST: u64 = 1 << 20;
 const BARREN_FOR: Duration = Duration::from_millis(500);
 const MOST_BARREN: usize = 16 << 10;
 const MOST_MAPS: usize = 64;
-/// An `InliningPosition`: the position of the call, and the index of the callee among the literals.
-const INLINING_SIZE: usize = 16;
 
 pub(super) struct Code {
     /// Tells it from other code that has lain there.
@@ -46,13 +45,6 @@ pub(super) enum Tier {
     Optimised(Optimised),
     /// A regular expression, whose text is the program's data, or a stub.
     Other,
-}
-
-pub(super) struct Optimised {
-    function: Arc<JsFunction>,
-    positions: Vec<(u32, Position)>,
-    /// The callee of each inlined call, and where that is.
-    inlinings: Vec<(Option<Arc<JsFunction>>, Position)>,
 }
 
 #[derive(Default)]
@@ -148,7 +140,7 @@ impl Code {
                 frame_built: instructions.start.saturating_add(positions::numbers(&table).next()?),
             },
             None if data.and_then(|data| heap.length(data)).is_some_and(|length| length > layout.inlinings_index) => {
-                Tier::Optimised(Optimised::read(heap, functions, data?, &table)?)
+                Tier::Optimised(Optimised::read(heap, functions, data?, &table, instructions.end)?)
             }
             None => Tier::Other,
         };
@@ -172,10 +164,13 @@ impl Code {
         };
         match &self.tier {
             Tier::Optimised(code) => {
-                sites(&code.function.name, 0)?.compiled(heap.memory, address, |_, offset| code.lines(offset))
+                let layout = heap.layout;
+                sites(&code.function.name, 0)?.compiled(heap.memory, address, |memory, offset| {
+                    code.lines(&mut Heap::new(layout, memory), functions, bytecodes, offset)
+                })
             }
             Tier::Baseline { bytecode, .. } => {
-                let (bytecode, layout) = (bytecodes.get(heap, functions, *bytecode, None)?, heap.layout);
+                let (bytecode, layout) = (bytecodes.get(heap, functions, *bytecode, |_| None)?, heap.layout);
                 sites(&bytecode.function.name, bytecode.key())?.compiled(heap.memory, address, |memory, offset| {
                     // The prologue comes first.
                     let offsets = [0].into_iter().chain(bytecode.instructions(&mut Heap::new(layout, memory))?);
@@ -190,42 +185,5 @@ impl Code {
                 sites(&"RegExp".into(), 0)?.compiled(heap.memory, address, |_, _| Some((0..u32::MAX, Vec::new())))
             }
         }
-    }
-}
-
-impl Optimised {
-    fn read(heap: &mut Heap<'_>, functions: &mut Functions, data: u64, table: &[u8]) -> Option<Self> {
-        let layout = heap.layout;
-        let own = heap.element(data, layout.function_index)?;
-        let own = if heap.type_of(own)? == layout.types.function { own } else { heap.object(own + 8)? };
-        let (function, literals) = (functions.get(heap, own)?, heap.element(data, layout.literals_index)?);
-        let inlinings = heap.element(data, layout.inlinings_index).and_then(|it| heap.byte_array(it))?;
-        let inlining = |bytes: &[u8; INLINING_SIZE]| {
-            let whole = u128::from_le_bytes(*bytes);
-            // A function that is inlined in itself is not among the literals.
-            let callee = match u64::try_from((whole >> 64) as i32) {
-                Ok(index) => heap.element(literals, index).and_then(|callee| functions.get(heap, callee)),
-                Err(_) => Some(Arc::clone(&function)),
-            };
-            (callee, Position(whole as u64))
-        };
-        let inlinings = inlinings.as_chunks().0.iter().take(u16::MAX.into()).map(inlining).collect();
-        Some(Self { function, positions: positions::decode(table), inlinings })
-    }
-
-    fn lines(&self, offset: u32) -> Option<(Range<u32>, Vec<Line>)> {
-        // Maglev records none.
-        if self.positions.is_empty() {
-            return Some((0..u32::MAX, vec![Line { number: 0, ..self.function.line(None) }]));
-        }
-        let (offsets, position) = row_at(&self.positions, offset);
-        let (mut position, mut lines) = (position.unwrap_or(Position(0)), Vec::new());
-        while let Some(index) = position.inlining() {
-            let (callee, call) = self.inlinings.get(index).filter(|_| lines.len() < MOST_INLINED)?;
-            lines.push(callee.as_ref()?.line(position.offset()));
-            position = *call;
-        }
-        lines.push(self.function.line(position.offset()));
-        Some((offsets, lines))
     }
 }

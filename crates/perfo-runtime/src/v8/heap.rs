@@ -69,6 +69,10 @@ impl<'a> Heap<'a> {
         (index < self.length(array)?).then(|| self.object(array + ELEMENTS + 8 * index))?
     }
 
+    pub(super) fn integer_element(&mut self, array: u64, index: u64) -> Option<i32> {
+        (index < self.length(array)?).then(|| self.integer(array + ELEMENTS + 8 * index))?
+    }
+
     pub(super) fn byte_array(&mut self, array: u64) -> Option<Vec<u8>> {
         let length = self.length(array)?;
         self.memory.bytes(array + ELEMENTS, length, LARGEST_CODE)

@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use perfo_binary::Architecture;
 
+use super::safepoints::Format;
 use crate::{Loaded, Memory, Unreadable};
 
 /// How `v8::internal::Version::major_` and `minor_` begin.
@@ -54,6 +55,8 @@ pub(super) struct Layout {
     pub(super) literals_index: u64,
     pub(super) function_index: u64,
     pub(super) inlinings_index: u64,
+    /// For the versions in which node turns Maglev on.
+    pub(super) safepoints: Option<Format>,
     /// Where the interpreter has its bytecode and its offset in that, in DWARF's numbering.
     pub(super) interpreter_registers: [u8; 2],
 }
@@ -78,7 +81,16 @@ impl Layout {
         if tagged_size.ok_or(Unreadable::NotYet)? != 8 {
             return Err(Unreadable::Other("this build compresses its pointers".into()));
         }
-        Self::described(loaded, memory, code).ok_or_else(|| unknown(format!("{major}.{minor}")))
+        let safepoints = match (major, minor) {
+            (12, 9) => {
+                Some(Format { length: 0, entries: 16, operands: b"53332134332100331111111111111111111101111121" })
+            }
+            (13, 6) => {
+                Some(Format { length: 4, entries: 16, operands: b"643321343331003311101111111111111111101111121" })
+            }
+            _ => None,
+        };
+        Self::described(loaded, memory, code, safepoints).ok_or_else(|| unknown(format!("{major}.{minor}")))
     }
 
     /// V8 maps its builtins a second time, if they lie too far from its compiled code for short calls.
@@ -87,7 +99,12 @@ impl Layout {
         self.builtins.contains(&address) || source.generated_around(address).is_some() || source.is_remapped(address)
     }
 
-    fn described(loaded: &Loaded<'_>, memory: &mut Memory, code: CodeFields) -> Option<Self> {
+    fn described(
+        loaded: &Loaded<'_>,
+        memory: &mut Memory,
+        code: CodeFields,
+        safepoints: Option<Format>,
+    ) -> Option<Self> {
         let sizes = loaded.range(BYTECODE_SIZES).and_then(|it| memory.bytes(it.start, it.end - it.start, 3 * 256));
         // The end of a name gives the field's type, which is spelled differently in each version.
         let mut constant =
@@ -119,6 +136,7 @@ impl Layout {
                 .or_else(|| constant("DeoptimizationDataWrappedSharedFunctionInfo"))
                 .unwrap_or(6),
             inlinings_index: constant("DeoptimizationDataInliningPositionsIndex").unwrap_or(7),
+            safepoints,
             interpreter_registers: [
                 constant("InterpreterBytecodeArrayRegister")? as u8,
                 constant("InterpreterBytecodeOffsetRegister")? as u8,

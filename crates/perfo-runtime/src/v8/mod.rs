@@ -5,7 +5,9 @@ mod compiled;
 mod functions;
 mod heap;
 mod layout;
+mod optimised;
 mod positions;
+mod safepoints;
 
 use std::sync::Arc;
 
@@ -58,7 +60,9 @@ impl V8 {
         // In the frames of builtins, a number stands for the context.
         let pointer = |distance| object(slot(chain, link, distance)?);
         let (_context, function, array) = (pointer(CONTEXT)?, pointer(FUNCTION)?, pointer(BYTECODE_ARRAY)?);
-        self.bytecodes.get(&mut Heap::new(&self.layout, memory), &mut self.functions, array, Some(function))
+        // A closure that has been moved since keeps its other fields until its old place is used again.
+        let owner = |heap: &mut Heap<'_>| heap.object(function + heap.layout.closure_function);
+        self.bytecodes.get(&mut Heap::new(&self.layout, memory), &mut self.functions, array, owner)
     }
 
     fn interpreted(&mut self, memory: &mut Memory, chain: &Chain<'_>, link: &Link<'_>) -> Option<Location> {

@@ -3,6 +3,7 @@
 mod filter;
 mod switch;
 mod time;
+mod time_of_day;
 
 pub use filter::SampleFilter;
 use filter::admits;

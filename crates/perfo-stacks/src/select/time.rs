@@ -2,15 +2,35 @@
 
 use std::ops::RangeInclusive;
 
+use jiff::tz::TimeZone;
+use perfo_data::features::ClockReference;
+
+use super::time_of_day::WallClock;
+
 /// Why a filter cannot be used.
 #[derive(Debug, thiserror::Error)]
 pub enum FilterError {
     /// `--time` has no known form.
-    #[error("`{0}` is not a time range: give START,STOP in seconds, or shares such as 10%/2 or 0%-10%")]
+    #[error(
+        "`{0}` is not a time range: give START,STOP in seconds or as in 16:15,16:16:30, or shares such as 10%/2 or 0%-10%"
+    )]
     Time(String),
     /// Shares of a recording whose length is not known in advance.
     #[error("shares of time need the times of the first and last sample, which this recording does not state")]
     NoSampleTimes,
+    /// Times of day, for a recording that does not relate its clock to them.
+    #[error("the recording does not say at what time of day it was made; give seconds, or record with -k monotonic")]
+    NoWallClock,
+    /// Times of day at which nothing was recorded.
+    #[error("{range} lies outside the recording, which is from {from} to {to}")]
+    Outside {
+        /// As it was given.
+        range: String,
+        /// When the recording began.
+        from: String,
+        /// When it ended.
+        to: String,
+    },
 }
 
 /// Stretches of a recording's time, in nanoseconds.
@@ -25,9 +45,19 @@ impl From<RangeInclusive<u64>> for TimeRanges {
 
 impl TimeRanges {
     /// Reads `START,STOP` in seconds, either of which may be left out, with spaces between several; or shares
-    /// of `whole`, the times of the first and last sample: `10%/2` and `0%-10%`, with commas between several.
-    pub fn parse(text: &str, whole: Option<RangeInclusive<u64>>) -> Result<Self, FilterError> {
-        let ranges: Option<Vec<_>> = if text.contains('%') {
+    /// of `whole`, the times of the first and last sample: `10%/2` and `0%-10%`, with commas between several. With a
+    /// `reference`, times of day in this machine's zone can stand for the seconds.
+    pub fn parse(
+        text: &str,
+        whole: Option<RangeInclusive<u64>>,
+        reference: Option<&ClockReference>,
+    ) -> Result<Self, FilterError> {
+        let ranges: Option<Vec<_>> = if text.contains(':') {
+            let clock =
+                WallClock { reference: reference.ok_or(FilterError::NoWallClock)?, zone: TimeZone::system(), whole };
+            let ranges = text.replace(" to ", ",").replace(", ", ",").replace(" - ", ",");
+            Some(ranges.split_whitespace().map(|range| clock.range(range)).collect::<Result<_, _>>()?)
+        } else if text.contains('%') {
             let whole = whole.ok_or(FilterError::NoSampleTimes)?;
             text.split(',').map(|share| of_share(share.trim(), &whole)).collect()
         } else {
@@ -81,7 +111,7 @@ mod tests {
     use super::*;
 
     fn parse(text: &str) -> Option<Vec<RangeInclusive<u64>>> {
-        TimeRanges::parse(text, Some(1000..=2000)).ok().map(|ranges| ranges.0)
+        TimeRanges::parse(text, Some(1000..=2000), None).ok().map(|ranges| ranges.0)
     }
 
     #[test]

@@ -224,7 +224,7 @@ impl Job<'_> {
     }
 
     fn missing(&self, recording: &Path) -> Result<Vec<(BuildId, OsString)>> {
-        let mut input = InputArgs { input: Some(recording.to_owned()), force: self.args.force }
+        let mut input = InputArgs::of(recording, self.args.force)
             .open(self.context, Options { needs: Needs::Maps, ..Options::default() })?;
         input.session.finish_timeline().with_context(|| input.name.clone())?;
         input.conclude();

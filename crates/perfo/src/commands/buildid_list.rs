@@ -53,7 +53,9 @@ pub(super) fn run_within(context: &Context, outer: &InputArgs, words: &[OsString
         writeln!(out, "{}", running::kernel_build_id().context("the running kernel has no build-id")?)?;
     } else if args.kernel_maps {
         kernel_maps(&mut out)?;
-    } else if let Some(id) = args.input.input.as_deref().and_then(id_of_elf_file) {
+    } else if let Some(id) =
+        args.input.input.first().filter(|_| args.input.input.len() == 1).and_then(|it| id_of_elf_file(it))
+    {
         writeln!(out, "{id}")?;
     } else {
         let reader = args.input.reader(context)?;

@@ -79,7 +79,7 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
     ];
     for (format, path, write) in formats {
         let Some(path) = path else { continue };
-        destination::ensure_apart(path, args.input.path())?;
+        args.input.paths().iter().try_for_each(|recording| destination::ensure_apart(path, recording))?;
         let is_taken = path.is_file() || !files_in(path).is_empty();
         ensure!(args.input.force || !is_taken || path == "-", "{} exists; add -f to replace it", path.display());
 

@@ -61,6 +61,9 @@ struct RecordingArgs {
     /// Record these running processes, until the command ends or Ctrl-C
     #[arg(short = 'p', long, value_name = "PID,...", value_delimiter = ',')]
     attach: Vec<u32>,
+    /// With -p, also the children that they have already [default: on]
+    #[arg(long, requires = "attach")]
+    subprocesses: Option<bool>,
     /// Record the whole machine, likewise
     #[arg(short, long)]
     all_cpus: bool,
@@ -94,9 +97,9 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
     let (output, format) = args.destination()?;
     let records = !args.command.is_empty() || !args.recording.attach.is_empty() || args.recording.all_cpus;
     if records {
-        args.input.input = Some(args.recording.save.clone().unwrap_or_else(|| "perf.data".into()));
+        args.input.input = vec![args.recording.save.clone().unwrap_or_else(|| "perf.data".into())];
     }
-    for recording in [args.input.path()].into_iter().chain(args.diff.as_deref()) {
+    for recording in args.input.paths().iter().chain(&args.diff) {
         destination::ensure_apart(&output, recording)?;
     }
 
@@ -107,7 +110,7 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
     let shape = Query { detail, thread_roots: true, times: is_page, ..Query::default() };
     // The baseline is read first, because a new recording may take the place of its file.
     let baseline = args.diff.clone().map(|path| {
-        let mut old = args.profile.open(context, &InputArgs { input: Some(path), ..args.input }, args.source)?;
+        let mut old = args.profile.open(context, &InputArgs::of(path, args.input.force), args.source)?;
         args.profile.fold(&mut old, &shape, None)
     });
     let baseline = baseline.transpose()?;
@@ -155,6 +158,7 @@ impl Args {
         job.add_events(self.event.as_deref(), false);
         job.args.output.output = Some(self.input.path().into());
         job.args.target.pid.clone_from(&self.recording.attach);
+        job.args.target.subprocesses = self.recording.subprocesses.unwrap_or(true);
         job.args.target.all_cpus = self.recording.all_cpus;
         job.args.samples.freq = self.recording.freq;
         job.args.samples.stacks = true;

@@ -68,8 +68,8 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
     if output.is_none() && io::stdout().is_terminal() {
         return Err(options::usage("standard output is a terminal: name the new recording with -o"));
     }
-    if args.input.input.is_none() && !io::stdin().is_terminal() {
-        args.input.input = Some("-".into());
+    if args.input.input.is_empty() && !io::stdin().is_terminal() {
+        args.input.input.push("-".into());
     }
     let scopes = [
         (args.mmap2_buildid_all, BuildIds::AllMappings),

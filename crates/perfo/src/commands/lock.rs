@@ -212,8 +212,13 @@ impl Args {
         let mut input = if args.use_bpf {
             let mut job = KERNEL_STACKS.job(context, CONTENTION, &[])?;
             let ContentionArgs { all_cpus, ref cpu, ref pid, ref tid, .. } = *args;
-            job.args.target =
-                TargetOptions { all_cpus, cpu: cpu.clone(), pid: pid.clone(), tid: tid.clone(), uid: None };
+            job.args.target = TargetOptions {
+                all_cpus,
+                cpu: cpu.clone(),
+                pid: pid.clone(),
+                tid: tid.clone(),
+                ..TargetOptions::default()
+            };
             job.args.samples.all_cgroups = needs_cgroups;
             preset::measure(context, job, &args.command, &self.symbols)?
         } else {

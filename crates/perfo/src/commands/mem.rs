@@ -76,7 +76,7 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
     let args: Args = options::parse(context, words)?;
     let [loads, stores] = ["load", "store"].map(|kind| args.kinds.iter().any(|given| given == kind));
     let accesses = Accesses { loads, stores, physical_addresses: args.phys_data, page_sizes: args.data_page_size };
-    let outer = InputArgs { input: None, force: args.force };
+    let outer = InputArgs { input: Vec::new(), force: args.force };
     match args.action {
         Action::Record(_) if args.cpu.is_some() => Err(options::usage("give -C after `record`")),
         Action::Record(record) => record.run(context, accesses),

@@ -3,7 +3,8 @@
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
-use clap::{Arg, Command};
+use clap::{Arg, ArgAction, Command};
+use perfo_data::Reader;
 
 use super::{LEFT_OUT, Stop, help, inheriting, is_tristate, subcommand, unknown};
 
@@ -58,6 +59,7 @@ impl<'a> Rewriter<'a> {
                 }
                 [b'-', b'-', long @ ..] => self.long(long)?,
                 [b'-', letters @ ..] if !letters.is_empty() => self.letters(letters)?,
+                _ if self.add_recording(word) => true,
                 _ if self.enter_subcommand(word)? => true,
                 _ if self.command.get_positionals().any(Arg::is_trailing_var_arg_set) => {
                     self.operands.push(word);
@@ -93,6 +95,15 @@ impl<'a> Rewriter<'a> {
 
     fn passes_options_on(&self) -> bool {
         self.command.get_positionals().any(Arg::is_allow_hyphen_values_set)
+    }
+
+    /// The shell makes several words of `-i perf.data.*`.
+    fn add_recording(&mut self, word: &'a OsStr) -> bool {
+        let Some(&Word::Option(arg, _)) = self.words.last() else { return false };
+        let takes_several = arg.get_id() == "input" && matches!(arg.get_action(), ArgAction::Append);
+        let is_another = takes_several && self.operands.is_empty() && Reader::is_recording(word.as_ref());
+        self.words.extend(is_another.then_some(Word::Option(arg, Some(word))));
+        is_another
     }
 
     fn enter_subcommand(&mut self, word: &OsStr) -> Result<bool, Stop> {

@@ -2,22 +2,18 @@
 
 mod describing;
 mod guests;
+mod input;
 mod pool;
 mod profile;
 mod selection;
 mod symbols;
 
-use std::fs::File;
-use std::io;
-use std::os::fd::AsFd;
-use std::os::unix::fs::{FileTypeExt, MetadataExt};
-use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::SystemTime;
 
-use anyhow::{Context as _, bail};
 pub(crate) use describing::{HeaderArgs, dump, dump_files, dump_unordered};
 pub(crate) use guests::GuestArgs;
+pub(crate) use input::InputArgs;
 use perfo_binary::Library;
 use perfo_data::{Damage, Reader};
 use perfo_timeline::{Options, Session};
@@ -27,95 +23,7 @@ pub(crate) use profile::ProfileArgs;
 pub(crate) use selection::{SelectionArgs, StackArgs, SwitchArgs, by_time_and_cpu, lines_of, names};
 pub(crate) use symbols::{SourceArgs, SymbolArgs, debuginfod};
 
-use crate::Context;
-use crate::terminal::{Notes, Progress, interrupt};
-
-/// Which recording to read.
-#[derive(Debug, Clone, Default, clap::Args)]
-pub(crate) struct InputArgs {
-    /// The recording; `-` for standard input [default: standard input if it is a pipe, else perf.data]
-    #[arg(short, long, value_name = "FILE")]
-    pub(crate) input: Option<PathBuf>,
-
-    /// Read a recording or a perf map that belongs to another user
-    #[arg(short, long)]
-    pub(crate) force: bool,
-}
-
-impl InputArgs {
-    /// The path of the recording, or `-`.
-    pub(crate) fn path(&self) -> &Path {
-        self.input.as_deref().unwrap_or_else(|| Path::new(if is_piped() { "-" } else { "perf.data" }))
-    }
-
-    /// What messages call the recording.
-    pub(crate) fn name(&self) -> String {
-        if self.path() == "-" { "standard input".to_owned() } else { self.path().display().to_string() }
-    }
-
-    /// Takes from the options of an outer command what is not given here.
-    pub(crate) fn inherit(&mut self, outer: &Self) {
-        self.input = self.input.take().or_else(|| outer.input.clone());
-        self.force |= outer.force;
-    }
-
-    /// Reads the header. If the recording proves to be cut, the command fails once it has done what it can.
-    pub(crate) fn reader(&self, context: &Context) -> anyhow::Result<Reader> {
-        let reader = self.open_path(self.path()).with_context(|| self.name())?;
-        context.await_verdict(self.name(), reader.verdict());
-        Ok(reader)
-    }
-
-    /// Whether the recording can be read more than once, unlike a pipe.
-    pub(crate) fn is_stored(&self) -> bool {
-        self.path().is_file() || self.path().is_dir()
-    }
-
-    fn open_path(&self, path: &Path) -> anyhow::Result<Reader> {
-        if path == "-" {
-            if is_piped() {
-                // Ctrl-C is how `record -o - | ...` is ended, and the result is still wanted.
-                interrupt::outlast_one()?;
-            }
-            return Ok(Reader::from_file(standard_input()?)?);
-        }
-        self.ensure_trusted()?;
-        Ok(Reader::open(path)?)
-    }
-
-    /// Fails unless the file is the user's or root's, or `-f` was given.
-    pub(crate) fn ensure_trusted(&self) -> anyhow::Result<()> {
-        let owner = match self.path().metadata() {
-            Err(error) if error.kind() == io::ErrorKind::NotFound && self.input.is_none() => {
-                bail!("no such file; make one with `record`, or name another with -i")
-            }
-            about => about?.uid(),
-        };
-        if !self.force && owner != 0 && owner != rustix::process::geteuid().as_raw() {
-            bail!("it belongs to another user; add -f to read it all the same");
-        }
-        Ok(())
-    }
-
-    /// Opens the recording for consuming, with a progress bar.
-    pub(crate) fn open(&self, context: &Context, options: Options) -> anyhow::Result<Input> {
-        Ok(self.resume(self.reader(context)?, &context.notes, options))
-    }
-
-    /// Likewise, for a command that had to see the header first.
-    pub(crate) fn resume(&self, reader: Reader, notes: &Notes, mut options: Options) -> Input {
-        options.search.kcore_dir = Some(self.path().join("kcore_dir")).filter(|copy| copy.is_dir());
-        Input::new(self.name(), reader, notes, options)
-    }
-}
-
-fn standard_input() -> io::Result<File> {
-    Ok(io::stdin().as_fd().try_clone_to_owned()?.into())
-}
-
-fn is_piped() -> bool {
-    standard_input().and_then(|file| file.metadata()).is_ok_and(|about| about.file_type().is_fifo())
-}
+use crate::terminal::{Notes, Progress};
 
 /// A recording that is open.
 pub(crate) struct Input {

@@ -42,7 +42,7 @@ pub(crate) struct SelectionArgs {
     #[arg(long, value_name = "LIST")]
     pub(crate) cpu: Option<CpuSet>,
 
-    /// Only these times: START,STOP in seconds, or shares such as 10%/2 or 0%-10%
+    /// Only these times: START,STOP in seconds or times of day, or shares such as 10%/2 or 0%-10%
     #[arg(long, value_name = "RANGES")]
     pub(crate) time: Option<String>,
 
@@ -76,8 +76,11 @@ pub(crate) fn by_time_and_cpu(
     time: Option<&str>,
     cpus: Option<&CpuSet>,
 ) -> anyhow::Result<SampleFilter> {
-    let whole = if time.is_some_and(|text| text.contains('%')) { session.sample_times()? } else { None };
-    let times = time.map(|text| TimeRanges::parse(text, whole)).transpose().map_err(options::usage)?;
+    let whole = if time.is_some_and(|text| text.contains(['%', ':'])) { session.sample_times()? } else { None };
+    let times = time
+        .map(|text| TimeRanges::parse(text, whole, session.header().features.clock_reference.as_ref()))
+        .transpose()
+        .map_err(options::usage)?;
     let cpus = cpus.iter().flat_map(|cpus| cpus.iter()).map(u32::cast_signed).collect();
     Ok(SampleFilter { times, cpus, ..SampleFilter::default() })
 }

@@ -1,4 +1,4 @@
-//! Generated code: real runtimes, and a tiny JIT whose truth is known.
+//! Generated code: its lines and instructions, and the jitdumps and perf maps that users turn on.
 
 use std::fs;
 use std::io::{BufRead, BufReader};
@@ -51,26 +51,29 @@ fn assert_line_and_code(sandbox: &Sandbox, stack: &[&str], line: &str, source: &
 }
 
 #[test]
-fn node_needs_no_flags_and_leaves_no_files() {
+fn node_has_lines_and_code_with_its_own_jitdump_or_without() {
     if !installed("node") {
         return skip("needs node");
     }
-    let sandbox = with_program("churn.js");
-    let told = run(sandbox.command(PERFO).args(RECORD.split(' ')).args(["-g", "node", "churn.js"])).success().stderr;
-    assert!(told.contains("NODE_OPTIONS"), "{told}");
-    assert_eq!([files_named(&sandbox, "jit-"), files_named(&sandbox, "isolate-")].concat(), [""; 0]);
-    assert_line_and_code(&sandbox, &["node::Start", "outer", "Stringif", "toJSON"], "churn.js:4", "Math.imul(x, x)");
-    assert!(share(&sandbox, "perf.data", "churnNumbers") + share(&sandbox, "perf.data", "*toJSON") > 0.5);
-
-    let left_alone = format!("{RECORD} -q --no-jit-setup node -p process.env.NODE_OPTIONS");
-    assert_eq!(sandbox.ok(&left_alone), "undefined\n");
+    for (options, dumps) in [("", 0), ("--perf-prof --interpreted-frames-native-stack", 1)] {
+        let sandbox = with_program("churn.js");
+        sandbox.ok(&format!("{RECORD} -g node {options} churn.js"));
+        assert_eq!(files_named(&sandbox, "jit-").len(), dumps);
+        assert_line_and_code(
+            &sandbox,
+            &["node::Start", "outer", "Stringif", "toJSON"],
+            "churn.js:4",
+            "Math.imul(x, x)",
+        );
+        assert!(share(&sandbox, "perf.data", "churnNumbers") > 0.5);
+    }
 }
 
 #[test]
 fn a_jitdump_is_followed_while_it_grows() {
     let Some(sandbox) = with_java_program() else { return skip("needs a JDK") };
-    let line =
-        format!("'{PERFO}' record -q -e cpu-clock -F 999 -o - java {KEEP_APART} Churn | '{PERFO}' flamegraph -o -");
+    let java = format!("java -agentpath:$('{PERFO}' jvm-agent)=. {KEEP_APART} Churn");
+    let line = format!("'{PERFO}' record -q -e cpu-clock -F 999 -o - {java} | '{PERFO}' flamegraph -o -");
     let folded = run(sandbox.command("sh").args(["-c", &line])).success().stdout;
     assert!(weight(&folded, "churnNumbers") * 2 > weight(&folded, ""), "{folded}");
 }
@@ -87,7 +90,7 @@ fn with_java_program() -> Option<Sandbox> {
 fn java_needs_no_flags_and_shows_inlined_methods() {
     let Some(sandbox) = with_java_program() else { return skip("needs a JDK") };
     // With one compiler, each method has one version.
-    let options = "-XX:TieredStopAtLevel=1 -XX:CompileCommand=inline,Churn::mix";
+    let options = "-XX:TieredStopAtLevel=1 -XX:CompileCommand=inline,Churn::mix -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints";
     sandbox.ok(&format!("{RECORD} -g java {options} {KEEP_APART} Churn"));
     let stack = ["JavaMain", "Churn.churnNumbers(int);Churn.mix(long, int)"];
     assert_line_and_code(&sandbox, &stack, "Churn.java:6", "x = x * x * x + i");
@@ -124,20 +127,15 @@ fn python_functions_lie_between_native_ones() {
     sandbox.ok(&format!("{RECORD} -g {python} churn.py"));
     let stack = ["_start;", "py::outer", "sort", "py::churn_numbers"];
     assert_in_order(&hottest(&sandbox, "perf.data"), &stack);
+    sandbox.ok(&format!("{RECORD} -g {python} -X perf churn.py"));
+    let with_trampolines = hottest(&sandbox, "perf.data");
+    assert_in_order(&with_trampolines, &stack);
+    assert_eq!(with_trampolines.matches("py::outer").count(), 1);
     if python != "python3.12" {
         sandbox.ok(&format!("{RECORD} -k 1 --call-graph dwarf,32768 {python} -X perf_jit churn.py"));
         sandbox.ok("inject --jit -i perf.data -o jitted.data");
         assert_in_order(&hottest(&sandbox, "jitted.data"), &stack);
     }
-}
-
-#[test]
-fn dotnet_is_told_to_describe_each_stub_by_itself() {
-    let sandbox = Sandbox::new();
-    std::os::unix::fs::symlink("/usr/bin/env", sandbox.path("dotnet")).unwrap();
-    let variables = sandbox.ok(&format!("{RECORD} ./dotnet"));
-    let is_set = |setting| variables.lines().any(|line| line == setting);
-    assert!(is_set("DOTNET_PerfMapEnabled=1") && is_set("DOTNET_PerfMapStubGranularity=2"), "{variables}");
 }
 
 /// Records the tiny JIT, and gives the file that it wrote.

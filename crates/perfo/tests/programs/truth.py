@@ -5,6 +5,7 @@ Usage: truth.py MODE SECONDS. It prints a line once it is busy.
 
 import gc
 import os
+import random
 import sys
 import threading
 import time
@@ -57,26 +58,28 @@ def right() -> object:
 def fresh(name: str) -> Callable[[], object]:
     """Each is freed before the next is made, and so gets the same addresses."""
     scope = {"inner": globals()[name.strip() + "_inner"]}
-    exec(f"def {name}(): return inner(5000)", scope)
+    exec(f"def {name}(): return inner(1000)", scope)
     made: Callable[[], object] = scope.pop(name.strip())
     return made
 
 
+def doze(seconds: float) -> None:
+    time.sleep(seconds)
+
+
 def run() -> None:
+    # In a fixed pattern, a collection would always fall to the same one.
+    turns = ["left ", "left ", "left ", "right"] * 97
+    random.shuffle(turns)
+    calls = [(name, globals()[name.strip()]) for name in turns]
     end = time.monotonic() + float(sys.argv[2])
     while time.monotonic() < end:
-        for _ in range(20):
-            if MODE == "recompile":
-                for name in "left ", "left ", "left ", "right":
-                    fresh(name)()
-            else:
-                left()
-                left()
-                left()
-                right()
+        for name, call in calls:
+            (fresh(name) if MODE == "recompile" else call)()
 
 
 gc.set_threshold(100)
+secret = "-".join(["not", "for", "the", "recording"])
 print(flush=True)
 if MODE == "threads":
     threads = [threading.Thread(target=run) for _ in range(3)]
@@ -84,6 +87,8 @@ if MODE == "threads":
         thread.start()
     for thread in threads:
         thread.join()
+elif MODE == "sleep":
+    doze(float(sys.argv[2]))
 elif MODE == "fork" and os.fork():
     os.wait()
 else:

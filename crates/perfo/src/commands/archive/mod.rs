@@ -57,8 +57,7 @@ fn pack(context: &Context, args: Args) -> Result<()> {
     let recording = args.file.unwrap_or_else(|| "perf.data".into());
     let archive = recording.with_added_extension("tar.bz2");
     let search = SymbolArgs::default().search(context, args.force)?;
-    let mut input = InputArgs { input: Some(recording), force: args.force }
-        .open(context, Options { search, ..Options::default() })?;
+    let mut input = InputArgs::of(recording, args.force).open(context, Options { search, ..Options::default() })?;
     let sampled = sampled_modules(&mut input.session, true).with_context(|| input.name.clone())?;
     input.conclude();
 

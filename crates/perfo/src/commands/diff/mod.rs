@@ -146,7 +146,7 @@ pub(super) fn run_within(context: &Context, guests: GuestArgs, words: &[OsString
         several => several.to_vec(),
     };
     if args.dump_raw_trace {
-        let files: Vec<_> = paths.into_iter().map(|path| InputArgs { input: Some(path), force: args.force }).collect();
+        let files: Vec<_> = paths.into_iter().map(|path| InputArgs::of(path, args.force)).collect();
         return dump_files(context, &files);
     }
     let default_method =
@@ -199,7 +199,7 @@ impl Args {
         let times: Vec<_> = self.selection.time.iter().flat_map(|all| all.split(':')).collect();
         let mut jobs = Vec::new();
         for (number, path) in paths.iter().enumerate() {
-            let file = InputArgs { input: Some(path.clone()), force: self.force };
+            let file = InputArgs::of(path, self.force);
             let (reader, search) = (file.reader(context)?, self.symbols.search(context, self.force)?);
             let mut selection = self.selection.clone();
             let for_all = times.first().filter(|first| times.len() == 1 && first.contains('%'));

@@ -12,7 +12,7 @@ use perfo_binary::Machines;
 use super::preset::{self, Ids, Source};
 use super::record::Job;
 use super::{buildid_list, diff, report, top};
-use crate::reading::GuestArgs;
+use crate::reading::{GuestArgs, InputArgs};
 use crate::{Context, options};
 
 /// The options that have an effect before the subcommands that record, and before those that read.
@@ -87,7 +87,7 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
         (false, false) => return Err(options::usage("--no-guest leaves nothing without --host")),
     };
     let output = args.output.as_deref().unwrap_or(file);
-    args.source.input.input.get_or_insert_with(|| file.into());
+    args.source.input.inherit(&InputArgs::of(file, false));
     args.guests.machines = side;
     match &args.action {
         Action::Record => {

@@ -23,6 +23,9 @@ pub(crate) struct TargetOptions {
     /// These running processes
     #[arg(short, long, value_name = "PIDS", value_delimiter = ',')]
     pub(crate) pid: Vec<u32>,
+    /// With -p, also the children that they have already, until the last has ended
+    #[arg(long, requires = "pid")]
+    pub(crate) subprocesses: bool,
     /// These running threads
     #[arg(short, long, value_name = "TIDS", value_delimiter = ',')]
     pub(crate) tid: Vec<u32>,
@@ -37,8 +40,8 @@ fn user(name: &str) -> Result<u32, &'static str> {
 
 impl TargetOptions {
     pub(crate) fn target(&self) -> Target {
-        let Self { all_cpus, cpu, pid, tid, uid } = self.clone();
-        Target { all_cpus, cpus: cpu, pids: pid, tids: tid, uid, ..Target::default() }
+        let Self { all_cpus, cpu, pid, subprocesses, tid, uid } = self.clone();
+        Target { all_cpus, cpus: cpu, pids: pid, subprocesses, tids: tid, uid, ..Target::default() }
     }
 }
 

@@ -138,7 +138,7 @@ pub(crate) fn run(context: &Context, words: &[OsString]) -> anyhow::Result<ExitC
 
 pub(super) fn execute(context: &Context, mut args: Args) -> anyhow::Result<ExitCode> {
     while let Some(other) = report(context, &mut args)? {
-        args.input.input = Some(other);
+        args.input.input = vec![other];
     }
     Ok(ExitCode::SUCCESS)
 }

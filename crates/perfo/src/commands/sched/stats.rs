@@ -52,7 +52,7 @@ enum Action {
 
 pub(super) fn run(context: &Context, source: &Source, args: &Args) -> Result<ExitCode> {
     let read = |path: &Path| {
-        let input = InputArgs { input: Some(path.to_owned()), force: source.input.force };
+        let input = InputArgs::of(path, source.input.force);
         statistics(&input, args.cpu.as_ref()).with_context(|| input.name())
     };
     let mut text = Vec::new();
@@ -64,7 +64,12 @@ pub(super) fn run(context: &Context, source: &Source, args: &Args) -> Result<Exi
             return Ok(outcome.pass_on().into());
         }
         Action::Report => {
-            push_statistics(&mut text, &[read(source.input.input.as_deref().unwrap_or("perf.data".as_ref()))?], true)
+            anyhow::ensure!(source.input.input.len() <= 1, "it reads one file; `sched stats diff` compares two");
+            push_statistics(
+                &mut text,
+                &[read(source.input.input.first().map_or("perf.data".as_ref(), |path| path))?],
+                true,
+            )
         }
         Action::Diff { before, after } => {
             let both = [read(before)?, read(after)?];
@@ -77,7 +82,7 @@ pub(super) fn run(context: &Context, source: &Source, args: &Args) -> Result<Exi
 }
 
 fn statistics(input: &InputArgs, cpus: Option<&CpuSet>) -> Result<Statistics> {
-    input.ensure_trusted()?;
+    input.ensure_trusted(input.path())?;
     let (header, records) = perfo_data::read_without_events(File::open(input.path())?)?
         .context("it has no counters of the scheduler; make a recording with `sched stats record`")?;
     Ok(Statistics::new(&header, &records, |cpu| cpus.is_none_or(|cpus| cpus.contains(cpu)))?)

@@ -68,7 +68,7 @@ pub(super) fn run(
     context: &Context,
     words: &[OsString],
     all_cpus: bool,
-    input: Option<&Path>,
+    input: &[PathBuf],
 ) -> anyhow::Result<ExitCode> {
     let (step, name, rest) = match words {
         [step, name, rest @ ..] if ["rec", "record"].iter().any(|it| step == it) => (Some("record"), name, rest),

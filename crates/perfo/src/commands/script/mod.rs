@@ -186,7 +186,7 @@ pub(super) fn run_within(context: &Context, outer: &InputArgs, words: &[OsString
     } else if args.words.is_empty() {
         print(context, &args)
     } else {
-        installed::run(context, &args.words, args.all_cpus, args.input.input.as_deref())
+        installed::run(context, &args.words, args.all_cpus, &args.input.input)
     }
 }
 

@@ -32,7 +32,7 @@ fn is_named(call: &Syscall, word: &str) -> bool {
 
 impl Choice {
     pub(super) fn new(context: &Context, args: &Args, given: &[Given], table: &Table) -> Result<Self> {
-        let configured = context.config.string("trace.add_events").filter(|_| args.input.is_none());
+        let configured = context.config.string("trace.add_events").filter(|_| args.input.is_empty());
         let configured = configured.map(|list| Given { id: "event".into(), value: Some(list.into()) });
         let narrow = table.narrow();
         let (mut wanted, mut unwanted) = (HashSet::new(), HashSet::new());
@@ -69,7 +69,7 @@ impl Choice {
             }
         }
         let has_others =
-            events.len() > usize::from(configured.is_some()) || (args.pf.is_some() && args.input.is_none());
+            events.len() > usize::from(configured.is_some()) || (args.pf.is_some() && args.input.is_empty());
         let calls = match (wanted.is_empty(), unwanted.is_empty()) {
             (false, _) => Some(SyscallFilter::Only(&wanted - &unwanted)),
             (true, false) => Some(SyscallFilter::Except(unwanted)),

@@ -74,8 +74,8 @@ pub(super) struct Args {
     show_on_off_events: bool,
 
     /// Read this recording, which `trace record` made
-    #[arg(short, long, value_name = "FILE", conflicts_with_all = ["command", "all_cpus", "uid", "cgroup", "filter", "mmap_pages", "delay"])]
-    input: Option<PathBuf>,
+    #[arg(short, long, value_name = "FILE", conflicts_with_all = ["command", "all_cpus", "uid", "cgroup", "filter", "mmap_pages", "delay", "subprocesses"])]
+    input: Vec<PathBuf>,
     /// Read a recording that belongs to another user
     #[arg(short, long)]
     force: bool,
@@ -194,7 +194,7 @@ pub(super) fn run(context: &Context, words: &[OsString]) -> Result<ExitCode> {
     let (args, given): (Args, _) = options::parse_in_order(context, words)?;
     match args.command.split_first() {
         Some((first, rest)) if first == "record" => return record(context, &args, &given, rest),
-        _ if args.input.is_some() => replay(context, &args, &given)?,
+        _ if !args.input.is_empty() => replay(context, &args, &given)?,
         _ => live::trace(context, &args, &given)?,
     }
     Ok(ExitCode::SUCCESS)

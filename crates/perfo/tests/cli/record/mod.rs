@@ -5,7 +5,7 @@ mod inject;
 mod machines;
 mod names;
 mod options;
-mod permissions;
+pub(crate) mod permissions;
 mod safety;
 mod stacks;
 mod system;

@@ -8,7 +8,7 @@ use crate::support::{Outcome, PERFO, Sandbox, run, skip};
 pub(super) const NOBODY: u32 = 65534;
 
 /// Runs perfo without privileges: as we are or, if we are root, as nobody.
-pub(super) fn unprivileged(sandbox: &Sandbox, line: &str) -> Outcome {
+pub(crate) fn unprivileged(sandbox: &Sandbox, line: &str) -> Outcome {
     let copy = sandbox.path("perfo");
     if !copy.exists() {
         // By another process, so that none of ours forks while the copy is open for writing.

@@ -1,5 +1,5 @@
 // Spends three quarters of its time under `left` and one under `right`, which do the same work.
-// Usage: truth.js MODE SECONDS. It prints a line once it is busy.
+// Usage: truth.cjs MODE SECONDS. It prints a line once it is busy.
 "use strict";
 const { Worker, isMainThread, workerData } = require("node:worker_threads");
 
@@ -14,6 +14,7 @@ let sink = 0;
 function spin(count) {
   let total = sink;
   for (let step = 0; step < count; step++) total = (Math.imul(total, total) + step) | 0; // hot
+  if (mode === "pattern") /not.for.the.recording|(a|b)*c/.test("ab".repeat(100));
   if (mode === "garbage") {
     for (let step = 0; step < 200; step++) kept[(total + step) & 65535] = { step, later: () => step };
   }
