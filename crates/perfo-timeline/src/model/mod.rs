@@ -168,7 +168,7 @@ impl Timeline {
 
     fn fork(&mut self, moment: Moment, task: &TaskChange, synthesized: bool) {
         // Each file of a rotation describes the running tasks again.
-        let is_running = |known: &Thread| known.pid == task.pid && known.birth > 0 && known.exited.is_none();
+        let is_running = |known: &Thread| known.pid == task.pid && known.exited.is_none();
         if synthesized && self.latest_thread(task.tid).is_some_and(is_running) {
             return;
         }

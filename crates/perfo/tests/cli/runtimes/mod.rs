@@ -105,7 +105,7 @@ fn compile_csharp(sandbox: &Sandbox, dotnet: &Path, source: &Path) -> PathBuf {
 fn own_frames(stack: &str) -> Vec<&'static str> {
     const OWN: [&str; 8] = ["run", "left", "right", "leftitems", "rightitems", "leftinner", "rightinner", "spin"];
     let own = |frame: &str| {
-        let name = match frame.split_once("Truth").or(frame.split_once("py::")).or(frame.split_once("JS:")) {
+        let name = match frame.rsplit_once("Truth").or(frame.split_once("py::")).or(frame.split_once("JS:")) {
             Some((_, rest)) if !frame.contains("/lib/") && !frame.contains(" node:") => {
                 rest.trim_start_matches(['.', ':'])
             }
