@@ -23,7 +23,8 @@ pub(crate) enum Effect {
     PopFramePointer,
     /// It needs a frame: it sets the stack pointer anew, or traps.
     Framed,
-    Call,
+    /// With its target, unless that is in a register.
+    Call(Option<u64>),
     /// A return, or a jump through a register.
     Leave,
     Jump(u64),
@@ -61,7 +62,8 @@ fn x86_effect(it: &Instruction) -> Effect {
         (FlowControl::Return | FlowControl::IndirectBranch, ..) => Effect::Leave,
         (FlowControl::UnconditionalBranch, ..) => Effect::Jump(it.near_branch_target()),
         (FlowControl::ConditionalBranch, ..) => Effect::Branch(it.near_branch_target()),
-        (FlowControl::Call | FlowControl::IndirectCall, ..) => Effect::Call,
+        (FlowControl::Call, ..) => Effect::Call(Some(it.near_branch_target())),
+        (FlowControl::IndirectCall, ..) => Effect::Call(None),
         (_, Mnemonic::Push, Register::RBP) => Effect::PushFramePointer,
         (_, Mnemonic::Mov, Register::RBP) if it.op1_register() == Register::RSP => Effect::SetFramePointer(0),
         (_, Mnemonic::Lea, Register::RBP) if it.memory_base() == Register::RSP => {
@@ -91,7 +93,8 @@ fn arm64_effect(word: u32, address: u64) -> (Effect, i64) {
         // `ret` and `br`; `b`; `bl` and `blr`; `b.cond`, `cbz` and `cbnz`
         _ if word & 0xffbf_fc1f == 0xd61f_0000 => (Effect::Leave, 0),
         _ if word >> 26 == 0b00_0101 => (Effect::Jump(target(0, 26)), 0),
-        _ if word >> 26 == 0b10_0101 || word & 0xffff_fc1f == 0xd63f_0000 => (Effect::Call, 0),
+        _ if word >> 26 == 0b10_0101 => (Effect::Call(Some(target(0, 26))), 0),
+        _ if word & 0xffff_fc1f == 0xd63f_0000 => (Effect::Call(None), 0),
         _ if word >> 24 == 0x54 || word >> 25 & 0x3f == 0b01_1010 => (Effect::Branch(target(5, 19)), 0),
         _ => (Effect::None, 0),
     }

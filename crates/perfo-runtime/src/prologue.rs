@@ -122,7 +122,7 @@ fn follow(architecture: Architecture, memory: &mut Memory, mut address: u64) -> 
         match effect {
             Effect::Leave | Effect::PushFramePointer => return bare(depth, saved),
             Effect::SetFramePointer(above) => return bare(depth + above + 8, saved),
-            Effect::Framed | Effect::Call => return None,
+            Effect::Framed | Effect::Call(_) => return None,
             Effect::PopFramePointer => saved = Some(depth.try_into().ok()?),
             Effect::Jump(target) => address = target,
             Effect::None | Effect::Branch(_) => {}

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -19,6 +20,7 @@ const START_UP: Duration = Duration::from_secs(5);
 pub(super) struct Listing {
     port: Port,
     logs: Vec<CodeLog>,
+    files: Vec<File>,
 }
 
 /// A file in which the process lists its code.
@@ -45,12 +47,13 @@ impl Listing {
             _ => return Err(Unreadable::NotYet),
         };
         port.enable_listing().map_err(failure)?;
-        let mut listing = Self { port, logs: Vec::new() };
+        let mut listing = Self { port, logs: Vec::new(), files: Vec::new() };
         for Written { path, file, .. } in written_by(pid).map_err(failure)? {
             let (seen, identity) = (as_seen_by(pid, &path), |about: fs::Metadata| (about.dev(), about.ino()));
             if seen.symlink_metadata().is_ok_and(|found| file.metadata().ok().map(identity) == Some(identity(found))) {
                 _ = fs::remove_file(seen);
             }
+            listing.files.extend(file.try_clone());
             listing.logs.push(CodeLog::new(file, path.extension().is_some_and(|it| it == "dump")));
         }
         Ok(listing)
@@ -65,6 +68,10 @@ impl Listing {
 impl Drop for Listing {
     fn drop(&mut self) {
         _ = self.port.disable_listing();
+        // .NET 8 never closes its jitdump, whose room on the disk would stay taken.
+        for file in self.files.iter().filter(|file| file.metadata().is_ok_and(|about| about.nlink() == 0)) {
+            _ = File::options().write(true).truncate(true).open(format!("/proc/self/fd/{}", file.as_raw_fd()));
+        }
     }
 }
 

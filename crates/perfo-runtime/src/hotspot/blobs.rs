@@ -5,16 +5,13 @@ use std::sync::Arc;
 
 use perfo_unwind::FrameAddress;
 
-use super::layout::{Heap, Layout};
+use super::heaps::blob_start;
+use super::layout::Layout;
 use super::methods::Methods;
 use super::scopes::Scopes;
 use crate::cache::{Cache, Fingerprint};
 use crate::code::Sites;
 use crate::{Location, Memory};
-
-const FREE_SEGMENT: u8 = 0xff;
-/// A step goes back up to 254 segments, but the map of a block that was joined from many may have short ones.
-const MOST_STEPS: usize = 16 << 10;
 
 pub(super) struct Blob {
     pub(super) code: Range<u64>,
@@ -44,10 +41,10 @@ pub(super) struct CodeCache {
 impl CodeCache {
     /// The blob whose code holds `address`.
     pub(super) fn blob(&mut self, layout: &Layout, memory: &mut Memory, address: u64) -> Option<Arc<Blob>> {
-        let heap = layout.heap_of(address)?;
+        layout.heap_of(address)?;
         self.blobs.get(memory, address).or_else(|| {
             let mut fingerprint = Fingerprint::default();
-            let start = blob_start(layout, heap, memory, address)?;
+            let start = blob_start(layout, memory, address)?;
             let blob = self.read(layout, memory, start, &mut fingerprint).filter(|it| it.code.contains(&address))?;
             Some(self.blobs.insert(memory, blob.code.clone(), fingerprint, blob))
         })
@@ -94,18 +91,4 @@ impl CodeCache {
             compiled,
         })
     }
-}
-
-fn blob_start(layout: &Layout, heap: &Heap, memory: &mut Memory, address: u64) -> Option<u64> {
-    let mut segment = (address - heap.addresses.start) >> heap.segment_shift;
-    for _ in 0..MOST_STEPS {
-        match memory.u8(heap.segment_map + segment).filter(|&step| step != FREE_SEGMENT)? {
-            0 => {
-                let block = heap.addresses.start + (segment << heap.segment_shift);
-                return (layout.blob.block_used.get(memory, block)? != 0).then_some(block + layout.blob.block_size);
-            }
-            step => segment = segment.checked_sub(step.into())?,
-        }
-    }
-    None
 }

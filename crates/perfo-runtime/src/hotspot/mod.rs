@@ -2,6 +2,7 @@
 
 mod blobs;
 mod frames;
+mod heaps;
 mod layout;
 mod methods;
 mod scopes;
@@ -79,8 +80,8 @@ impl Runtime for HotSpot {
 
     fn caveat(&self) -> Option<&'static str> {
         (self.samples_in_inlined_code >= NOTABLE_SAMPLES && !self.layout.describes_every_instruction).then_some(
-            "the JVM notes lines and inlined methods only at calls and safepoints, so a sample between two counts for \
-             the next. For exact ones, start it with -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints",
+            "the JVM notes lines and inlined methods only at calls, checks and safepoints, so a sample between two counts for \
+             the next. For finer ones, start it with -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints",
         )
     }
 }

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use perfo_unwind::FrameAddress;
 
+use super::heaps;
 use super::layout::Layout;
 use super::methods::Methods;
 use super::stream::Stream;
@@ -15,6 +16,8 @@ use crate::{Line, Memory};
 const SCOPE_HEADER: u64 = 15;
 /// Enough for two turns of a loop that was unrolled.
 const MOST_STEPS: usize = 2000;
+/// Before an uncommon trap, live registers are stored.
+const MOST_STEPS_TO_TRAP: usize = 48;
 
 pub(super) struct Scopes {
     /// The `Method` that was compiled.
@@ -55,11 +58,42 @@ impl Scopes {
         })
     }
 
-    /// Without `DebugNonSafepoints`, the safepoint that the instruction at `address` leads to, taking loops to go on.
+    fn ending_at(&self, code: u64, address: u64) -> Option<usize> {
+        let offset = u32::try_from(address.checked_sub(code)?).ok()?;
+        self.ends.binary_search_by_key(&offset, |&(end, _)| end).ok()
+    }
+
+    /// The uncommon trap that a branch to `address` ends in. Its scope is that of the check which failed.
+    fn trap_at(&self, layout: &Layout, memory: &mut Memory, code: u64, mut address: u64) -> Option<usize> {
+        for _ in 0..MOST_STEPS_TO_TRAP {
+            let Step { effect, next, .. } = decode(layout.architecture, memory, address)?;
+            address = match effect {
+                Effect::Call(target) => {
+                    let blob = heaps::blob_start(layout, memory, target?)?;
+                    let name = layout.blob.name.get(memory, blob)?;
+                    return self
+                        .ending_at(code, next)
+                        .filter(|_| memory.c_string(name).is_some_and(|it| it == "UncommonTrapBlob"));
+                }
+                Effect::Jump(target) => target,
+                Effect::Branch(_) | Effect::Leave => return None,
+                _ => next,
+            };
+        }
+        None
+    }
+
+    /// Without `DebugNonSafepoints`, the first safepoint or check that the instruction at `address` leads to, taking
+    /// loops to go on.
     fn next_safepoint(&self, layout: &Layout, memory: &mut Memory, code: u64, mut address: u64) -> Option<usize> {
         let mut taken = Vec::new();
         for _ in 0..MOST_STEPS {
             let Step { effect, next, .. } = decode(layout.architecture, memory, address)?;
+            if let Effect::Branch(target) = effect
+                && let Some(trap) = self.trap_at(layout, memory, code, target)
+            {
+                return Some(trap);
+            }
             address = match effect {
                 Effect::Jump(target) => target,
                 Effect::Branch(target) if target < address && !taken.contains(&address) => {
@@ -69,8 +103,7 @@ impl Scopes {
                 Effect::Leave => return None,
                 _ => next,
             };
-            let offset = u32::try_from(address.checked_sub(code)?).ok()?;
-            if let Ok(found) = self.ends.binary_search_by_key(&offset, |&(end, _)| end) {
+            if let Some(found) = self.ending_at(code, address) {
                 return Some(found);
             }
         }

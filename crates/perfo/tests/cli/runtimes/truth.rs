@@ -127,9 +127,10 @@ fn dotnet_is_named_when_started_and_when_attached_and_leaves_no_file() {
             share(&program.folded(""), is_hot)
         };
         assert!(named("--no-jit-setup") == 0.0 && named("") > 0.5 && named("") > 0.5);
-        let files =
-            std::fs::read_dir(format!("/proc/{pid}/fd")).unwrap().filter_map(|it| it.unwrap().path().read_link().ok());
-        assert_eq!(files.filter(|it| it.to_string_lossy().contains(&format!("-{pid}."))).count(), 0);
+        let held = std::fs::read_dir(format!("/proc/{pid}/fd")).unwrap().map(|it| it.unwrap().path());
+        let listings =
+            held.filter(|it| it.read_link().is_ok_and(|to| to.to_string_lossy().contains(&format!("-{pid}."))));
+        assert_eq!(listings.map(|it| it.metadata().unwrap().len()).sum::<u64>(), 0);
         assert!(
             ["jit-", "perf-"]
                 .iter()
