@@ -138,7 +138,17 @@ impl Frames {
         (!self.runs.is_empty()).then_some(self)
     }
 
-    pub(super) fn describe(self, layout: &Layout, memory: &mut Memory, codes: &mut Codes) -> Glimpse {
+    /// Whether both have the same functions, called from the same places.
+    pub(super) fn has_calls_of(&self, other: &Self) -> bool {
+        self.calls().eq(other.calls())
+    }
+
+    fn calls(&self) -> impl Iterator<Item = (u64, Option<u64>)> {
+        let frames = self.runs.iter().flat_map(|(_, run)| run).enumerate();
+        frames.map(|(depth, frame)| (frame.code, (depth > 0).then_some(frame.instruction)))
+    }
+
+    pub(super) fn describe(&self, layout: &Layout, memory: &mut Memory, codes: &mut Codes) -> Glimpse {
         codes.prefetch(layout, memory, self.runs.iter().flat_map(|(_, run)| run).map(|frame| frame.code));
         let mut describe = |(anchor, frames): &(Option<u64>, Vec<Frame>)| {
             let (mut innermost, mut locations) = (None, Vec::with_capacity(frames.len()));

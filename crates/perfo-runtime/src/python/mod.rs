@@ -21,6 +21,7 @@ use crate::{Chain, Glimpse, Loaded, Memory, Runtime};
 
 const LOOP: &str = "_PyEval_EvalFrameDefault";
 const MOST_CALL_SITES: usize = 1000;
+const MOST_READINGS: usize = 5;
 
 pub(crate) static KIND: Kind = Kind {
     name: "Python",
@@ -60,7 +61,21 @@ impl Runtime for Python {
 
     fn glimpse(&mut self, memory: &mut Memory, stack: Stack<'_>) -> Option<Glimpse> {
         let frames = self.threads.frames(&self.layout, memory, stack.start())?;
-        Some(frames.describe(&self.layout, memory, &mut self.codes).compared_with(memory, stack))
+        let glimpse = frames.describe(&self.layout, memory, &mut self.codes).compared_with(memory, stack);
+        if glimpse.is_exact {
+            return Some(glimpse);
+        }
+        // A thread that runs during the copy can give the callers of one moment and the callees of another.
+        let mut readings = vec![frames];
+        while readings.len() < MOST_READINGS {
+            memory.begin(memory.tid);
+            let again = self.threads.frames(&self.layout, memory, stack.start())?;
+            if readings.iter().any(|earlier| earlier.has_calls_of(&again)) {
+                return Some(again.describe(&self.layout, memory, &mut self.codes));
+            }
+            readings.push(again);
+        }
+        None
     }
 
     fn name(&mut self, memory: &mut Memory, chain: &mut Chain<'_>) {
