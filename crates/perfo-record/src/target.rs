@@ -1,7 +1,14 @@
 //! What to measure: processors, running tasks, or a workload.
 
+use std::collections::HashSet;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use perfo_binary::open_regular;
 use perfo_kernel::CpuSet;
-use perfo_kernel::process::{self, Task};
+use perfo_kernel::process::{self, Mapping, Task};
+use perfo_runtime::RuntimeBinary;
 
 use crate::Error;
 
@@ -70,6 +77,18 @@ impl Target {
 
     fn children(&self) -> Vec<u32> {
         if self.subprocesses && !self.pids.is_empty() { process::descendants(&self.pids) } else { Vec::new() }
+    }
+
+    /// Whether a task that it names by number has a runtime that must be read at each sample.
+    pub(crate) fn has_heap_frames(&self) -> bool {
+        let mut seen = HashSet::new();
+        [&self.pids[..], &self.children(), &self.tids].concat().into_iter().any(|pid| {
+            let maps = process::mappings(Task { pid, tid: pid }).into_iter().flatten().filter(Mapping::is_executable);
+            maps.filter(|map| map.inode != 0 && seen.insert((map.device, map.inode))).any(|map| {
+                let file = open_regular(&process::as_seen_by(pid, Path::new(OsStr::from_bytes(&map.path))));
+                file.is_ok_and(|file| RuntimeBinary::recognise(&file).is_some_and(|it| it.has_heap_frames()))
+            })
+        })
     }
 
     /// The same, with its subprocesses named, since they may lose their parents.

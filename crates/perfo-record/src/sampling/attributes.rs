@@ -7,6 +7,7 @@ use perfo_kernel::limits;
 use perfo_tracepoint::bpf_output;
 use perfo_unwind::Registers;
 
+use super::ring_size::LOWEST_FREQUENCY;
 use super::{CallGraph, Planned, Purpose, Rate, RingSize, Sampling, SelectedEvent, Waiting, parse_branch_filter};
 use crate::open::DUMMY;
 use crate::{Error, Notice, Request, Start, Target};
@@ -271,6 +272,8 @@ impl Planner<'_> {
             }
             Some(Rate::Frequency(0)) => return Err(Error::Invalid("a frequency of 0 takes no samples".into())),
             Some(Rate::Frequency(frequency)) => frequency,
+            // Reading Python's frames triples the cost of a sample, which a running service should not feel.
+            None if attr.sample_stack_user > 0 && self.target.has_heap_frames() => LOWEST_FREQUENCY,
             None => self.ring.frequency(attr.sample_stack_user),
         };
         let allowed = limits::max_sample_rate().unwrap_or(wanted);

@@ -12,7 +12,7 @@ const STACKS: usize = 16 << 20;
 const TOTAL: usize = 256 << 20;
 
 const USUAL_FREQUENCY: u64 = 4000;
-const LOWEST_FREQUENCY: u64 = 999;
+pub(super) const LOWEST_FREQUENCY: u64 = 999;
 /// A ring should hold what comes in this fraction of a second, for which a busy machine may keep us waiting.
 const RINGS_PER_SECOND: u64 = 64;
 

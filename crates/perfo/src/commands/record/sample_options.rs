@@ -13,7 +13,7 @@ use crate::options;
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Samples")]
 pub(crate) struct SampleOptions {
-    /// Samples a second, or max [default: 4000]
+    /// Samples a second, or max [default: 4000; 999 with the stacks of a running Python]
     #[arg(short = 'F', long, value_name = "HZ", value_parser = values::frequency, conflicts_with = "count")]
     pub(crate) freq: Option<u64>,
     /// Fail if the kernel does not allow that frequency

@@ -45,6 +45,17 @@ fn every_way_of_recording_has_the_names() {
 }
 
 #[test]
+fn a_running_python_is_sampled_gently_unless_a_rate_is_given() {
+    let Some(program) = Program::of("python3.14") else { return };
+    let service = program.serve("plain");
+    for (option, rate) in [("", " 999"), ("-F 1200", " 1200")] {
+        program.sandbox.ok(&format!("record -o perf.data -e cpu-clock -g {option} -p {} sleep 0.1", service.0.id()));
+        let listed = program.sandbox.ok("evlist -F").replace('=', " ");
+        assert!(listed.trim_end().ends_with(rate), "{listed}");
+    }
+}
+
+#[test]
 fn compiled_code_is_named_without_stacks() {
     for program in ["java25", "node24"].into_iter().filter_map(Program::of) {
         let service = program.serve("plain");
