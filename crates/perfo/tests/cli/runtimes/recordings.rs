@@ -51,7 +51,7 @@ fn a_running_python_is_sampled_gently_unless_a_rate_is_given() {
     for (option, rate) in [("", " 999"), ("-F 1200", " 1200")] {
         program.sandbox.ok(&format!("record -o perf.data -e cpu-clock -g {option} -p {} sleep 0.1", service.0.id()));
         let listed = program.sandbox.ok("evlist -F").replace('=', " ");
-        assert!(listed.trim_end().ends_with(rate), "{listed}");
+        assert!(listed.lines().next().unwrap().ends_with(rate), "{listed}");
     }
 }
 

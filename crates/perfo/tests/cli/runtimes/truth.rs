@@ -25,11 +25,14 @@ fn check(program: &Program, modes: &[&str]) {
         let whole = of(&|stack| {
             starts.iter().any(|start| stack.split_inclusive(';').take(2).collect::<String>().contains(start))
         });
-        let invented = of(&|stack| {
+        let misfits = |stack: &str| {
             let own = own_frames(stack);
             // Python's own start sorts things too.
             own.iter().any(|name| !["sort", "max"].contains(name)) && !existed.is_match(&own.join(" "))
-        });
+        };
+        // A frame that is shown without a name makes its stack incomplete, not false.
+        let unnamed = of(&|stack| misfits(stack) && stack.contains(";[JIT];"));
+        let (whole, invented) = (whole - unnamed, of(&misfits) - unnamed);
         assert!(whole > 0.95, "{what}: {whole} are whole\n{}", heaviest(&folded));
         assert!(left + right > 0.3, "{what}: {left} and {right} are named\n{}", heaviest(&folded));
         assert!(invented < 0.01 * (left + right), "{what}: {invented} never existed\n{}", heaviest(&folded));
